@@ -1,0 +1,321 @@
+//! One upstream server, in the same shape whichever product's file it came from.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Secret;
+
+/// A server entry with its variables expanded and its defaults filled in.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Server {
+    /// The entry's key, exactly as written.
+    pub name: String,
+    /// How to reach the server.
+    pub endpoint: Endpoint,
+    /// Free text for operators.
+    pub description: String,
+    /// The era to speak without probing.
+    pub protocol: Option<Era>,
+    /// Who shares a connection.
+    pub isolation: Isolation,
+    /// Whether the server runs only while it is needed.
+    pub lazy: bool,
+    /// The limit on connecting and on each list. `None` is unlimited.
+    pub start_timeout: Option<Duration>,
+    /// How long a call may go without a reply or progress.
+    pub call_timeout: Duration,
+    /// How long a connection may be quiet before it gets a health check.
+    pub keepalive_interval: Duration,
+    /// Closes a connection that has served no call for this long.
+    pub idle_timeout: Option<Duration>,
+    /// Closes a connection of this age once it is idle.
+    pub max_lifetime: Option<Duration>,
+    /// The most calls at once, in place of `limits.max_calls_per_server`.
+    pub max_concurrency: Option<usize>,
+    /// The most child processes, in place of `limits.max_processes_per_server`.
+    pub max_processes: Option<usize>,
+    /// Whether a client's roots may reach this server over stdio.
+    pub forward_roots: bool,
+    /// Whether exposed names follow the naming template, or are the server's own.
+    pub tool_name_prefix: bool,
+    /// Exposed names chosen by hand, by the tool's own name.
+    pub aliases: BTreeMap<String, String>,
+    /// Which tools are exposed.
+    pub tools: ToolFilter,
+    /// Whether the `list_resources` and `read_resource` tools are added.
+    pub resource_tools: bool,
+    /// Whether the `list_prompts` and `get_prompt` tools are added.
+    pub prompt_tools: bool,
+    /// The `sampling` block. Without one, sampling requests go to the client.
+    pub sampling: Option<Sampling>,
+    /// The `elicitation` block.
+    pub elicitation: Elicitation,
+}
+
+impl Server {
+    /// A server with every setting at its default.
+    pub fn new(name: impl Into<String>, endpoint: impl Into<Endpoint>) -> Self {
+        Self {
+            name: name.into(),
+            endpoint: endpoint.into(),
+            description: String::new(),
+            protocol: None,
+            isolation: Isolation::default(),
+            lazy: false,
+            start_timeout: Some(Duration::from_secs(60)),
+            call_timeout: Duration::from_secs(300),
+            keepalive_interval: Duration::from_secs(180),
+            idle_timeout: None,
+            max_lifetime: None,
+            max_concurrency: None,
+            max_processes: None,
+            forward_roots: false,
+            tool_name_prefix: true,
+            aliases: BTreeMap::new(),
+            tools: ToolFilter::default(),
+            resource_tools: false,
+            prompt_tools: false,
+            sampling: None,
+            elicitation: Elicitation::default(),
+        }
+    }
+}
+
+/// Where a server is.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Endpoint {
+    /// A child process.
+    Stdio(Stdio),
+    /// A URL.
+    Remote(Remote),
+}
+
+impl From<Stdio> for Endpoint {
+    fn from(stdio: Stdio) -> Self {
+        Self::Stdio(stdio)
+    }
+}
+
+impl From<Remote> for Endpoint {
+    fn from(remote: Remote) -> Self {
+        Self::Remote(remote)
+    }
+}
+
+/// How to start a child process.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Stdio {
+    /// The program: a name on the child's `PATH`, a path, or a whole command line.
+    pub command: String,
+    /// Its arguments, which often carry tokens.
+    pub args: Vec<Secret>,
+    /// Variables added to the safe environment.
+    pub env: BTreeMap<String, Secret>,
+    /// Its working directory.
+    pub cwd: Option<PathBuf>,
+}
+
+impl Stdio {
+    /// Runs `command` with `args`.
+    pub fn new(
+        command: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<Secret>>,
+    ) -> Self {
+        Self {
+            command: command.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// How to reach a server over HTTP.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Remote {
+    /// The URL as written. Its path and query may carry tokens.
+    pub url: Secret,
+    /// Which HTTP transport it speaks.
+    pub transport: RemoteTransport,
+    /// Headers for every request, by lower-case name.
+    pub headers: BTreeMap<String, Secret>,
+    /// Certificates to trust and to present.
+    pub tls: Tls,
+}
+
+impl Remote {
+    /// Reaches `url` over whichever transport it speaks.
+    pub fn new(url: impl Into<Secret>) -> Self {
+        Self {
+            url: url.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The transports that run over HTTP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemoteTransport {
+    /// Streamable HTTP, then HTTP+SSE.
+    #[default]
+    Auto,
+    /// Streamable HTTP.
+    Http,
+    /// The older HTTP+SSE.
+    Sse,
+}
+
+/// A remote server's TLS settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tls {
+    /// How the server's certificate is checked.
+    pub verification: Verification,
+    /// The certificate that we present.
+    pub client_certificate: Option<ClientCertificate>,
+}
+
+/// How a server's certificate is checked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verification {
+    /// Against the system's roots.
+    #[default]
+    System,
+    /// Against the certificates in this PEM file, and no others.
+    Authority(PathBuf),
+    /// Not at all.
+    Off,
+}
+
+/// PEM files that identify us to a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientCertificate {
+    /// The certificate chain, and the key too when `key` is `None`.
+    pub certificate: PathBuf,
+    /// The private key.
+    pub key: Option<PathBuf>,
+    /// The password of an encrypted key.
+    pub password: Option<Secret>,
+}
+
+impl ClientCertificate {
+    /// A file that holds both the chain and its key.
+    pub fn new(certificate: impl Into<PathBuf>) -> Self {
+        Self {
+            certificate: certificate.into(),
+            key: None,
+            password: None,
+        }
+    }
+}
+
+/// The two families of protocol revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Era {
+    /// 2024-11-05 to 2025-11-25: a handshake, then a session.
+    Legacy,
+    /// 2026-07-28: every request stands alone.
+    Modern,
+}
+
+/// Who shares one connection to a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// Everyone.
+    Shared,
+    /// One user.
+    User,
+    /// One thread of one user.
+    #[default]
+    Thread,
+    /// One client session.
+    Session,
+}
+
+/// Patterns over a server's own tool names, in which `*` is any text and `?` any one character.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolFilter {
+    /// When not empty, exactly the tools that match are exposed, whatever `exclude` says.
+    pub include: Vec<String>,
+    /// Tools to hide.
+    pub exclude: Vec<String>,
+}
+
+/// The limits under which the gateway answers a server's sampling requests itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// When false the server gets no sampling, from the gateway or from a client.
+    pub enabled: bool,
+    /// The model to use, whatever the server hints.
+    pub model: Option<String>,
+    /// When not empty, the only models that may be used.
+    pub allowed_models: Vec<String>,
+    /// The most tokens in one completion.
+    pub max_tokens_cap: u64,
+    /// The limit on one completion.
+    pub timeout: Duration,
+    /// The most requests in any 60 seconds.
+    pub max_rpm: usize,
+    /// The most tool-use replies in a row. Zero forbids tools.
+    pub max_tool_rounds: usize,
+    /// The level at which each request is logged.
+    pub audit: SamplingAudit,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            model: None,
+            allowed_models: Vec::new(),
+            max_tokens_cap: 4096,
+            timeout: Duration::from_secs(30),
+            max_rpm: 10,
+            max_tool_rounds: 5,
+            audit: SamplingAudit::default(),
+        }
+    }
+}
+
+/// The log level of sampling's audit records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SamplingAudit {
+    /// `debug`.
+    Debug,
+    /// `info`.
+    #[default]
+    Info,
+    /// `warning`.
+    Warning,
+}
+
+/// Whether a server may ask the user for input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Elicitation {
+    /// When false the capability is never declared to the server.
+    pub enabled: bool,
+    /// How long a client has to answer any request from this server.
+    pub timeout: Duration,
+}
+
+impl Default for Elicitation {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            timeout: Duration::from_secs(300),
+        }
+    }
+}

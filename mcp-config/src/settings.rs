@@ -1,0 +1,146 @@
+//! The gateway's own settings: the `gateway` block.
+
+use std::time::Duration;
+
+use crate::Secret;
+
+/// The `gateway` block with its defaults filled in.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The address to listen on, as `host:port`.
+    pub listen: Option<String>,
+    /// The URL at which clients reach the gateway. Its host passes the `Host` check.
+    pub public_url: Option<url::Url>,
+    /// Web origins that may call the gateway, each as `scheme://host[:port]` in lower case.
+    pub allowed_origins: Vec<String>,
+    /// How exposed names are made.
+    pub naming: Naming,
+    /// The model endpoint for sampling by the gateway.
+    pub llm: Option<Llm>,
+    /// The directories in which threads' child processes work.
+    pub workspaces: Workspaces,
+    /// Bounds on sizes, queues and pools.
+    pub limits: Limits,
+}
+
+/// How exposed names are made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Naming {
+    /// Holds `{tool}`, may hold `{server}`, and is otherwise letters, digits, `_` and `-`.
+    pub template: String,
+    /// The longest exposed name, from 16 to 128.
+    pub max_length: usize,
+}
+
+impl Default for Naming {
+    fn default() -> Self {
+        Self {
+            template: "{server}_{tool}".into(),
+            max_length: 64,
+        }
+    }
+}
+
+/// An OpenAI-compatible chat completions endpoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Llm {
+    /// The URL to which `/chat/completions` is added.
+    pub base_url: Secret,
+    /// The bearer token, where the endpoint needs one.
+    pub api_key: Option<Secret>,
+    /// The model for requests that name none.
+    pub model: Option<String>,
+}
+
+/// The directories in which threads' child processes work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Workspaces {
+    /// `virtual_prefix`: the absolute path, with no final slash, under which clients see a
+    /// thread's files.
+    pub virtual_prefix: String,
+    /// `expire_after_seconds`: deletes the files of a thread that has been unused for this long.
+    pub expire_after: Option<Duration>,
+}
+
+impl Default for Workspaces {
+    fn default() -> Self {
+        Self {
+            virtual_prefix: "/mnt/user-data".into(),
+            expire_after: None,
+        }
+    }
+}
+
+/// Bounds on sizes, queues and pools. A duration's key is its name here plus `_seconds`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest message, in either direction.
+    pub max_message_bytes: usize,
+    /// The deepest nesting of arrays and objects in a message.
+    pub max_nesting_depth: usize,
+    /// The most pages read of one list of one server.
+    pub max_list_pages: usize,
+    /// The most entries kept of one list of one server.
+    pub max_list_items: usize,
+    /// The most client requests in progress.
+    pub max_requests: usize,
+    /// The most client sessions remembered, and the most open notification streams.
+    pub max_sessions: usize,
+    /// The most resource subscriptions of one session or stream.
+    pub max_subscriptions: usize,
+    /// The most calls in progress on one server.
+    pub max_calls_per_server: usize,
+    /// The most child processes.
+    pub max_processes: usize,
+    /// The most child processes of one server.
+    pub max_processes_per_server: usize,
+    /// The most child processes of one user.
+    pub max_processes_per_user: usize,
+    /// The most child processes that are starting.
+    pub max_concurrent_spawns: usize,
+    /// The most sessions with one remote server.
+    pub max_remote_sessions_per_server: usize,
+    /// The hard cap on a call that keeps reporting progress. A longer call timeout wins.
+    pub max_call: Duration,
+    /// How long a call waits for a place in a full pool.
+    pub queue_wait: Duration,
+    /// How long the first list waits for slow servers.
+    pub first_list_wait: Duration,
+    /// Closes a user's or thread's connection, or a lazy server's, after this long with no call.
+    pub idle_connection: Duration,
+    /// How long an open breaker refuses calls before it lets one through.
+    pub breaker_cooldown: Duration,
+    /// How long calls in progress get to finish when the gateway stops.
+    pub shutdown_grace: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_message_bytes: 64 * 1024 * 1024,
+            max_nesting_depth: 256,
+            max_list_pages: 1000,
+            max_list_items: 50_000,
+            max_requests: 10_000,
+            max_sessions: 100_000,
+            max_subscriptions: 1024,
+            max_calls_per_server: 1024,
+            max_processes: 256,
+            max_processes_per_server: 128,
+            max_processes_per_user: 128,
+            max_concurrent_spawns: 32,
+            max_remote_sessions_per_server: 1024,
+            max_call: Duration::from_secs(3600),
+            queue_wait: Duration::from_secs(5),
+            first_list_wait: Duration::from_secs(10),
+            idle_connection: Duration::from_secs(1800),
+            breaker_cooldown: Duration::from_secs(60),
+            shutdown_grace: Duration::from_secs(10),
+        }
+    }
+}
