@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Secret;
+use crate::{Secret, ToolFilter};
 
 /// A server entry with its variables expanded and its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,9 @@ pub struct Server {
     pub sampling: Option<Sampling>,
     /// The `elicitation` block.
     pub elicitation: Elicitation,
+    /// The values of credential variables that were expanded into the entry. Once inside an
+    /// argument or a URL, nothing else tells a [`Redactor`](crate::Redactor) what they are.
+    pub(crate) expanded_credentials: Vec<Secret>,
 }
 
 impl Server {
@@ -79,6 +82,7 @@ impl Server {
             prompt_tools: false,
             sampling: None,
             elicitation: Elicitation::default(),
+            expanded_credentials: Vec::new(),
         }
     }
 }
@@ -91,6 +95,16 @@ pub enum Endpoint {
     Stdio(Stdio),
     /// A URL.
     Remote(Remote),
+}
+
+impl Endpoint {
+    /// `stdio`, `http`, `sse` or `auto`.
+    pub fn transport(&self) -> &'static str {
+        match self {
+            Self::Stdio(_) => "stdio",
+            Self::Remote(remote) => remote.transport.as_str(),
+        }
+    }
 }
 
 impl From<Stdio> for Endpoint {
@@ -170,6 +184,17 @@ pub enum RemoteTransport {
     Sse,
 }
 
+impl RemoteTransport {
+    /// `auto`, `http` or `sse`, as the `type` key spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Http => "http",
+            Self::Sse => "sse",
+        }
+    }
+}
+
 /// A remote server's TLS settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -226,6 +251,16 @@ pub enum Era {
     Modern,
 }
 
+impl Era {
+    /// `legacy` or `modern`, as the `protocol` key spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Legacy => "legacy",
+            Self::Modern => "modern",
+        }
+    }
+}
+
 /// Who shares one connection to a server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -239,16 +274,6 @@ pub enum Isolation {
     Thread,
     /// One client session.
     Session,
-}
-
-/// Patterns over a server's own tool names, in which `*` is any text and `?` any one character.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ToolFilter {
-    /// When not empty, exactly the tools that match are exposed, whatever `exclude` says.
-    pub include: Vec<String>,
-    /// Tools to hide.
-    pub exclude: Vec<String>,
 }
 
 /// The limits under which the gateway answers a server's sampling requests itself.

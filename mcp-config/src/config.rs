@@ -1,0 +1,86 @@
+//! A whole config file.
+
+use std::path::Path;
+
+use crate::{Diagnostic, Environment, Server, Settings, file};
+
+/// What a config file says, and what is wrong with it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Config {
+    /// Every server entry, in the file's order, whether or not it can run.
+    pub entries: Vec<Entry>,
+    /// The `gateway` block.
+    pub settings: Settings,
+    /// Mistakes that each cost one entry its server.
+    pub errors: Vec<Diagnostic>,
+    /// What was assumed, ignored or held back.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// One entry of the server list.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The entry's key, exactly as written.
+    pub name: String,
+    /// `stdio`, `http`, `sse` or `auto`; for an incomplete entry, the likeliest.
+    pub transport: &'static str,
+    /// Whether the file declares the entry enabled.
+    pub enabled: bool,
+    /// The server to run. `None` when the entry is disabled, invalid or held back.
+    pub server: Option<Server>,
+    /// Why an enabled entry has no server.
+    pub problem: Option<String>,
+}
+
+impl Config {
+    /// Reads the file at `path`. This blocks.
+    ///
+    /// # Errors
+    ///
+    /// The file is unreadable, or unusable as [`parse`](Self::parse) describes.
+    pub fn load(path: &Path, environment: &Environment) -> Result<Self, Diagnostic> {
+        let text = file::read_text(&environment.working_dir().join(path))?;
+        Self::parse(&text, path, environment)
+    }
+
+    /// Reads `text` as the content of the file at `path`, which need not exist.
+    ///
+    /// The path tells the format, labels diagnostics and anchors relative paths. The only file
+    /// opened is the `.env` beside a Hermes config.
+    ///
+    /// # Errors
+    ///
+    /// The whole file is unusable: it is empty or malformed, keeps its servers where they are not
+    /// read, or has a mistake under `gateway`. A bad server entry only adds to [`Config::errors`].
+    pub fn parse(text: &str, path: &Path, environment: &Environment) -> Result<Self, Diagnostic> {
+        let _ = (text, environment);
+        Err(Diagnostic::new(
+            path,
+            "this build cannot parse config files",
+        ))
+    }
+
+    /// A config of these servers, with default settings.
+    pub fn from_servers(servers: impl IntoIterator<Item = Server>) -> Self {
+        let entries = servers.into_iter().map(|server| Entry {
+            name: server.name.clone(),
+            transport: server.endpoint.transport(),
+            enabled: true,
+            server: Some(server),
+            problem: None,
+        });
+        Self {
+            entries: entries.collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The servers that should run, in the file's order.
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        self.entries
+            .iter()
+            .filter_map(|entry| entry.server.as_ref())
+    }
+}

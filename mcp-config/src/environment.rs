@@ -1,0 +1,106 @@
+//! Everything outside the file that loading depends on.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// The variables, directories and user under which a config is found and read.
+///
+/// ```
+/// let environment = mcp_config::Environment::default()
+///     .with_working_dir("/srv/app")
+///     .with_variable("TOKEN", "abc");
+/// assert_eq!(environment.variable("TOKEN"), Some("abc".as_ref()));
+/// ```
+#[derive(Clone, Default)]
+pub struct Environment {
+    variables: HashMap<OsString, OsString>,
+    working_dir: PathBuf,
+    home: Option<PathBuf>,
+    #[cfg(unix)]
+    user_id: Option<u32>,
+}
+
+impl Environment {
+    /// A snapshot of this process. The [`Default`] has no variables and no home.
+    pub fn current() -> Self {
+        let bare = Self {
+            working_dir: std::env::current_dir().unwrap_or_default(),
+            home: dirs::home_dir(),
+            ..Self::default()
+        };
+        std::env::vars_os().fold(bare, |all, (name, value)| all.with_variable(name, value))
+    }
+
+    /// Sets one variable.
+    #[must_use]
+    pub fn with_variable(mut self, name: impl AsRef<OsStr>, value: impl Into<OsString>) -> Self {
+        self.variables.insert(key(name.as_ref()), value.into());
+        self
+    }
+
+    /// Sets the directory in which files are sought, and against which a config's path resolves.
+    #[must_use]
+    pub fn with_working_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.working_dir = directory.into();
+        self
+    }
+
+    /// Sets the directory that `~` stands for.
+    #[must_use]
+    pub fn with_home(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.home = Some(directory.into());
+        self
+    }
+
+    /// Sets the user who must own a file that [`locate`](crate::locate()) finds by itself, in
+    /// place of this process's.
+    #[cfg(unix)]
+    #[must_use]
+    pub fn with_user_id(mut self, user_id: u32) -> Self {
+        self.user_id = Some(user_id);
+        self
+    }
+
+    /// The value of a variable, if it is set.
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        let value = self.variables.get(&key(name.as_ref()))?;
+        Some(value)
+    }
+
+    /// The working directory. It is empty, and so changes no path joined to it, when unknown.
+    pub fn working_dir(&self) -> &Path {
+        &self.working_dir
+    }
+
+    /// The user's home directory.
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn user_id(&self) -> u32 {
+        self.user_id
+            .unwrap_or_else(|| rustix::process::geteuid().as_raw())
+    }
+}
+
+/// Windows ignores the case of variable names.
+fn key(name: &OsStr) -> OsString {
+    if cfg!(windows) {
+        name.to_ascii_uppercase()
+    } else {
+        name.to_owned()
+    }
+}
+
+/// Leaves out the variables, which hold secrets.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment")
+            .field("working_dir", &self.working_dir)
+            .field("home", &self.home)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,81 @@
+//! Finding the config file.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Diagnostic, Environment};
+
+const PATH_VARIABLES: [&str; 2] = ["MCP_GATEWAY_CONFIG", "DEER_FLOW_EXTENSIONS_CONFIG_PATH"];
+const FILE_NAMES: [&str; 2] = ["extensions_config.json", "mcp_config.json"];
+
+/// Finds the config file, or `None` when there is none to find.
+///
+/// The first of these wins: `explicit`, `MCP_GATEWAY_CONFIG`, `DEER_FLOW_EXTENSIONS_CONFIG_PATH`,
+/// `extensions_config.json` in the working directory or its parent, `mcp_config.json` likewise.
+///
+/// # Errors
+///
+/// A file that was named is missing, or one that was merely found belongs to another user.
+pub fn locate(
+    explicit: Option<&Path>,
+    environment: &Environment,
+) -> Result<Option<PathBuf>, Diagnostic> {
+    let from_variable = |name| {
+        let path = environment.variable(name).filter(|path| !path.is_empty())?;
+        Some((name, Path::new(path)))
+    };
+    let named = explicit
+        .map(|path| ("--config", path))
+        .or_else(|| PATH_VARIABLES.into_iter().find_map(from_variable));
+    match named {
+        Some((named_by, path)) => existing(named_by, path, environment).map(Some),
+        None => search(environment),
+    }
+}
+
+fn existing(named_by: &str, path: &Path, environment: &Environment) -> Result<PathBuf, Diagnostic> {
+    // A client that launches the gateway uses no shell, so `~` arrives unexpanded.
+    let path = match (path.strip_prefix("~"), environment.home()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => environment.working_dir().join(path),
+    };
+    match path.metadata() {
+        Ok(_) => Ok(path),
+        Err(error) => Err(Diagnostic::new(
+            path,
+            format!("cannot open the file that {named_by} names: {error}; correct the path"),
+        )),
+    }
+}
+
+fn search(environment: &Environment) -> Result<Option<PathBuf>, Diagnostic> {
+    let directories = environment.working_dir().ancestors().take(2);
+    let found = FILE_NAMES
+        .iter()
+        .flat_map(|name| directories.clone().map(move |parent| parent.join(name)))
+        .find(|path| path.is_file());
+    match found {
+        Some(path) if belongs_to_another_user(&path, environment) => Err(Diagnostic::new(
+            path,
+            "another user owns this file, and it can start programs; \
+             name it with --config if you trust it",
+        )),
+        found => Ok(found),
+    }
+}
+
+/// A link counts as well as its target: whoever owns the link chooses what is read.
+#[cfg(unix)]
+fn belongs_to_another_user(path: &Path, environment: &Environment) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    const ROOT: u32 = 0;
+    let trusted = [ROOT, environment.user_id()];
+    ![path.symlink_metadata(), path.metadata()]
+        .into_iter()
+        .all(|metadata| metadata.is_ok_and(|metadata| trusted.contains(&metadata.uid())))
+}
+
+#[cfg(not(unix))]
+fn belongs_to_another_user(_: &Path, _: &Environment) -> bool {
+    false
+}

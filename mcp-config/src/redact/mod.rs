@@ -1,0 +1,80 @@
+//! Taking secrets out of text that an operator will read.
+
+mod shapes;
+pub(crate) mod suspects;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Secret, Server};
+
+const MASK: &str = "[REDACTED]";
+
+/// Replaces secrets with `[REDACTED]` in errors and in what a child writes to stderr.
+///
+/// The [`Default`] knows the usual shapes of tokens. One made for a server also knows the exact
+/// values in its entry that may be secrets, and leaves paths, package names and short values alone.
+///
+/// ```
+/// use mcp_config::{Redactor, Server, Stdio};
+///
+/// let server = Server::new("db", Stdio::new("db-mcp", ["--password", "hunter2", "./app.db"]));
+/// assert_eq!(
+///     Redactor::for_server(&server).redact("hunter2 does not open ./app.db"),
+///     "[REDACTED] does not open ./app.db",
+/// );
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Redactor {
+    /// Shared, so that every connection to a server can hold a clone.
+    values: Arc<Vec<Secret>>,
+}
+
+impl Redactor {
+    /// Knows the values in `server`'s entry that may be secrets.
+    pub fn for_server(server: &Server) -> Self {
+        Self {
+            values: Arc::new(suspects::of(server)),
+        }
+    }
+
+    /// Also knows `secret`, and its token alone if it reads like `Bearer TOKEN`.
+    #[must_use]
+    pub fn with(mut self, secret: &Secret) -> Self {
+        let known = Arc::make_mut(&mut self.values);
+        for value in suspects::forms_of(secret.expose()) {
+            if !known.contains(&value) {
+                known.push(value);
+            }
+        }
+        self
+    }
+
+    /// `text` without its secrets; borrowed when it has none.
+    pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        // Everything is found before anything is replaced: masking one of two overlapping
+        // secrets would leave the rest of the other unrecognisable, and readable.
+        let exact = self.values.iter().flat_map(|value| {
+            let found = text.match_indices(value.expose());
+            found.map(|(start, value)| start..start + value.len())
+        });
+        let mut secrets: Vec<Range<usize>> = exact.chain(shapes::find(text)).collect();
+        if secrets.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        secrets.sort_unstable_by_key(|secret| secret.start);
+
+        let mut redacted = String::with_capacity(text.len());
+        let mut done = 0;
+        for secret in secrets {
+            if secret.start >= done {
+                redacted.push_str(&text[done..secret.start]);
+                redacted.push_str(MASK);
+            }
+            done = done.max(secret.end);
+        }
+        redacted.push_str(&text[done..]);
+        Cow::Owned(redacted)
+    }
+}

@@ -1,0 +1,245 @@
+//! Choosing the values in a server's entry that may be secrets.
+//!
+//! Hiding too little leaks a credential, and hiding too much makes an error useless. A value is
+//! judged by its name and its place first, and by its look only where it has neither.
+
+use std::collections::BTreeSet;
+
+use url::form_urlencoded;
+
+use crate::{Endpoint, Secret, Server, words};
+
+/// Masking anything shorter would shred the text around it.
+const SHORTEST_CREDENTIAL: usize = 4;
+/// Under a name that says nothing, shorter values are settings such as `debug` or `8080`.
+const SHORTEST_SUSPECT: usize = 8;
+const SHORTEST_TOKEN: usize = 16;
+
+/// A name with a word that ends in one of these holds a credential.
+const CREDENTIAL_ENDINGS: &str = "auth authorization bearer cookie credential credentials key \
+    keys pass passphrase passwd password secret secrets signature token";
+const CREDENTIAL_WORDS: &str = "jwt pat pin pw pwd sig";
+/// A name whose last word is one of these holds a setting, unless it also names a credential.
+const SETTING_WORDS: &str = "accept agent encoding env host lang language level locale mode \
+    model port region timeout transport type tz version";
+const SWITCH_VALUES: &str = "true false none null";
+
+pub(super) fn of(server: &Server) -> Vec<Secret> {
+    let mut suspects = Suspects::default();
+    for value in &server.expanded_credentials {
+        suspects.credential(value.expose());
+    }
+    match &server.endpoint {
+        Endpoint::Stdio(stdio) => {
+            let command_line = words::split(&stdio.command).unwrap_or_default();
+            let inline = command_line.iter().skip(1).map(String::as_str);
+            suspects.arguments(inline.chain(stdio.args.iter().map(Secret::expose)));
+            for (name, value) in &stdio.env {
+                suspects.named(name, value.expose());
+            }
+        }
+        Endpoint::Remote(remote) => {
+            suspects.url(remote.url.expose());
+            for (name, value) in &remote.headers {
+                suspects.named(name, value.expose());
+            }
+            let certificate = remote.tls.client_certificate.as_ref();
+            if let Some(password) = certificate.and_then(|files| files.password.as_ref()) {
+                suspects.certain(password.expose());
+            }
+        }
+    }
+    suspects.into_secrets()
+}
+
+/// The forms in which a value that is certainly a secret may turn up.
+pub(super) fn forms_of(secret: &str) -> Vec<Secret> {
+    let mut suspects = Suspects::default();
+    suspects.certain(secret);
+    suspects.into_secrets()
+}
+
+#[derive(Default)]
+struct Suspects(BTreeSet<String>);
+
+impl Suspects {
+    fn into_secrets(self) -> Vec<Secret> {
+        self.0.into_iter().map(Secret::from).collect()
+    }
+
+    fn certain(&mut self, value: &str) {
+        let value = value.trim();
+        if value.is_empty() {
+            return;
+        }
+        // A child may print only a part: the token after a scheme, a cookie, one line of a key.
+        let token = value.split_once(' ').map(|(_, token)| token.trim());
+        let token = token.filter(|token| token.len() >= SHORTEST_CREDENTIAL);
+        let cookies = value.split(';').filter_map(|pair| pair.split_once('='));
+        let parts = cookies.map(|(_, cookie)| cookie).chain(value.lines());
+        let parts = parts.filter(|part| part.len() >= SHORTEST_SUSPECT);
+        let forms = parts.chain(token).chain([value]);
+        self.0.extend(forms.map(str::to_owned));
+        // It may also print it inside a quoted string, or inside a URL.
+        self.0.insert(value.escape_debug().to_string());
+        self.0
+            .insert(form_urlencoded::byte_serialize(value.as_bytes()).collect());
+    }
+
+    /// A value whose name says that it is a credential, or the path of one.
+    fn credential(&mut self, value: &str) {
+        let harmless = value.len() < SHORTEST_CREDENTIAL
+            || is_listed(SWITCH_VALUES, &value.to_ascii_lowercase())
+            || is_path(value);
+        if !harmless {
+            self.certain(value);
+        }
+    }
+
+    /// A variable, a header or a query parameter.
+    fn named(&mut self, name: &str, value: &str) {
+        let is_url = self.url(value);
+        if names_credential(name) {
+            self.credential(value);
+        } else if value.len() >= SHORTEST_SUSPECT && !is_url && !names_setting(name) {
+            self.credential(value);
+            self.embedded(value);
+        }
+    }
+
+    fn arguments<'a>(&mut self, arguments: impl Iterator<Item = &'a str>) {
+        let mut previous = "";
+        for argument in arguments {
+            let is_value = previous.starts_with('-') && !previous.contains('=');
+            if is_value && names_credential(previous) && !argument.starts_with("--") {
+                self.credential(argument);
+            }
+            self.argument(argument);
+            previous = argument;
+        }
+    }
+
+    fn argument(&mut self, argument: &str) {
+        // `--token=X`, `NAME=X` after docker's `-e`, and `Name: X` after a bridge's `--header`.
+        match argument.split_once(['=', ':']) {
+            Some((name, value)) if !name.contains([' ', '/']) && names_credential(name) => {
+                self.credential(value.trim());
+            }
+            _ => self.embedded(argument),
+        }
+    }
+
+    /// Text that is not itself a secret but may hold some: a shell command, JSON, a list.
+    fn embedded(&mut self, text: &str) {
+        let mut previous = "";
+        let separators = |c: char| c.is_whitespace() || "\"',;{}".contains(c);
+        for word in text.split(separators).filter(|word| word.len() > 1) {
+            let is_labelled = previous.starts_with('-') || text.starts_with('{');
+            if is_labelled && names_credential(previous) && !previous.contains('=') {
+                self.credential(word);
+            }
+            previous = word;
+            if self.url(word) {
+                continue;
+            }
+            match word.split_once('=') {
+                Some((name, value)) if names_credential(name) => self.credential(value),
+                Some((_, value)) if is_token_like(value) => self.credential(value),
+                _ if is_token_like(word) => self.credential(word),
+                _ => {}
+            }
+        }
+    }
+
+    /// Takes the URL apart as written, since that is how a child prints it. False if it is none.
+    fn url(&mut self, text: &str) -> bool {
+        let Some((_, rest)) = text.split_once("://").filter(|_| !text.contains(' ')) else {
+            return false;
+        };
+        let (rest, query) = rest.split_once(['?', '#']).unwrap_or((rest, ""));
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        if let Some((userinfo, _)) = authority.rsplit_once('@') {
+            // Beside a password, a user name such as `postgres` is worth reading.
+            let (user, secret) = userinfo.split_once(':').unwrap_or(("", userinfo));
+            self.credential(secret);
+            self.credential(&decoded(secret));
+            if secret.is_empty() || is_token_like(user) {
+                self.credential(user);
+            }
+        }
+        for segment in path.split('/').filter(|segment| is_token_like(segment)) {
+            self.credential(segment);
+        }
+        for pair in query.split(['&', '#']) {
+            let (name, value) = pair.split_once('=').unwrap_or(("", pair));
+            if names_credential(name) || (value.len() >= SHORTEST_SUSPECT && !names_setting(name)) {
+                self.credential(value);
+                self.credential(&decoded(value));
+            }
+        }
+        true
+    }
+}
+
+/// Whether a variable, header, flag or parameter of this name holds a credential.
+pub(crate) fn names_credential(name: &str) -> bool {
+    // `PWD` alone is the shell's working directory.
+    name != "PWD"
+        && words_of(name).any(|word| {
+            is_listed(CREDENTIAL_WORDS, &word)
+                || CREDENTIAL_ENDINGS.split(' ').any(|end| word.ends_with(end))
+        })
+}
+
+fn names_setting(name: &str) -> bool {
+    let last = words_of(name).last();
+    last.is_some_and(|word| is_listed(SETTING_WORDS, &word))
+}
+
+/// Whether text looks generated: a long run of mixed letters and digits, or a UUID.
+pub(crate) fn is_token_like(text: &str) -> bool {
+    let is_mixed = |run: &str| {
+        run.contains(|c: char| c.is_ascii_digit())
+            && run.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    let is_long = |run: &&str| run.len() >= SHORTEST_TOKEN;
+    let is_hex = text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    let mut runs = text.split(|c: char| !c.is_ascii_alphanumeric());
+    runs.any(|run| is_long(&run) && is_mixed(run))
+        || (is_long(&text) && is_hex && is_mixed(text))
+        || is_base64(text)
+}
+
+/// Paths and package names are mostly of one case, or have a dot in them; keys are not.
+fn is_base64(text: &str) -> bool {
+    let share = |class: fn(&u8) -> bool| text.bytes().filter(class).count() * 5 / text.len();
+    text.len() >= SHORTEST_TOKEN
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+/=_-".contains(c))
+        && share(u8::is_ascii_uppercase) > 0
+        && share(u8::is_ascii_lowercase) > 0
+        && text.contains(|c: char| c.is_ascii_digit())
+}
+
+fn is_path(text: &str) -> bool {
+    let has_drive = matches!(text.as_bytes(), [_, b':', b'\\' | b'/', ..]);
+    let roots = ["/", "./", "../", "~/", ".\\", "\\\\"];
+    (has_drive || roots.iter().any(|root| text.starts_with(root))) && !is_base64(text)
+}
+
+fn words_of(name: &str) -> impl Iterator<Item = String> {
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .filter(|word| !word.is_empty())
+        .map(str::to_ascii_lowercase)
+}
+
+fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
+}
