@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::{Diagnostic, Environment, Server, Settings, file};
+use crate::document::Document;
+use crate::{Diagnostic, Environment, Server, Settings, file, normalize};
 
 /// What a config file says, and what is wrong with it.
 #[derive(Clone, Debug, Default)]
@@ -55,11 +56,7 @@ impl Config {
     /// The whole file is unusable: it is empty or malformed, keeps its servers where they are not
     /// read, or has a mistake under `gateway`. A bad server entry only adds to [`Config::errors`].
     pub fn parse(text: &str, path: &Path, environment: &Environment) -> Result<Self, Diagnostic> {
-        let _ = (text, environment);
-        Err(Diagnostic::new(
-            path,
-            "this build cannot parse config files",
-        ))
+        normalize::config(&Document::parse(text, path)?, path, environment)
     }
 
     /// A config of these servers, with default settings.

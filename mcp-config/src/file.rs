@@ -1,5 +1,6 @@
 //! Reading a file of bounded size as text, however an editor encoded it.
 
+use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
@@ -15,8 +16,18 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
         .map_err(|error| Diagnostic::new(path, format!("cannot read the file: {error}")))?;
     decode(bytes).map_err(|valid_prefix| {
         Diagnostic::new(path, "not UTF-8 or UTF-16 text; save the file as UTF-8")
-            .at(Position::START.after(&valid_prefix))
+            .at(Position::START.after(&plain(&valid_prefix)))
     })
+}
+
+/// `text` without a byte order mark, and with every line ending as LF.
+pub(crate) fn plain(text: &str) -> Cow<'_, str> {
+    let text = text.trim_start_matches('\u{FEFF}');
+    if text.contains('\r') {
+        Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n"))
+    } else {
+        Cow::Borrowed(text)
+    }
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<(Vec<u8>, Metadata)> {

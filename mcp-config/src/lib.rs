@@ -1,18 +1,42 @@
 //! Reads the MCP server lists that people already have into one model.
 //!
+//! [`locate()`] finds the file and [`Config::load`] reads it, in three steps: its bytes become text,
+//! the text becomes a tree that is the same for JSON and YAML, and one normalising pass turns the
+//! tree into [`Server`]s and [`Settings`]. Only that last step knows any product's keys.
+//!
+//! ```
+//! use mcp_config::{Config, Environment};
+//!
+//! let text = r#"{"mcpServers": {
+//!   "wiki": {"url": "https://wiki.example/mcp", "headers": {"X-Key": "${WIKI_KEY}"}},
+//!   "oops": {"args": ["--verbose"]},
+//! }}"#;
+//! let environment = Environment::default().with_variable("WIKI_KEY", "abc");
+//! let config = Config::parse(text, "servers.json".as_ref(), &environment)?;
+//!
+//! // A bad entry never stops the good ones.
+//! assert!(config.servers().map(|server| &server.name).eq(["wiki"]));
+//! assert!(config.errors[0].to_string().starts_with("servers.json:3:3: mcpServers.oops: "));
+//! # Ok::<(), mcp_config::Diagnostic>(())
+//! ```
+//!
 //! This crate depends on no other crate of the workspace, starts no process and opens no socket.
 
 mod config;
 mod diagnostic;
+mod document;
+mod dotenv;
 mod environment;
 mod file;
 mod filter;
 mod locate;
+mod normalize;
 mod redact;
 mod secret;
 mod server;
 mod settings;
 mod signature;
+mod variables;
 mod words;
 
 pub use config::{Config, Entry};

@@ -1,0 +1,94 @@
+//! Turning a document into the model. All knowledge of any product's keys is in here.
+
+mod endpoint;
+mod entry;
+mod field;
+mod keys;
+mod layout;
+mod remote;
+mod reserved;
+mod scalars;
+mod settings;
+mod source;
+mod stdio;
+mod table;
+mod timing;
+mod tools;
+
+use std::path::Path;
+
+use self::field::{Field, Part, Scope};
+use self::source::Source;
+use self::table::Table;
+use crate::document::{Document, Value};
+use crate::{Config, Diagnostic, Environment};
+
+const MAX_SERVERS: usize = 10_000;
+
+pub(crate) fn config(
+    document: &Document,
+    path: &Path,
+    environment: &Environment,
+) -> Result<Config, Diagnostic> {
+    let source = Source::new(document, path, environment)?;
+    let scope = Scope::new(&source, Part::TopLevel);
+    let root = scope.root(&document.root);
+    if !matches!(root.value, Value::Map(_)) {
+        let found = root.value.kind();
+        return Err(root.diagnostic(format_args!(
+            r#"expected an object, found {found}; write {{"mcpServers": {{"NAME": {{...}}}}}}"#
+        )));
+    }
+
+    let top = Table::of(&root);
+    let mut config = Config::default();
+    let entries = server_entries(&top);
+    read_settings(&top, &mut config)?;
+    reserved::interceptors(&top.get("mcpInterceptors"));
+    layout::check(&top, document.format);
+    let findings = scope.findings.take();
+    first_error(findings.errors)?;
+    config.warnings.extend(findings.warnings);
+
+    for field in entries {
+        let (entry, findings) = entry::read(&field, &config.settings);
+        config.entries.push(entry);
+        config.errors.extend(findings.errors);
+        config.warnings.extend(findings.warnings);
+    }
+    config.errors.sort_by_key(Diagnostic::position);
+    config.warnings.sort_by_key(Diagnostic::position);
+    Ok(config)
+}
+
+fn server_entries<'a>(top: &Table<'a>) -> Vec<Field<'a>> {
+    let lists = layout::SERVER_KEYS.map(|key| top.get(key));
+    let mut entries = keys::latest(lists.iter().flat_map(Field::members).collect());
+    entries.retain(|entry| !keys::is_comment(entry));
+    if let Some(first_extra) = entries.get(MAX_SERVERS) {
+        first_extra.error(format_args!("more than {MAX_SERVERS} servers; remove some"));
+    }
+    entries
+}
+
+fn read_settings(top: &Table<'_>, config: &mut Config) -> Result<(), Diagnostic> {
+    let scope = Scope::new(top.field.scope.source, Part::Gateway);
+    // A second block would hide the first, and any guard in it.
+    let blocks = top.field.value.members().iter();
+    let blocks = blocks.filter(|member| member.key == "gateway");
+    top.accept(&["gateway"]);
+    let root = scope.adopt(&top.field);
+    for block in keys::latest(blocks.map(|block| root.member(block)).collect()) {
+        config.settings = settings::read(&block);
+    }
+    let findings = scope.findings.take();
+    config.warnings.extend(findings.warnings);
+    first_error(findings.errors)
+}
+
+fn first_error(errors: Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    errors
+        .into_iter()
+        .min_by_key(Diagnostic::position)
+        .map_or(Ok(()), Err)
+}

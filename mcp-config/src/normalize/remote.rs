@@ -1,0 +1,117 @@
+//! The keys of a server that is reached over HTTP.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::field::Field;
+use super::scalars::parse_flag;
+use super::table::Table;
+use crate::document::Value;
+use crate::{ClientCertificate, Remote, RemoteTransport, Secret, Tls, Verification};
+
+pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remote> {
+    let url = table.get("url").http_url();
+    let headers = headers(&table.get("headers"));
+    let tls = Tls {
+        verification: verification(&table.get("ssl_verify")).unwrap_or_default(),
+        client_certificate: client_certificate(table),
+    };
+    Some(Remote {
+        url: url?.0.into(),
+        transport,
+        headers,
+        tls,
+    })
+}
+
+fn headers(field: &Field<'_>) -> BTreeMap<String, Secret> {
+    let headers = header_members(field)
+        .into_iter()
+        .filter_map(|header| Some((header.key.to_ascii_lowercase(), header_value(&header)?)));
+    headers.collect()
+}
+
+/// The members of a map whose keys are header names.
+pub(super) fn header_members<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
+    let mut names = HashSet::new();
+    let mut members = field.members();
+    members.retain(|member| {
+        if !is_header_name(member.key) {
+            let message = "not a header name; write letters, digits and -, with no colon or space";
+            member.at_unprintable_key(field).error(message);
+            return false;
+        }
+        if !names.insert(member.key.to_ascii_lowercase()) {
+            member
+                .at_key()
+                .error("the same header twice, since case does not count; remove one");
+        }
+        true
+    });
+    members
+}
+
+pub(super) fn is_header_name(name: &str) -> bool {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    !name.is_empty() && name.chars().all(is_legal)
+}
+
+fn header_value(field: &Field<'_>) -> Option<Secret> {
+    let value = field
+        .require("give the header a value, or remove it")
+        .whole_text()?;
+    if value.trim() != value {
+        field.reject(
+            "the value starts or ends with white space; \
+             remove it, and check that no variable in it is empty or ends in a line break",
+        )
+    } else if value.chars().all(|c| matches!(c, ' '..='~' | '\t')) {
+        Some(value.into())
+    } else {
+        field.reject("the value has a control or non-ASCII character; write printable ASCII")
+    }
+}
+
+fn verification(field: &Field<'_>) -> Option<Verification> {
+    let text = field.whole_text()?;
+    match (parse_flag(&text), text.trim()) {
+        (Some(true), _) | (None, "") => Some(Verification::System),
+        (Some(false), _) => Some(Verification::Off),
+        (None, path) => field.resolve(path).map(Verification::Authority),
+    }
+}
+
+fn client_certificate(table: &Table<'_>) -> Option<ClientCertificate> {
+    let (certificate, key) = (table.get("client_cert"), table.get("client_key"));
+    match (certificate.value, key.is_blank()) {
+        (_, true) if certificate.is_blank() => None,
+        (_, false) if certificate.is_blank() => {
+            key.reject("a key with no certificate; add `client_cert`")
+        }
+        (Value::List(_), false) => {
+            key.reject("the `client_cert` list already names a key; remove one")
+        }
+        (Value::List(_), true) => certificate_list(&certificate),
+        (_, no_key) => Some(ClientCertificate {
+            certificate: certificate.file_path()?,
+            key: if no_key { None } else { key.file_path() },
+            password: None,
+        }),
+    }
+}
+
+fn certificate_list(field: &Field<'_>) -> Option<ClientCertificate> {
+    let items = field.items();
+    let (certificate, key, password) = match &items[..] {
+        [certificate, key] => (certificate, key, None),
+        [certificate, key, password] => (certificate, key, password.whole_text()),
+        _ => {
+            return field
+                .reject("wrong length; write [certificate, key] or [certificate, key, password]");
+        }
+    };
+    Some(ClientCertificate {
+        certificate: certificate.require("write a path").file_path()?,
+        key: key.file_path(),
+        password: password.map(Secret::from),
+    })
+}

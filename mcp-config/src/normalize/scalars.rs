@@ -1,0 +1,238 @@
+//! Reading a field as text, a path, a switch, a number or a duration.
+//!
+//! Any of them may be written as a string, because that is the only way to use a variable.
+
+use std::ops::RangeInclusive;
+use std::path::{PathBuf, is_separator};
+use std::time::Duration;
+
+use url::Url;
+
+use super::field::Field;
+use crate::document::Value;
+use crate::variables::{Definitions, Expansion};
+
+/// Ten years: long enough to mean "never", and far from overflowing an `Instant`.
+const MAX_SECONDS: f64 = 315_360_000.0;
+/// Counts size semaphores, whose own limit is 2^29 on 32-bit machines.
+pub(super) const MAX_COUNT: usize = 100_000_000;
+
+impl Field<'_> {
+    /// Text in which an unset variable is a warning, and is left empty.
+    pub(super) fn text(&self) -> Option<String> {
+        let expansion = self.expansion()?;
+        self.report_gaps(&expansion);
+        Some(expansion.text)
+    }
+
+    /// Text that is of no use, or unsafe, with a part missing: an unset variable holds the server
+    /// back.
+    pub(super) fn whole_text(&self) -> Option<String> {
+        let expansion = self.expansion()?;
+        for gap in &expansion.gaps {
+            self.hold_back(gap);
+        }
+        expansion.gaps.is_empty().then_some(expansion.text)
+    }
+
+    /// [`whole_text`](Self::whole_text) that is written as a string and is not blank, trimmed.
+    pub(super) fn word(&self) -> Option<String> {
+        if !matches!(self.value, Value::Text(_)) {
+            self.expected("a string", "write one value, in quotes");
+            return None;
+        }
+        match self.whole_text()?.trim() {
+            "" => self.reject("empty; give it a value, or remove the key"),
+            word => Some(word.to_owned()),
+        }
+    }
+
+    /// A list of names, or one name alone.
+    pub(super) fn names(&self) -> Vec<String> {
+        match self.value {
+            _ if self.is_blank() => Vec::new(),
+            Value::List(_) => {
+                let items = self.items();
+                let names = items
+                    .iter()
+                    .filter_map(|item| item.require("write a name").whole_text());
+                names.collect()
+            }
+            _ => self.word().into_iter().collect(),
+        }
+    }
+
+    /// A path that may start with `~`, or be relative to the config file.
+    pub(super) fn file_path(&self) -> Option<PathBuf> {
+        self.resolve(&self.word()?)
+    }
+
+    pub(super) fn resolve(&self, path: &str) -> Option<PathBuf> {
+        let joined = self.scope.source.directory.join(self.with_home(path)?);
+        Some(joined.components().collect())
+    }
+
+    pub(super) fn with_home(&self, path: &str) -> Option<String> {
+        let is_home = |rest: &&str| rest.is_empty() || rest.starts_with(is_separator);
+        let Some(rest) = path.strip_prefix('~').filter(is_home) else {
+            return Some(path.to_owned());
+        };
+        match self.scope.source.home.and_then(|home| home.to_str()) {
+            Some(home) => Some(format!("{home}{rest}")),
+            None => self.reject("the home directory is unknown; write the path without ~"),
+        }
+    }
+
+    /// The text as written, since a server may care about the spelling, and its parsed form.
+    pub(super) fn http_url(&self) -> Option<(String, Url)> {
+        let text = self.word()?;
+        // The parser forgives `http:/host` and drops line breaks, which hides a bad paste.
+        let scheme = text
+            .split_once("://")
+            .map(|(scheme, _)| scheme.to_lowercase());
+        let problem = match Url::parse(&text) {
+            _ if !matches!(scheme.as_deref(), Some("http" | "https")) => "wrong scheme".to_owned(),
+            _ if text.contains(char::is_control) => "a control character".to_owned(),
+            Ok(url) => return Some((text, url)),
+            Err(error) => error.to_string(),
+        };
+        self.reject(format_args!(
+            "not an http or https URL ({problem}); write it like https://host/path"
+        ))
+    }
+
+    pub(super) fn flag(&self) -> Option<bool> {
+        self.parse_flag(&self.setting("true or false")?)
+    }
+
+    /// A flag that turns something off, so that its default is no safe guess: an unset variable
+    /// holds the server back.
+    pub(super) fn switch(&self) -> Option<bool> {
+        match self.value.scalar() {
+            Some(_) => self.parse_flag(&self.whole_text()?),
+            None => self.flag(),
+        }
+    }
+
+    fn parse_flag(&self, text: &str) -> Option<bool> {
+        parse_flag(text).or_else(|| self.reject("not a switch; write true or false"))
+    }
+
+    /// One of `choices`, whatever its case and punctuation.
+    pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
+        let letters = |text: &str| text.replace(['-', '_', ' '], "").to_lowercase();
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        let one_of = format!("one of {}", names.join(", "));
+        let written = letters(&self.setting(&one_of)?);
+        match choices.iter().find(|(name, _)| letters(name) == written) {
+            Some((_, choice)) => Some(*choice),
+            None => self.reject(format_args!("unknown value; write {one_of}")),
+        }
+    }
+
+    pub(super) fn number(&self) -> Option<f64> {
+        match self.setting("a number")?.parse::<f64>() {
+            Ok(number) if number.is_finite() => Some(number),
+            _ => self.reject("not a number; write digits with no unit, such as 30 or 2.5"),
+        }
+    }
+
+    pub(super) fn integer(&self, range: RangeInclusive<usize>) -> Option<usize> {
+        let number = self.number()?;
+        let integer = number as usize;
+        if integer as f64 == number && range.contains(&integer) {
+            return Some(integer);
+        }
+        let (least, most) = range.into_inner();
+        self.reject(format_args!(
+            "out of range; write a whole number from {least} to {most}"
+        ))
+    }
+
+    pub(super) fn count(&self) -> Option<usize> {
+        self.integer(1..=MAX_COUNT)
+    }
+
+    /// A time limit in seconds, which zero would make useless.
+    pub(super) fn seconds(&self) -> Option<Duration> {
+        self.duration(self.number()?)
+    }
+
+    /// A wait in seconds, where zero is no wait.
+    pub(super) fn seconds_or_zero(&self) -> Option<Duration> {
+        match self.number()? {
+            0.0 => Some(Duration::ZERO),
+            seconds => self.duration(seconds),
+        }
+    }
+
+    /// An expiry in seconds, where zero or less is never.
+    pub(super) fn seconds_or_never(&self) -> Option<Duration> {
+        self.duration(self.number().filter(|seconds| *seconds > 0.0)?)
+    }
+
+    pub(super) fn duration(&self, seconds: f64) -> Option<Duration> {
+        if (0.001..=MAX_SECONDS).contains(&seconds) {
+            return Some(Duration::from_secs_f64(seconds));
+        }
+        self.reject(format_args!(
+            "out of range; write from 0.001 to {MAX_SECONDS} seconds"
+        ))
+    }
+
+    /// The text of a value that has a default, which applies when it is empty or has a gap.
+    fn setting(&self, what: &str) -> Option<String> {
+        if self.value.scalar().is_none() {
+            self.expected(what, "write a single value");
+            return None;
+        }
+        let expansion = self.expansion()?;
+        self.report_gaps(&expansion);
+        let text = expansion.text.trim();
+        (expansion.gaps.is_empty() && !text.is_empty()).then(|| text.to_owned())
+    }
+
+    pub(super) fn report_gaps(&self, expansion: &Expansion) {
+        for gap in &expansion.gaps {
+            self.complain(gap);
+        }
+    }
+
+    pub(super) fn expansion(&self) -> Option<Expansion> {
+        let Some(template) = self.value.scalar() else {
+            self.expected("a string", "write one value, in quotes");
+            return None;
+        };
+        self.expand(template)
+    }
+
+    /// Expands `template`, which is this field's text or a part of it.
+    pub(super) fn expand(&self, template: &str) -> Option<Expansion> {
+        // JSON reads the `\n` and `\t` of `"C:\new\tools"` as escapes, and finds nothing wrong.
+        if let [b'A'..=b'Z' | b'a'..=b'z', b':', 0x08..=0x0D, ..] = template.as_bytes() {
+            self.warn(r"a backslash in this path was read as an escape; write it as \\, or use /");
+        }
+        let none = Definitions::new();
+        let own = self.scope.own_variables.get().unwrap_or(&none);
+        match self.scope.source.variables.expand(template, own) {
+            Ok(expansion) if expansion.text.contains('\0') => {
+                self.reject("holds a NUL character; remove it")
+            }
+            Ok(mut expansion) => {
+                let mut findings = self.scope.findings.borrow_mut();
+                findings.credentials.append(&mut expansion.credentials);
+                expansion.gaps.dedup();
+                Some(expansion)
+            }
+            Err(overflow) => self.reject(overflow),
+        }
+    }
+}
+
+pub(super) fn parse_flag(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Some(true),
+        "false" | "0" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}

@@ -1,0 +1,88 @@
+//! Which tools a server exposes, and under what names.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::field::Field;
+use super::source::Dialect;
+use super::table::{Table, set};
+use super::{keys, reserved};
+use crate::document::Value;
+use crate::{Naming, Server};
+
+const FILTER_KEYS: [&str; 4] = ["exclude", "include", "prompts", "resources"];
+
+pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
+    let is_hermes = table.field.scope.source.dialect == Dialect::Hermes;
+    server.resource_tools = is_hermes;
+    server.prompt_tools = is_hermes;
+    set(
+        &mut server.tool_name_prefix,
+        table.get("tool_name_prefix").flag(),
+    );
+    server.aliases = aliases(&table.get("aliases"), naming);
+    server.tools.disabled = table.get("disabledTools").names();
+
+    let tools = table.get("tools");
+    if !matches!(tools.value, Value::Map(_)) && !tools.is_blank() {
+        return tools.expected(
+            "an object",
+            r#"write {"include": [...]} or {"exclude": [...]}"#,
+        );
+    }
+    for member in tools.members() {
+        tools_member(&member, server);
+    }
+}
+
+/// `tools` is a filter to Hermes and a map of settings by tool to DeerFlow. Shape tells them apart,
+/// member by member, so that a tool may be called `include`.
+fn tools_member(member: &Field<'_>, server: &mut Server) {
+    let is_filter_key = FILTER_KEYS.contains(&member.key);
+    let is_per_tool = matches!(member.value, Value::Map(_))
+        && (!is_filter_key || member.is_blank() || member.value.has("routing"));
+    match member.key {
+        _ if is_per_tool => {
+            member.table(|tool| {
+                reserved::routing(&tool.get("routing"));
+                tool.accept(&["approval_mode"]);
+            });
+        }
+        "include" => server.tools.include = member.names(),
+        "exclude" => server.tools.exclude = member.names(),
+        "resources" => set(&mut server.resource_tools, member.switch()),
+        "prompts" => set(&mut server.prompt_tools, member.switch()),
+        _ if member.is_absent() || keys::is_comment(member) => {}
+        // Not a mere warning: a filter that is ignored exposes what it was meant to hide.
+        key => match keys::closest(key, &FILTER_KEYS) {
+            Some(meant) => member
+                .at_key()
+                .error(format_args!("unknown key; did you mean `{meant}`?")),
+            None => member
+                .at_key()
+                .error("unknown key; name tools under `include` or `exclude`"),
+        },
+    }
+}
+
+fn aliases(field: &Field<'_>, naming: &Naming) -> BTreeMap<String, String> {
+    let mut taken = HashSet::new();
+    let aliases = field.members().into_iter().filter_map(|member| {
+        let alias = member.require("write the name to expose").word()?;
+        let limit = naming.max_length;
+        if alias.len() > limit || !alias.chars().all(is_name_character) {
+            return member.reject(format_args!(
+                "not a legal tool name; write at most {limit} letters, digits, _ and -"
+            ));
+        }
+        if !taken.insert(alias.clone()) {
+            return member.reject("another tool has the same alias; give each its own");
+        }
+        Some((member.key.to_owned(), alias))
+    });
+    aliases.collect()
+}
+
+/// What every model API allows in a tool's name.
+pub(super) fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_-".contains(character)
+}
