@@ -1,2 +1,70 @@
-//! Placeholder.
-fn main() {}
+//! The workspace's own commands, run as `cargo xtask`.
+//!
+//! This crate only starts other programs and judges what they print. It depends on no crate of the
+//! workspace and on nothing slow to build, because every command waits for it first.
+
+mod bench;
+mod conformance;
+mod interop;
+mod lint;
+mod process;
+mod runtimes;
+mod workspace;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::workspace::Workspace;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+struct Arguments {
+    /// Fail rather than change Cargo.lock.
+    #[arg(long, global = true)]
+    locked: bool,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Runs the workspace's tests, then the interop run.
+    Test(interop::Options),
+    /// Runs only the interop run: the official SDKs against real servers, through the gateway.
+    Interop(interop::Options),
+    /// Runs the official conformance suite against the gateway, as a server and as a client.
+    Conformance(conformance::Options),
+    /// Measures calls per second and latency, direct and through the gateway.
+    Bench(bench::Options),
+    /// Lints the JavaScript and Python under xtask/, and checks its format.
+    Lint(lint::Options),
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let workspace = Workspace::locate(arguments.locked)?;
+    match arguments.task {
+        Task::Test(options) => {
+            process::run(
+                workspace
+                    .cargo("test")
+                    .args(["--workspace", "--no-fail-fast"]),
+            )?;
+            interop::run(&workspace, &options)
+        }
+        Task::Interop(options) => interop::run(&workspace, &options),
+        Task::Conformance(options) => conformance::run(&workspace, &options),
+        Task::Bench(options) => bench::run(&workspace, &options),
+        Task::Lint(options) => lint::run(&workspace, &options),
+    }
+}

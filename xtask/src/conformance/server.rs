@@ -1,0 +1,80 @@
+//! The gateway as a server: suite, then `/mcp`, then the rmcp fixture.
+
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::scenarios::Scenarios;
+use super::verdict::{self, Tally};
+use super::{LEGACY, MODERN, Revision, Rig};
+use crate::process::{Process, Server};
+use crate::workspace::Gateway;
+
+const RUN_LIMIT: Duration = Duration::from_secs(600);
+
+/// Scenarios that test what only a modern upstream can do, so no bridge could pass them.
+const NEED_A_MODERN_UPSTREAM: [&str; 5] = [
+    // These expect the server's own key for a question, and a legacy question has none.
+    "input-required-result-basic-elicitation",
+    "input-required-result-ignore-extra-params",
+    // The fixture's legacy questions come one at a time.
+    "input-required-result-multiple-input-requests",
+    // These change capabilities by request, and a legacy server is told them once.
+    "input-required-result-capability-check",
+    "server-stateless",
+];
+
+pub(super) fn run(rig: &Rig, tally: &mut Tally) -> anyhow::Result<()> {
+    for &(revision, upstream) in rig.pairs() {
+        run_pair(rig, revision, upstream, tally)?;
+    }
+    Ok(())
+}
+
+fn run_pair(
+    rig: &Rig,
+    revision: Revision,
+    upstream: Revision,
+    tally: &mut Tally,
+) -> anyhow::Result<()> {
+    let directory = rig.workspace.scratch(&format!(
+        "conformance/server-{}-to-{}",
+        revision.era, upstream.era
+    ))?;
+    let fixture = Server::start(
+        Command::new(&rig.peers).arg("fixture"),
+        &directory.join("fixture"),
+    )?;
+    let servers = json!({
+        "fixture": { "url": fixture.url, "type": "http", "protocol": upstream.era, "tool_name_prefix": false },
+    });
+    let gateway = match &rig.gateway {
+        Some(program) => Some(Gateway::configure(program, &directory, servers)?.serve()?),
+        None => None,
+    };
+
+    let results = directory.join("results");
+    let mut suite = rig.node.on_loopback("conformance");
+    suite.args(["server", "--url", &gateway.as_ref().unwrap_or(&fixture).url]);
+    suite
+        .args(["--requirements", revision.date, "--output-dir"])
+        .arg(&results);
+    // The saved checks decide, since the exit status also covers scenarios that are left out.
+    Process::spawn(&mut suite, &directory.join("suite"))?.wait(RUN_LIMIT)?;
+
+    let mut scenarios = Scenarios::load(&rig.node, revision, "server")?;
+    if (revision, upstream) == (MODERN, LEGACY) {
+        scenarios.retain(|name| !NEED_A_MODERN_UPSTREAM.contains(&name));
+    }
+    let judge = |name: &str| {
+        verdict::judge(&verdict::saved_results(
+            &results,
+            &format!("server-{name}"),
+        )?)
+    };
+    let title = format!("as a server, {}, {} upstream", revision.date, upstream.era);
+    tally.group(&format!("{title}, required"), &scenarios.required, judge);
+    tally.group(&format!("{title}, unscored"), &scenarios.unscored, judge);
+    Ok(())
+}

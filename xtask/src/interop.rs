@@ -1,0 +1,190 @@
+//! The interop run: every official SDK uses real servers through one gateway, on both fronts.
+
+mod job;
+mod steps;
+mod upstreams;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+
+use self::job::{Era, Job};
+use self::upstreams::Upstreams;
+use crate::runtimes::{Node, Python};
+use crate::workspace::{Gateway, Workspace};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Fail when a missing program would make something be skipped.
+    #[arg(long)]
+    no_skip: bool,
+    /// Run only the interop clients whose label has this text, such as `python2-modern`.
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    only: String,
+}
+
+pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()> {
+    let (no_node, no_python) = (Node::missing(20), Python::missing());
+    let mut skips = Vec::new();
+    if let Some(need) = &no_node {
+        skips.push(format!(
+            "the TypeScript SDKs and the npm servers, which need {need}"
+        ));
+    }
+    if let Some(need) = &no_python {
+        skips.push(format!(
+            "the Python SDKs and the Python servers, which need {need}"
+        ));
+    }
+    ensure!(
+        !options.no_skip || skips.is_empty(),
+        "--no-skip forbids skipping {}",
+        skips.join("; and ")
+    );
+
+    if no_node.is_some() && no_python.is_some() {
+        skips.push("the rmcp client, which has no server left to call".into());
+    } else {
+        let node = no_node
+            .is_none()
+            .then(|| Node::install(workspace))
+            .transpose()?;
+        let python = |name| {
+            no_python
+                .is_none()
+                .then(|| Python::install(workspace, name))
+                .transpose()
+        };
+        let runtimes = Runtimes {
+            node,
+            python1: python("sdk1")?,
+            python2: python("sdk2")?,
+        };
+        run_clients(workspace, &runtimes, &options.only)?;
+    }
+    for skip in skips {
+        println!("SKIPPED in the interop run: {skip}");
+    }
+    Ok(())
+}
+
+struct Runtimes {
+    node: Option<Node>,
+    python1: Option<Python>,
+    python2: Option<Python>,
+}
+
+fn run_clients(workspace: &Workspace, runtimes: &Runtimes, only: &str) -> anyhow::Result<()> {
+    let [gateway, peers] = workspace.build(["mcp-gateway", "rmcp-peers"])?;
+    let directory = workspace.scratch("interop")?;
+    let upstreams = Upstreams::start(workspace, runtimes, &directory)?;
+    let gateway = Gateway::configure(&gateway, &directory, upstreams.config())?;
+    upstreams.check_eras(&gateway, &directory)?;
+    let http_front = gateway.serve()?;
+    let fronts = [
+        ("http", json!({ "url": http_front.url })),
+        ("stdio", launch(&gateway.command("stdio"))),
+    ];
+
+    let (mut passed, mut failed) = (0, 0);
+    for (front, server) in &fronts {
+        for (sdk, era, command) in clients(workspace, runtimes, &peers) {
+            let label = format!("{sdk}-{}-{front}", era.name());
+            if !label.contains(only) {
+                continue;
+            }
+            let started = Instant::now();
+            let job = Job {
+                server,
+                era,
+                steps: upstreams.steps(&label),
+            };
+            match job.run(command, &directory.join(&label)) {
+                Ok(()) => {
+                    passed += 1;
+                    println!(
+                        "{label:<26} ok, {} steps in {:.1?}",
+                        job.steps.len(),
+                        started.elapsed()
+                    );
+                }
+                Err(error) => {
+                    failed += 1;
+                    println!("{label:<26} FAILED: {error:#}");
+                }
+            }
+        }
+    }
+    println!("interop: {passed} passed, {failed} failed");
+    ensure!(
+        passed + failed > 0,
+        "no client's label has the text {only:?}"
+    );
+    ensure!(
+        failed == 0,
+        "the interop run failed; its logs are in {}",
+        directory.display()
+    );
+    Ok(())
+}
+
+/// Every SDK that can run here, once for each era that it speaks.
+fn clients(
+    workspace: &Workspace,
+    runtimes: &Runtimes,
+    peers: &Path,
+) -> Vec<(&'static str, Era, Command)> {
+    let typescript = |script: &str| {
+        let mut command = Command::new("node");
+        command.arg(runtimes.node.as_ref()?.directory.join(script));
+        Some(command)
+    };
+    let python = |python: &Option<Python>, script| Some(python.as_ref()?.script(workspace, script));
+    let rmcp = || {
+        let mut command = Command::new(peers);
+        command.arg("client");
+        Some(command)
+    };
+    [
+        (
+            "python1",
+            Era::Legacy,
+            python(&runtimes.python1, "interop_sdk1.py"),
+        ),
+        (
+            "python2",
+            Era::Legacy,
+            python(&runtimes.python2, "interop_sdk2.py"),
+        ),
+        (
+            "python2",
+            Era::Modern,
+            python(&runtimes.python2, "interop_sdk2.py"),
+        ),
+        ("typescript1", Era::Legacy, typescript("interop-sdk1.mjs")),
+        ("typescript2", Era::Legacy, typescript("interop-sdk2.mjs")),
+        ("typescript2", Era::Modern, typescript("interop-sdk2.mjs")),
+        ("rmcp", Era::Legacy, rmcp()),
+        ("rmcp", Era::Modern, rmcp()),
+    ]
+    .into_iter()
+    .filter_map(|(sdk, era, command)| Some((sdk, era, command?)))
+    .collect()
+}
+
+/// A command as a client's config would name it.
+fn launch(command: &Command) -> Value {
+    let arguments: Vec<_> = command
+        .get_args()
+        .map(|argument| argument.to_string_lossy())
+        .collect();
+    json!({ "command": command.get_program().to_string_lossy(), "args": arguments })
+}

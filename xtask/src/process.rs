@@ -1,0 +1,143 @@
+//! Child processes that have a deadline, log to files, and end when their handle is dropped.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Runs a build tool on this terminal, for as long as it takes.
+pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let arguments: Vec<_> = command.get_args().collect();
+    ensure!(
+        status.success(),
+        "{:?} {arguments:?} ended with {status}",
+        command.get_program()
+    );
+    Ok(())
+}
+
+/// Runs a program that must succeed and print one JSON value.
+pub(crate) fn json_output(
+    command: &mut Command,
+    log: &Path,
+    limit: Duration,
+) -> anyhow::Result<Value> {
+    let mut process = Process::spawn(command, log)?;
+    let status = process.wait(limit)?;
+    ensure!(
+        status.success(),
+        "ended with {status}; {}",
+        process.evidence()
+    );
+    serde_json::from_slice(&fs::read(&process.stdout)?)
+        .with_context(|| format!("printed no JSON; {}", process.evidence()))
+}
+
+/// A server that has said where it listens.
+pub(crate) struct Server {
+    pub(crate) url: String,
+    _process: Process,
+}
+
+impl Server {
+    /// Waits for a line `Listening on URL`, which must name loopback.
+    pub(crate) fn start(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
+        let mut process = Process::spawn(command, log)?;
+        let deadline = Instant::now() + START_LIMIT;
+        while process.child.try_wait()?.is_none() && Instant::now() < deadline {
+            let output = process.output();
+            let mut whole_lines = output
+                .split_inclusive('\n')
+                .filter(|line| line.ends_with('\n'));
+            if let Some(url) = whole_lines.find_map(|line| line.strip_prefix("Listening on ")) {
+                ensure!(
+                    url.starts_with("http://127.0.0.1:"),
+                    "a server listens beyond loopback: {url}"
+                );
+                return Ok(Self {
+                    url: url.trim_end().into(),
+                    _process: process,
+                });
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        bail!("a server never listened; {}", process.evidence())
+    }
+}
+
+pub(crate) struct Process {
+    child: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Process {
+    /// The output goes to `log` with the extensions `out` and `err`.
+    pub(crate) fn spawn(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
+        let (stdout, stderr) = (log.with_extension("out"), log.with_extension("err"));
+        let child = command
+            .env("NO_PROXY", "127.0.0.1,localhost")
+            .env("no_proxy", "127.0.0.1,localhost")
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout)?)
+            .stderr(File::create(&stderr)?)
+            .spawn()
+            .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        Ok(Self {
+            child,
+            stdout,
+            stderr,
+        })
+    }
+
+    pub(crate) fn wait(&mut self, limit: Duration) -> anyhow::Result<ExitStatus> {
+        let deadline = Instant::now() + limit;
+        while Instant::now() < deadline {
+            if let Some(status) = self.child.try_wait()? {
+                return Ok(status);
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        bail!("still running after {limit:?}; {}", self.evidence())
+    }
+
+    fn output(&self) -> String {
+        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        read(&self.stdout) + &read(&self.stderr)
+    }
+
+    fn evidence(&self) -> String {
+        let output = self.output();
+        let lines: Vec<_> = output.lines().collect();
+        let tail = lines[lines.len().saturating_sub(15)..].join("\n");
+        format!(
+            "the output, kept in {} and .err, ends:\n{tail}",
+            self.stdout.display()
+        )
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Asked first, a gateway ends its own children.
+        #[cfg(unix)]
+        if let Ok(None) = self.child.try_wait() {
+            use rustix::process::{Pid, Signal, kill_process};
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            let _ = self.wait(STOP_LIMIT);
+        }
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

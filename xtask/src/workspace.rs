@@ -1,0 +1,139 @@
+//! Where things are, and how the workspace's programs get built.
+
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use crate::process;
+
+pub(crate) struct Workspace {
+    pub(crate) root: PathBuf,
+    target: PathBuf,
+    locked: bool,
+}
+
+impl Workspace {
+    pub(crate) fn locate(locked: bool) -> anyhow::Result<Self> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .parent()
+            .context("xtask has no parent")?;
+        // This program is TARGET/debug/xtask, wherever Cargo was told to put TARGET.
+        let program = env::current_exe()?;
+        let target = program
+            .ancestors()
+            .nth(2)
+            .context("run this as `cargo xtask`")?;
+        Ok(Self {
+            root: root.into(),
+            target: target.into(),
+            locked,
+        })
+    }
+
+    pub(crate) fn cargo(&self, subcommand: &str) -> Command {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo
+            .current_dir(&self.root)
+            .arg(subcommand)
+            .args(self.locked.then_some("--locked"));
+        // `cargo run` gives this program its own package's variables. Some build scripts watch
+        // them, and would rebuild at every switch between `cargo xtask` and plain `cargo`.
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+                cargo.env_remove(name);
+            }
+        }
+        cargo
+    }
+
+    /// Builds programs unoptimised, from the same artifacts as `cargo test --workspace`.
+    pub(crate) fn build<const N: usize>(&self, names: [&str; N]) -> anyhow::Result<[PathBuf; N]> {
+        // Cargo unifies features over the selected packages, and counts dev-dependencies only when
+        // a target that may use them is asked for. `--examples` is the cheapest such request.
+        let mut cargo = self.cargo("build");
+        cargo.args(["--workspace", "--examples"]);
+        process::run(cargo.args(names.iter().flat_map(|name| ["--bin", name])))?;
+        Ok(names.map(|name| self.program("debug", name)))
+    }
+
+    /// Builds programs optimised, with only the features that their own packages ask for.
+    pub(crate) fn build_release<const N: usize>(
+        &self,
+        names: [&str; N],
+    ) -> anyhow::Result<[PathBuf; N]> {
+        let packages = names.iter().flat_map(|name| ["--package", name]);
+        process::run(self.cargo("build").arg("--release").args(packages))?;
+        Ok(names.map(|name| self.program("release", name)))
+    }
+
+    /// A place under `target/` that outlives the run.
+    pub(crate) fn cache(&self, name: &str) -> PathBuf {
+        self.target.join("xtask").join(name)
+    }
+
+    /// An emptied directory for one run's configs and logs, which stay there to be read.
+    pub(crate) fn scratch(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let directory = self.cache("runs").join(name);
+        empty_directory(&directory)?;
+        Ok(directory)
+    }
+
+    fn program(&self, profile: &str, name: &str) -> PathBuf {
+        self.target
+            .join(profile)
+            .join(format!("{name}{EXE_SUFFIX}"))
+    }
+}
+
+pub(crate) fn empty_directory(directory: &Path) -> anyhow::Result<()> {
+    if directory.exists() {
+        fs::remove_dir_all(directory)
+            .with_context(|| format!("cannot empty {}", directory.display()))?;
+    }
+    fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))
+}
+
+/// The gateway's binary together with a config and a data directory of its own.
+pub(crate) struct Gateway {
+    program: PathBuf,
+    directory: PathBuf,
+}
+
+impl Gateway {
+    /// Writes the config. JSON objects are sorted here, so servers come in the order of their names.
+    pub(crate) fn configure(
+        program: &Path,
+        directory: &Path,
+        servers: Value,
+    ) -> anyhow::Result<Self> {
+        fs::write(
+            directory.join("config.json"),
+            format!("{:#}", json!({ "mcpServers": servers })),
+        )?;
+        Ok(Self {
+            program: program.into(),
+            directory: directory.into(),
+        })
+    }
+
+    pub(crate) fn command(&self, subcommand: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg(subcommand);
+        command
+            .arg("--config")
+            .arg(self.directory.join("config.json"));
+        command.arg("--data-dir").arg(self.directory.join("data"));
+        command
+    }
+
+    pub(crate) fn serve(&self) -> anyhow::Result<process::Server> {
+        let mut command = self.command("serve");
+        command.args(["--listen", "127.0.0.1:0"]);
+        process::Server::start(&mut command, &self.directory.join("gateway"))
+    }
+}
