@@ -1,6 +1,7 @@
 //! One upstream server, in the same shape whichever product's file it came from.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -120,7 +121,7 @@ impl From<Remote> for Endpoint {
 }
 
 /// How to start a child process.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stdio {
     /// The program: a name on the child's `PATH`, a path, or a whole command line.
@@ -144,6 +145,19 @@ impl Stdio {
             args: args.into_iter().map(Into::into).collect(),
             ..Self::default()
         }
+    }
+}
+
+/// Shows only the first word of `command`, because a whole command line may carry a token.
+impl fmt::Debug for Stdio {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let program = self.command.split_whitespace().next().unwrap_or_default();
+        f.debug_struct("Stdio")
+            .field("command", &program)
+            .field("args", &self.args)
+            .field("env", &self.env)
+            .field("cwd", &self.cwd)
+            .finish()
     }
 }
 

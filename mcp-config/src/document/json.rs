@@ -13,7 +13,6 @@ pub(super) fn parse(text: &str) -> Result<Option<Node>, SyntaxError> {
         allow_extended_string_escapes: false,
         allow_hexadecimal_numbers: false,
         allow_missing_commas: false,
-        allow_non_finite_numbers: false,
         ..ParseOptions::default()
     };
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options)
@@ -89,7 +88,6 @@ fn explain(error: &ParseError, text: &str) -> SyntaxError {
             "replace curly quotes with \""
         }
         _ if rest.starts_with('#') => "start a comment with //",
-        _ if rest.starts_with('`') => "remove the Markdown fence",
         Kind::ExpectedComma => "add a comma before the next item, or close the list or object",
         Kind::ExpectedColonAfterObjectKey => r#"write "key": value"#,
         Kind::UnterminatedArray => "add the closing ]",

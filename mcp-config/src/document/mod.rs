@@ -64,6 +64,10 @@ impl Document {
                 Position::START.after(before),
                 "a NUL character; save the file as UTF-8 text",
             )),
+            _ if text.starts_with("```") => Err(SyntaxError::new(
+                Position::START,
+                "a Markdown code fence; remove the ``` lines",
+            )),
             (None, Format::Json) => json::parse(&text),
             (None, Format::Yaml) => yaml::parse(&text),
         };

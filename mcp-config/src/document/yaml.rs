@@ -13,7 +13,24 @@ use crate::diagnostic::Position;
 /// The most memory that anchors and aliases may copy. Ten lines of aliases can name gigabytes.
 const MAX_COPIED_BYTES: usize = 32 * 1024 * 1024;
 
+/// Text pasted from a web page has these for spaces. To YAML they are letters.
+const NO_BREAK_SPACE: char = '\u{A0}';
+
 pub(super) fn parse(text: &str) -> Result<Option<Node>, SyntaxError> {
+    documents(text).map_err(|error| {
+        // A parser notices the damage on the same line, or on the next.
+        let mut lines = (1..=error.position.line)
+            .zip(text.lines())
+            .skip(error.position.line.saturating_sub(2));
+        let pasted = lines.find_map(|(line, text)| {
+            let (before, _) = text.split_once(NO_BREAK_SPACE)?;
+            Some(Position { line, column: 1 }.after(before))
+        });
+        pasted.map_or(error, no_break_space)
+    })
+}
+
+fn documents(text: &str) -> Result<Option<Node>, SyntaxError> {
     let mut builder = Builder {
         parser: Parser::new_from_str(text),
         anchors: HashMap::new(),
@@ -105,6 +122,10 @@ impl<'t> Builder<'t> {
                 matches!(&event, Event::Scalar(key, ScalarStyle::Plain, ..) if key == "<<");
             let key = match event {
                 Event::MappingEnd => return Ok(Value::Map(with_merged(members, merged))),
+                // Indenting with them is valid, and silently moves the key to another map.
+                Event::Scalar(key, ScalarStyle::Plain, ..) if key.starts_with(NO_BREAK_SPACE) => {
+                    return Err(no_break_space(position));
+                }
                 Event::Scalar(key, _, 0, _) => key.into_owned(),
                 other => {
                     let key = self.node(other, position, depth + 1)?.value;
@@ -199,6 +220,13 @@ fn position_of(marker: &Marker) -> Position {
         line: marker.line(),
         column: marker.col() + 1,
     }
+}
+
+fn no_break_space(at: Position) -> SyntaxError {
+    SyntaxError::new(
+        at,
+        "invalid YAML: a no-break space; replace it with a plain space",
+    )
 }
 
 fn explain(error: &ScanError) -> SyntaxError {

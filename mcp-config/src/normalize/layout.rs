@@ -15,12 +15,14 @@ const SEARCH_DEPTH: usize = 3;
 
 pub(super) fn check(top: &Table<'_>, format: Format) {
     let has_list = SERVER_KEYS.iter().any(|key| top.field.value.has(key));
+    let lists_none = SERVER_KEYS.iter().all(|key| top.get(key).is_blank());
     for member in top.unknown() {
         let meant = top.meant_by(member.key);
         // A YAML file is usually a whole agent's config, full of other commands and URLs.
         let is_suspect =
             format == Format::Json || meant.is_some() || FOREIGN_SERVER_KEYS.contains(&member.key);
-        if is_suspect && holds_server(member.value, SEARCH_DEPTH) {
+        let lost_its_indent = has_list && lists_none && is_server(member.value);
+        if lost_its_indent || (is_suspect && holds_server(member.value, SEARCH_DEPTH)) {
             report_stray(&member, has_list);
         } else if meant.is_some() {
             top.report_unknown(&member);

@@ -121,12 +121,13 @@ impl Suspects {
 
     fn argument(&mut self, argument: &str) {
         // `--token=X`, `NAME=X` after docker's `-e`, and `Name: X` after a bridge's `--header`.
-        match argument.split_once(['=', ':']) {
-            Some((name, value)) if !name.contains([' ', '/']) && names_credential(name) => {
-                self.credential(value.trim());
-            }
-            _ => self.embedded(argument),
+        if let Some((name, value)) = argument.split_once(['=', ':'])
+            && !name.contains([' ', '/', '{'])
+            && names_credential(name)
+        {
+            self.credential(value.trim());
         }
+        self.embedded(argument);
     }
 
     /// Text that is not itself a secret but may hold some: a shell command, JSON, a list.

@@ -1,0 +1,16 @@
+//! The config crate, through its public API.
+
+#![allow(
+    clippy::unwrap_used,
+    reason = "a helper that fails is a test that fails"
+)]
+
+mod diagnostics;
+mod dialects;
+mod files;
+mod filters;
+mod properties;
+mod redaction;
+mod settings;
+mod support;
+mod variables;

@@ -1,0 +1,96 @@
+use std::collections::BTreeMap;
+
+use mcp_config::{Config, Diagnostic, Endpoint, Environment, Remote, Secret, Server, Stdio};
+use proptest::test_runner::RngSeed;
+
+/// Stands wherever a secret could. No diagnostic may repeat it.
+pub(crate) const MARKER: &str = "hush";
+
+pub(crate) fn environment() -> Environment {
+    Environment::default()
+        .with_working_dir("/nowhere/app")
+        .with_home("/home/ada")
+        .with_variable("TOKEN", "hush token")
+        .with_variable("EMPTY", "")
+}
+
+pub(crate) fn parse(name: &str, text: &str) -> Result<Config, Diagnostic> {
+    Config::parse(text, name.as_ref(), &environment())
+}
+
+/// A file in which `entry` is the server `s`, before a server `good` that must always load.
+pub(crate) fn with_entry(entry: &str) -> Config {
+    let text = format!(r#"{{"mcpServers": {{"s": {entry}, "good": {{"command": "x"}}}}}}"#);
+    let config = parse("c.json", &text).unwrap();
+    assert!(config.entries[1].server.is_some(), "{entry}");
+    config
+}
+
+/// The server of an entry that raises nothing.
+pub(crate) fn server(entry: &str) -> Server {
+    let config = with_entry(entry);
+    assert_quiet(&config);
+    config.entries[0].server.clone().unwrap()
+}
+
+#[track_caller]
+pub(crate) fn assert_quiet(config: &Config) {
+    assert_eq!(config.errors, []);
+    assert_eq!(config.warnings, []);
+}
+
+#[track_caller]
+pub(crate) fn assert_says(diagnostic: &Diagnostic, expected: &str) {
+    let line = diagnostic.to_string();
+    assert!(line.contains(expected), "wanted {expected:?} in {line:?}");
+    assert!(!line.contains(MARKER) && !line.contains('\n'), "{line:?}");
+}
+
+#[track_caller]
+pub(crate) fn assert_only(diagnostics: &[Diagnostic], expected: &str) {
+    assert_eq!(
+        diagnostics.len(),
+        1,
+        "wanted only {expected:?} in {diagnostics:#?}"
+    );
+    assert_says(&diagnostics[0], expected);
+}
+
+/// The rows of a table written as `input => expected`, one to a line.
+pub(crate) fn rows(table: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = table.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.map(|line| line.split_once(" => ").unwrap())
+}
+
+pub(crate) fn stdio(server: &Server) -> &Stdio {
+    match &server.endpoint {
+        Endpoint::Stdio(stdio) => stdio,
+        other => panic!("not stdio: {other:?}"),
+    }
+}
+
+pub(crate) fn remote(server: &Server) -> &Remote {
+    match &server.endpoint {
+        Endpoint::Remote(remote) => remote,
+        other => panic!("not remote: {other:?}"),
+    }
+}
+
+pub(crate) fn args(server: &Server) -> Vec<&str> {
+    stdio(server).args.iter().map(Secret::expose).collect()
+}
+
+pub(crate) fn pairs(map: &BTreeMap<String, Secret>) -> Vec<(&str, &str)> {
+    map.iter()
+        .map(|(name, value)| (name.as_str(), value.expose()))
+        .collect()
+}
+
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(7),
+        ..Default::default()
+    }
+}
