@@ -1,1 +1,31 @@
-//! Placeholder.
+//! Mock servers, a raw client and a harness for the gateway binary.
+//!
+//! This crate depends on no other crate of the workspace, so that it checks them independently.
+//! It talks to loopback only, and it reports a failure by panicking.
+//!
+//! - [`Mock`] is one scriptable MCP server, in either era, on any [`Transport`].
+//! - [`Setup`] writes a config and starts a [`Gateway`], or runs one command.
+//! - [`Client`] sends a [`Request`] and shows every message that comes back.
+//! - [`each`] and [`in_every_era_pair!`] run one statement over many cases.
+
+mod client;
+mod gateway;
+mod matrix;
+mod message;
+mod mock;
+mod port;
+mod process;
+mod proxy;
+mod tls;
+mod wait;
+
+pub use client::{Client, Exchange, Profile, Reply, Request, http_client};
+pub use gateway::{Gateway, Output, Setup};
+pub use matrix::{Era, Front, Route, Transport, Upstream, each};
+pub use message::{Message, meta, raw_at};
+pub use mock::{Call, HttpReply, Mock, OnProbe, Peer, Received, Script};
+pub use process::{Signal, is_running, is_zombie, wait_until_ended};
+pub use proxy::Proxy;
+pub use reqwest::Method;
+pub use tls::Authority;
+pub use wait::{PATIENCE, eventually, within};

@@ -1,0 +1,200 @@
+//! A config, a data directory and an environment to run the gateway in.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::Gateway;
+use crate::{Client, Front, Mock, Route, within};
+
+/// What a gateway is started with. Clones, and gateways started from them, share one directory.
+#[derive(Clone)]
+pub struct Setup {
+    binary: PathBuf,
+    directory: Arc<TempDir>,
+    config_name: &'static str,
+    /// A list, because the order of the servers in the file matters.
+    servers: Vec<(String, Value)>,
+    settings: Value,
+    env: BTreeMap<String, OsString>,
+}
+
+/// What a finished command left.
+#[derive(Debug)]
+pub struct Output {
+    /// The exit code, unless a signal ended it.
+    pub code: Option<i32>,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Output {
+    /// The standard output, which must be JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+}
+
+impl Setup {
+    /// The admin key that every gateway is given.
+    pub const ADMIN_KEY: &str = "admin-key-for-tests-0123456789abcdef";
+
+    /// No servers yet, and an environment of only `PATH`, a private `HOME` and the admin key.
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        let setup = Self {
+            binary: binary.into(),
+            directory: Arc::new(TempDir::new().expect("a temporary directory")),
+            config_name: "servers.json",
+            servers: Vec::new(),
+            settings: json!({}),
+            env: BTreeMap::new(),
+        };
+        let home = setup.directory().to_owned();
+        (setup.env("HOME", home))
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("MCP_GATEWAY_ADMIN_KEY", Self::ADMIN_KEY)
+    }
+
+    /// Adds a mock under its name.
+    pub fn server(self, mock: &Mock) -> Self {
+        self.entry(mock.name(), mock.entry())
+    }
+
+    /// Adds a mock with more keys in its entry. A null removes a key.
+    pub fn server_with(self, mock: &Mock, keys: Value) -> Self {
+        let mut entry = mock.entry();
+        merge(&mut entry, keys);
+        self.entry(mock.name(), entry)
+    }
+
+    /// Adds any entry, or replaces the one of that name in place.
+    pub fn entry(mut self, name: &str, entry: Value) -> Self {
+        match self.servers.iter_mut().find(|(known, _)| known == name) {
+            Some((_, known)) => *known = entry,
+            None => self.servers.push((name.into(), entry)),
+        }
+        self
+    }
+
+    /// Removes an entry.
+    pub fn without(mut self, name: &str) -> Self {
+        self.servers.retain(|(known, _)| known != name);
+        self
+    }
+
+    /// Merges keys into the `gateway` block.
+    pub fn settings(mut self, keys: Value) -> Self {
+        merge(&mut self.settings, keys);
+        self
+    }
+
+    /// Merges keys into `gateway.limits`.
+    pub fn limits(self, keys: Value) -> Self {
+        self.settings(json!({"limits": keys}))
+    }
+
+    /// Sets a variable in the gateway's environment.
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Gives the config file another name, for a test that writes it in another dialect.
+    pub fn config_name(mut self, name: &'static str) -> Self {
+        self.config_name = name;
+        self
+    }
+
+    /// The gateway's working directory, which a test may put files in.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The config file.
+    pub fn config_path(&self) -> PathBuf {
+        self.directory().join(self.config_name)
+    }
+
+    /// The data directory.
+    pub fn data_dir(&self) -> PathBuf {
+        self.directory().join("data")
+    }
+
+    /// Replaces the config file in one step, under a running gateway too.
+    pub fn write_config(&self) {
+        let entry = |(name, entry): &(String, Value)| format!("{}: {entry}", json!(name));
+        let servers: Vec<String> = self.servers.iter().map(entry).collect();
+        let (servers, settings) = (servers.join(",\n"), &self.settings);
+        let text = format!("{{\"mcpServers\": {{\n{servers}\n}}, \"gateway\": {settings}}}\n");
+        let draft = self.directory().join("servers.draft");
+        std::fs::write(&draft, text).expect("a writable directory");
+        std::fs::rename(draft, self.config_path()).expect("a writable directory");
+    }
+
+    /// Runs `serve` on a free port, and returns once it listens.
+    pub async fn serve(&self) -> Gateway {
+        self.start(Front::Http).await
+    }
+
+    /// Runs `serve` or `stdio`.
+    pub async fn start(&self, front: Front) -> Gateway {
+        self.write_config();
+        Gateway::start(self.clone(), front).await
+    }
+
+    /// Starts the route's front and returns a client of its era, which keeps the gateway running.
+    pub async fn connect(&self, route: Route) -> Client {
+        self.start(route.front).await.connect(route.client).await
+    }
+
+    /// Writes the config and runs a subcommand to its end.
+    pub async fn run(&self, arguments: &[&str]) -> Output {
+        self.write_config();
+        self.run_on_existing_config(arguments).await
+    }
+
+    /// Runs a subcommand on whatever the test put at [`Setup::config_path`].
+    pub async fn run_on_existing_config(&self, arguments: &[&str]) -> Output {
+        let output = self.command(arguments).stdin(Stdio::null()).output();
+        let output = within(&format!("{arguments:?} to exit"), output).await;
+        let output = output.expect("the gateway binary");
+        Output {
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into(),
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
+        }
+    }
+
+    pub(super) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(arguments);
+        command.arg("--config").arg(self.config_path());
+        command.arg("--data-dir").arg(self.data_dir());
+        command.env_clear().envs(&self.env);
+        command.current_dir(self.directory()).kill_on_drop(true);
+        command
+    }
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                if value.is_null() {
+                    target.remove(&key);
+                } else {
+                    merge(target.entry(key).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
