@@ -1,0 +1,60 @@
+//! The user and the conversation behind a request.
+
+use std::sync::{Arc, LazyLock};
+
+const MAX_ID_BYTES: usize = 256;
+
+/// A user, and the thread (conversation) that they name, if any.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Caller {
+    user: Arc<str>,
+    thread: Option<Arc<str>>,
+}
+
+/// A user or thread id that cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the {0} id must be 1 to {MAX_ID_BYTES} bytes of text without control characters")]
+pub struct InvalidCaller(&'static str);
+
+impl Caller {
+    /// The user `local`, who stands for everyone when there is no inbound auth.
+    pub fn local() -> Self {
+        static LOCAL: LazyLock<Arc<str>> = LazyLock::new(|| "local".into());
+        Self {
+            user: LOCAL.clone(),
+            thread: None,
+        }
+    }
+
+    /// The same thread as another user.
+    pub fn with_user(mut self, user: &str) -> Result<Self, InvalidCaller> {
+        self.user = checked("user", user)?;
+        Ok(self)
+    }
+
+    /// The same user in `thread`. Naming the thread `default` is the same as naming none.
+    pub fn with_thread(mut self, thread: &str) -> Result<Self, InvalidCaller> {
+        self.thread = Some(checked("thread", thread)?).filter(|id| &**id != "default");
+        Ok(self)
+    }
+
+    /// The user's id.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// The thread's id, unless it is the default thread.
+    pub fn thread(&self) -> Option<&str> {
+        self.thread.as_deref()
+    }
+
+    /// Whether the user is `local`.
+    pub fn is_local(&self) -> bool {
+        self.user() == "local"
+    }
+}
+
+fn checked(what: &'static str, id: &str) -> Result<Arc<str>, InvalidCaller> {
+    let is_valid = (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control);
+    is_valid.then(|| id.into()).ok_or(InvalidCaller(what))
+}

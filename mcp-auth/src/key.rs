@@ -1,0 +1,85 @@
+//! The gateway's own keys, given by the operator or made on first use.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use mcp_config::Secret;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+/// A secret that a caller presents or that seals tokens.
+#[derive(Clone, Debug)]
+pub struct Key(Secret);
+
+/// A key that cannot be had.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// It was given, but blank.
+    #[error("the key is empty")]
+    Empty,
+    /// The system has no randomness to offer.
+    #[error("cannot make a random key: {0}")]
+    Random(String),
+    /// Its file cannot be read or written.
+    #[error("cannot use the key file {path}: {cause}")]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+}
+
+impl Key {
+    /// A key of the operator's choosing, without the white space around it.
+    pub fn new(text: &str) -> Result<Self, KeyError> {
+        match text.trim() {
+            "" => Err(KeyError::Empty),
+            text => Ok(Self(text.into())),
+        }
+    }
+
+    /// 256 random bits.
+    pub fn random() -> Result<Self, KeyError> {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).map_err(|error| KeyError::Random(error.to_string()))?;
+        Self::new(&hex::encode(bytes))
+    }
+
+    /// The key in the file at `path`, which is first made, for its owner alone, if there is none.
+    /// Processes that race to make it all end up with the same key.
+    pub fn from_file(path: &Path) -> Result<Self, KeyError> {
+        let failed = |cause| KeyError::File {
+            path: path.to_owned(),
+            cause,
+        };
+        if !path.exists() {
+            Self::random()?.write_unless_present(path).map_err(failed)?;
+        }
+        let text = std::fs::read_to_string(path).map_err(failed)?;
+        Self::new(&text).map_err(|error| failed(io::Error::other(error)))
+    }
+
+    fn write_unless_present(&self, path: &Path) -> io::Result<()> {
+        // A temporary file has mode 0600 from the start.
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        writeln!(file, "{}", self.0.expose())?;
+        file.as_file().sync_all()?;
+        match file.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(failure.error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `presented` is this key, in a time that reveals neither its content nor its length.
+    pub fn matches(&self, presented: &str) -> bool {
+        self.digest().ct_eq(&Sha256::digest(presented)).into()
+    }
+
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        Sha256::digest(self.0.expose()).into()
+    }
+}

@@ -1,0 +1,133 @@
+//! An immutable snapshot of what every server offers.
+
+mod build;
+mod view;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use mcp_config::{Naming, Server};
+use mcp_transport::wire::{Json, ListKind, ListKinds, Object, Peer};
+
+pub(crate) use build::build;
+pub use view::{Route, View};
+
+use crate::Claims;
+use crate::follower::Record;
+use crate::uris::UriTable;
+
+/// What every server offered at one moment.
+pub struct Catalog {
+    servers: Vec<ServerCatalog>,
+    merged: View,
+    uris: Arc<UriTable>,
+    pub(crate) naming: Naming,
+    /// The lists that some server has yet to deliver.
+    pub(crate) pending: ListKinds,
+    pub(crate) contested: Claims,
+}
+
+/// One server's part of a [`Catalog`].
+pub struct ServerCatalog {
+    pub(crate) config: Arc<Server>,
+    pub(crate) record: Record,
+    place: usize,
+    view: View,
+    warnings: Vec<String>,
+}
+
+impl Catalog {
+    /// Every server together, under exposed names.
+    pub fn merged(&self) -> &View {
+        &self.merged
+    }
+
+    /// The servers, in the order of the config.
+    pub fn servers(&self) -> &[ServerCatalog] {
+        &self.servers
+    }
+
+    /// The server of this name.
+    pub fn server(&self, name: &str) -> Option<&ServerCatalog> {
+        self.servers.iter().find(|server| server.name() == name)
+    }
+
+    /// Whether some server has yet to deliver its list of `kind`, or to fail.
+    pub fn is_pending(&self, kind: ListKind) -> bool {
+        self.pending.contains(kind)
+    }
+
+    /// A server that would have the exposed `name`, were its list of `kind` known.
+    pub fn likely_owner(&self, kind: ListKind, name: &str) -> Option<&ServerCatalog> {
+        let mut unheard = self
+            .servers
+            .iter()
+            .filter(|s| !s.record.list(kind).was_read);
+        unheard.find(|server| crate::naming::could_produce(&server.config, &self.naming, name))
+    }
+
+    /// The names that more than one server wants, to be kept for the next run.
+    pub fn contested(&self) -> &Claims {
+        &self.contested
+    }
+
+    /// The server behind a URI or template of the merged view, and its own spelling of it.
+    pub fn resolve_uri<'a>(&self, uri: &'a str) -> Option<(&ServerCatalog, &'a str)> {
+        let (server, uri) = self.uris.resolve(uri)?;
+        Some((&self.servers[server], uri))
+    }
+
+    /// The spelling of `server`'s `uri` that [`Catalog::resolve_uri`] leads back to it.
+    pub fn expose_uri<'a>(&self, server: &ServerCatalog, uri: &'a str) -> Cow<'a, str> {
+        self.uris.expose(server.place, uri)
+    }
+
+    /// Applies [`Catalog::expose_uri`] throughout a result of `server`.
+    pub fn expose_result(&self, server: &ServerCatalog, result: &mut Object) {
+        if self.uris.may_rewrite(server.place) {
+            self.uris.expose_within(server.place, result);
+        }
+    }
+
+    /// Undoes [`Catalog::expose_uri`] in arguments for `server`. `None` if there is nothing to undo.
+    pub fn restore_uris(&self, server: &ServerCatalog, arguments: &Json) -> Option<Json> {
+        self.uris.restore_within(server.place, arguments)
+    }
+
+    /// The server that a route leads to.
+    pub fn server_of(&self, route: &Route) -> &ServerCatalog {
+        &self.servers[route.server]
+    }
+}
+
+impl ServerCatalog {
+    /// The server's name.
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// Its entry.
+    pub fn config(&self) -> &Server {
+        &self.config
+    }
+
+    /// What it said about itself, once it has been reached.
+    pub fn peer(&self) -> Option<&Peer> {
+        self.record.peer.as_ref()
+    }
+
+    /// The server alone, under its own names.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Whether its list of `kind` has yet to arrive or fail.
+    pub fn is_pending(&self, kind: ListKind) -> bool {
+        self.record.list(kind).is_pending
+    }
+
+    /// What was withheld, repaired, renamed or cut off, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}

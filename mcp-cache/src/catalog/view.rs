@@ -1,0 +1,151 @@
+//! What one kind of client sees: all servers merged, or one alone.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use mcp_transport::wire::headers::ParamHeaders;
+use mcp_transport::wire::{Json, ListKind, Object, Version};
+
+use crate::Utility;
+use crate::discovery::Hints;
+use crate::item::Item;
+use crate::uris::UriTable;
+
+/// Four lists, and the way from each name in them to a server.
+pub struct View {
+    pub(super) lists: Vec<List>,
+    /// Only the merged view rewrites URIs.
+    pub(super) uris: Option<Arc<UriTable>>,
+}
+
+pub(super) struct List {
+    routes: Vec<Route>,
+    by_name: HashMap<String, usize>,
+    hints: Hints,
+    fingerprint: u64,
+    /// The entries as legacy and as modern clients get them, each written out once.
+    rendered: [OnceLock<Json>; 2],
+}
+
+/// Where an exposed name leads.
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub(super) name: String,
+    pub(super) server: usize,
+    pub(super) item: Arc<Item>,
+    /// An unreachable server's entries are not listed, but keep their names, and a call to one gets
+    /// the real error.
+    pub(super) is_listed: bool,
+}
+
+impl Route {
+    /// The name or URI that clients use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name or URI that the server uses.
+    pub fn own_name(&self) -> &str {
+        &self.item.identity
+    }
+
+    /// The definition, under the server's own name.
+    pub fn definition(&self) -> &Object {
+        &self.item.definition
+    }
+
+    /// The arguments that the tool mirrors into HTTP headers.
+    pub fn param_headers(&self) -> &ParamHeaders {
+        &self.item.param_headers
+    }
+
+    /// Set for a tool that the server does not have itself.
+    pub fn utility(&self) -> Option<Utility> {
+        self.item.utility
+    }
+}
+
+impl List {
+    pub(super) fn new(routes: Vec<Route>, hints: Hints) -> Self {
+        let mut hasher = DefaultHasher::new();
+        for route in routes.iter().filter(|route| route.is_listed) {
+            (&route.name, route.item.fingerprint).hash(&mut hasher);
+        }
+        let names = routes.iter().map(|route| route.name.clone());
+        Self {
+            by_name: names.zip(0..).collect(),
+            routes,
+            hints,
+            fingerprint: hasher.finish(),
+            rendered: Default::default(),
+        }
+    }
+
+    pub(super) fn routes(&self) -> &[Route] {
+        &self.routes
+    }
+}
+
+impl View {
+    pub(super) fn list(&self, kind: ListKind) -> &List {
+        &self.lists[kind as usize]
+    }
+
+    /// Where `name` leads.
+    pub fn route(&self, kind: ListKind, name: &str) -> Option<&Route> {
+        let list = self.list(kind);
+        list.routes.get(*list.by_name.get(name)?)
+    }
+
+    /// The listed entries, by server in the order of the config and then by the server's own name.
+    pub fn entries(&self, kind: ListKind) -> impl Iterator<Item = &Route> {
+        self.list(kind)
+            .routes
+            .iter()
+            .filter(|route| route.is_listed)
+    }
+
+    /// Differs between two views exactly when their lists of `kind` do. Not stable across runs.
+    pub fn fingerprint(&self, kind: ListKind) -> u64 {
+        self.list(kind).fingerprint
+    }
+
+    /// The whole list as a result for a client of `version`. Many clients read only one page.
+    pub fn list_result(&self, kind: ListKind, version: Version) -> Object {
+        let (list, is_modern) = (self.list(kind), version.is_modern());
+        let render = |route| self.render(kind, route, is_modern);
+        let entries = list.rendered[usize::from(is_modern)]
+            .get_or_init(|| self.entries(kind).map(render).collect());
+        let result = Object::new().with(kind.words().entries, entries.clone());
+        if !is_modern {
+            return result;
+        }
+        let scope = if list.hints.is_public {
+            "public"
+        } else {
+            "private"
+        };
+        (result.with("resultType", "complete"))
+            .with("ttlMs", list.hints.ttl_ms)
+            .with("cacheScope", scope)
+    }
+
+    fn render(&self, kind: ListKind, route: &Route, is_modern: bool) -> Object {
+        let mut definition = route.definition().clone();
+        if let Some(uris) = &self.uris
+            && uris.may_rewrite(route.server)
+        {
+            uris.expose_within(route.server, &mut definition);
+        }
+        if route.name != route.item.identity {
+            definition.set(kind.words().identity, route.name());
+        }
+        // A legacy client refuses the whole list over an output that is not an object.
+        let output = definition.object("outputSchema").filter(|_| !is_modern);
+        if output.is_some_and(|schema| schema.text("type").as_deref() != Some("object")) {
+            definition.remove("outputSchema");
+        }
+        definition
+    }
+}

@@ -1,0 +1,278 @@
+//! Keeping one server's lists current. Each list has one loop, so reading it is single flight, and
+//! a list that hangs holds up no other.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::future::{join, join_all};
+use mcp_config::Limits;
+use mcp_transport::wire::{ListKind, ListKinds, Peer};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::discovery::{self, Hints, Listing};
+use crate::{CatalogSource, Change, Presence};
+
+/// A burst of notifications has ended when none has come for this long.
+const QUIET: Duration = Duration::from_millis(100);
+const LONGEST_BURST: Duration = Duration::from_secs(1);
+/// The least time between reads of an expired list, or of one that is announced but never changes.
+const LEAST_AGE: Duration = Duration::from_secs(3);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const LOGGED_NAMES: usize = 20;
+
+/// What is known of one server.
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    pub(crate) peer: Option<Peer>,
+    lists: [ListState; 4],
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ListState {
+    pub(crate) listing: Arc<Listing>,
+    /// The first attempt has not ended.
+    pub(crate) is_pending: bool,
+    pub(crate) was_read: bool,
+    pub(crate) is_reachable: bool,
+    pub(crate) failure: Option<String>,
+    expires: Option<Instant>,
+}
+
+impl Record {
+    pub(crate) fn list(&self, kind: ListKind) -> &ListState {
+        &self.lists[kind as usize]
+    }
+}
+
+impl ListState {
+    /// A list that is about to change must not be cached.
+    pub(crate) fn hints(&self) -> Option<Hints> {
+        let is_settled = !self.is_pending && self.is_reachable;
+        if is_settled {
+            self.listing.hints
+        } else {
+            Some(Hints::default())
+        }
+    }
+}
+
+/// What a cache shares with its followers.
+pub(crate) struct Context {
+    pub(crate) limits: ArcSwap<Limits>,
+    /// Signalled when a record has changed.
+    pub(crate) news: Notify,
+}
+
+pub(crate) struct Follower {
+    name: String,
+    pub(crate) source: Arc<dyn CatalogSource>,
+    context: Arc<Context>,
+    pub(crate) record: Mutex<Record>,
+    stale: [Notify; 4],
+    /// Counts resets, so that a read which one overtook is not believed.
+    generation: AtomicU64,
+    started: OnceLock<Instant>,
+    start: Notify,
+}
+
+impl Follower {
+    /// `earlier` is shown until the first read, so a restarted server's tools do not flicker.
+    pub(crate) fn new(
+        name: &str,
+        source: Arc<dyn CatalogSource>,
+        context: Arc<Context>,
+        mut earlier: Record,
+    ) -> Self {
+        earlier
+            .lists
+            .iter_mut()
+            .for_each(|list| list.is_pending = true);
+        Self {
+            name: name.to_owned(),
+            source,
+            context,
+            record: Mutex::new(earlier),
+            stale: Default::default(),
+            generation: AtomicU64::new(0),
+            started: OnceLock::new(),
+            start: Notify::new(),
+        }
+    }
+
+    /// Lets reading begin, and says when it first did.
+    pub(crate) fn start(&self) -> Instant {
+        *self.started.get_or_init(|| {
+            self.start.notify_one();
+            Instant::now()
+        })
+    }
+
+    pub(crate) fn reset(&self) {
+        self.generation.fetch_add(1, Ordering::SeqCst);
+        self.mark_stale(ListKinds::ALL);
+    }
+
+    /// The expired list is still served; this only asks for the next.
+    pub(crate) fn refresh_if_expired(&self, kind: ListKind) {
+        let now = Instant::now();
+        let expires = &mut self.record.lock().lists[kind as usize].expires;
+        if expires
+            .take_if(|at| *at <= now && self.source.presence() == Presence::Awake)
+            .is_some()
+        {
+            self.mark_stale(kind.into());
+        }
+    }
+
+    fn mark_stale(&self, kinds: ListKinds) {
+        kinds
+            .iter()
+            .for_each(|kind| self.stale[kind as usize].notify_one());
+    }
+
+    pub(crate) async fn follow(self: Arc<Self>) {
+        self.start.notified().await;
+        let lists = ListKinds::ALL.iter().map(|kind| self.follow_list(kind));
+        join(join_all(lists), self.follow_changes()).await;
+    }
+
+    async fn follow_changes(&self) {
+        loop {
+            match self.source.changed().await {
+                Change::Stale(kinds) => self.mark_stale(kinds),
+                Change::Unreachable => {
+                    let mut record = self.record.lock();
+                    if record.lists.iter().any(|list| list.is_reachable) {
+                        record
+                            .lists
+                            .iter_mut()
+                            .for_each(|list| list.is_reachable = false);
+                        self.context.news.notify_one();
+                    }
+                }
+            }
+        }
+    }
+
+    async fn follow_list(&self, kind: ListKind) {
+        let stale = &self.stale[kind as usize];
+        let (mut retry, mut spacing) = (FIRST_RETRY, Duration::ZERO);
+        loop {
+            let read = self.read(kind).await;
+            let read_at = Instant::now();
+            if let Some(has_changed) = read {
+                retry = FIRST_RETRY;
+                // A server that announces a change whenever it is listed must not spin us.
+                spacing = if has_changed {
+                    Duration::ZERO
+                } else {
+                    (spacing * 2).clamp(QUIET, LEAST_AGE)
+                };
+                stale.notified().await;
+            } else {
+                while timeout(retry, stale.notified()).await.is_err()
+                    && self.source.presence() == Presence::Down
+                {
+                    retry = LONGEST_RETRY;
+                }
+                retry = (retry * 2).min(LONGEST_RETRY);
+            }
+            if read_at.elapsed() > LEAST_AGE {
+                spacing = Duration::ZERO;
+            }
+            sleep_until(read_at + spacing).await;
+            let burst = async { while timeout(QUIET, stale.notified()).await.is_ok() {} };
+            let _ = timeout(LONGEST_BURST, burst).await;
+        }
+    }
+
+    /// Says whether the list has changed, or `None` if reading failed.
+    async fn read(&self, kind: ListKind) -> Option<bool> {
+        let listing = loop {
+            let generation = self.generation.load(Ordering::SeqCst);
+            let Ok(peer) = self.source.describe().await else {
+                // The source reports why it cannot connect.
+                let list = &mut self.record.lock().lists[kind as usize];
+                if std::mem::take(&mut list.is_pending) {
+                    list.is_reachable = false;
+                    self.context.news.notify_one();
+                }
+                return None;
+            };
+            if self.record.lock().peer.replace(peer.clone()).as_ref() != Some(&peer) {
+                self.context.news.notify_one();
+            }
+            let limits = self.context.limits.load_full();
+            let listing = discovery::read(&*self.source, &peer, kind, &limits).await;
+            if generation == self.generation.load(Ordering::SeqCst) {
+                break listing;
+            }
+        };
+        self.store(kind, listing)
+    }
+
+    fn store(&self, kind: ListKind, mut listing: Listing) -> Option<bool> {
+        let mut record = self.record.lock();
+        let list = &mut record.lists[kind as usize];
+        let before = list.clone();
+        list.failure = listing.failure.take();
+        list.is_pending = false;
+        let lifetime = listing.lifetime.filter(|_| list.failure.is_none());
+        list.expires = lifetime.map(|lifetime| Instant::now() + lifetime.max(LEAST_AGE));
+        // Part of a list is better than none, but not better than the last whole one.
+        if list.failure.is_none() || !list.was_read || before.is_pending {
+            list.listing = Arc::new(listing);
+            list.was_read |= list.failure.is_none();
+            list.is_reachable = true;
+        }
+
+        let (old, new) = (&before.listing, &list.listing);
+        let fingerprints = |listing: &Listing| {
+            listing
+                .items
+                .iter()
+                .map(|i| i.fingerprint)
+                .collect::<Vec<_>>()
+        };
+        let has_changed =
+            fingerprints(old) != fingerprints(new) || before.is_reachable != list.is_reachable;
+        if has_changed && before.was_read {
+            self.log_difference(kind, old, new);
+        }
+        let is_news = has_changed
+            || before.is_pending
+            || (old.hints, &old.warnings, &before.failure)
+                != (new.hints, &new.warnings, &list.failure);
+        if is_news {
+            self.context.news.notify_one();
+        }
+        list.failure.is_none().then_some(has_changed)
+    }
+
+    fn log_difference(&self, kind: ListKind, old: &Listing, new: &Listing) {
+        let names = |listing: &Listing| -> BTreeSet<String> {
+            listing
+                .items
+                .iter()
+                .map(|item| format!("{:.200}", item.identity))
+                .collect()
+        };
+        let (old, new) = (names(old), names(new));
+        let added: Vec<_> = new.difference(&old).take(LOGGED_NAMES).collect();
+        let removed: Vec<_> = old.difference(&new).take(LOGGED_NAMES).collect();
+        let list = kind.words().entries;
+        tracing::info!(
+            server = self.name,
+            ?added,
+            ?removed,
+            total = new.len(),
+            "{list} changed"
+        );
+    }
+}

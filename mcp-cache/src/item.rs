@@ -1,0 +1,119 @@
+//! One entry of a server's list, checked so that it cannot spoil the list for others.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use mcp_transport::wire::headers::ParamHeaders;
+use mcp_transport::wire::{Json, ListKind, Object};
+
+use crate::Utility;
+use crate::schema::Review;
+
+/// Optional members that strict clients refuse to see as `null`, and what else they must be.
+const OPTIONAL: &[(&str, char)] = &[
+    ("_meta", '{'),
+    ("annotations", '{'),
+    ("arguments", '['),
+    ("description", '"'),
+    ("execution", '{'),
+    ("icons", '['),
+    ("mimeType", '"'),
+    ("title", '"'),
+];
+
+/// A tool, prompt, resource or template under the server's own name for it.
+#[derive(Debug)]
+pub(crate) struct Item {
+    /// Its name, URI or URI template.
+    pub(crate) identity: String,
+    pub(crate) definition: Object,
+    pub(crate) param_headers: ParamHeaders,
+    pub(crate) utility: Option<Utility>,
+    pub(crate) fingerprint: u64,
+}
+
+impl Item {
+    pub(crate) fn new(identity: String, definition: Object) -> Self {
+        let mut hasher = DefaultHasher::new();
+        definition
+            .iter()
+            .for_each(|member| member.hash(&mut hasher));
+        Self {
+            identity,
+            definition,
+            param_headers: ParamHeaders::default(),
+            utility: None,
+            fingerprint: hasher.finish(),
+        }
+    }
+
+    /// Reads an entry, or withholds it. Either way, what was wrong goes to `warnings`.
+    pub(crate) fn read(kind: ListKind, entry: &Json, warnings: &mut Vec<String>) -> Option<Self> {
+        let words = kind.words();
+        let mut definition = entry.detached().object().unwrap_or_default();
+        let Some(identity) = definition
+            .text(words.identity)
+            .filter(|text| !text.is_empty())
+        else {
+            let (list, key) = (words.entries, words.identity);
+            warnings.push(format!(
+                "{list}: withheld an entry with no readable `{key}`"
+            ));
+            return None;
+        };
+        let identity = identity.into_owned();
+        let mut warn = |problem: String| {
+            let name = format!("{identity:.200}");
+            warnings.push(format!("{}: {name:?} {problem}", words.entries));
+        };
+
+        for (key, opening) in OPTIONAL {
+            let value = definition
+                .get(key)
+                .filter(|value| !value.as_str().starts_with(*opening));
+            if value.is_some() && definition.remove(key).is_some_and(|value| !value.is_null()) {
+                warn(format!("is listed without its malformed `{key}`"));
+            }
+        }
+        if !definition.get("name").is_some_and(Json::is_string) {
+            definition.set("name", identity.as_str());
+        }
+        let param_headers = match kind {
+            ListKind::Tools => review_schemas(&mut definition, &mut warn)?,
+            _ => ParamHeaders::default(),
+        };
+        Some(Self {
+            param_headers,
+            ..Self::new(identity, definition)
+        })
+    }
+}
+
+fn review_schemas(tool: &mut Object, warn: &mut impl FnMut(String)) -> Option<ParamHeaders> {
+    let mut review = Review::default();
+    match review.input(tool.get("inputSchema")) {
+        Ok(schema) => tool.set("inputSchema", schema),
+        Err(problem) => {
+            warn(format!(
+                "is withheld, for its `inputSchema` is unusable: {problem}"
+            ));
+            return None;
+        }
+    }
+    if let Some(mistake) = review.repair {
+        warn(format!("had its `inputSchema` repaired: {mistake}"));
+    }
+    if let Some(schema) = tool.get("outputSchema").cloned() {
+        match Review::default().output(&schema) {
+            Ok(schema) => tool.set("outputSchema", schema),
+            Err(problem) => {
+                if tool
+                    .remove("outputSchema")
+                    .is_some_and(|schema| !schema.is_null())
+                {
+                    warn(format!("is listed without its `outputSchema`: {problem}"));
+                }
+            }
+        }
+    }
+    Some(review.param_headers)
+}

@@ -1,0 +1,46 @@
+//! What the cache needs of a server.
+
+use async_trait::async_trait;
+use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
+
+/// One server, as far as its lists go. An error is shown to operators, so it must hold no secret.
+#[async_trait]
+pub trait CatalogSource: Send + Sync {
+    /// What the server says about itself. Lists that it does not declare are never requested.
+    async fn describe(&self) -> Result<Peer, String>;
+
+    /// Requests one page of a list, within a time limit.
+    async fn page(&self, request: &Request) -> Result<Outcome, String>;
+
+    /// Waits for the next change. The default suits a server that never announces one.
+    async fn changed(&self) -> Change {
+        std::future::pending().await
+    }
+
+    /// Whether asking now would be cheap, would wake the server, or is bound to fail.
+    fn presence(&self) -> Presence {
+        Presence::Awake
+    }
+}
+
+/// News about a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// These lists should be read again.
+    Stale(ListKinds),
+    /// Nothing of the server can be used until its lists are next reported stale.
+    Unreachable,
+}
+
+/// Whether a server can be asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Presence {
+    /// It is running.
+    Awake,
+    /// It starts on demand, and is not woken merely because a list has expired.
+    Asleep,
+    /// It is failing, and will report a [`Change`] when it is back.
+    Down,
+}

@@ -1,0 +1,193 @@
+//! Which server a URI belongs to.
+//!
+//! A URI is shown unchanged whenever it would read back from the server that it came from.
+//! Otherwise it gains a fragment that names the server. A fragment keeps the scheme, host and path,
+//! so `ui://` still means an app and an `https://` link can still be fetched, and since the URI says
+//! where it belongs, reading it back needs no memory of having shown it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use mcp_transport::wire::names::META;
+use mcp_transport::wire::{Json, Object};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const MARK: &str = "mcp-server=";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Servers are known here by their place in the catalog.
+#[derive(Default)]
+pub(crate) struct UriTable {
+    /// For each server that has resources, its name as it stands in a fragment.
+    tags: Vec<Option<String>>,
+    listed: HashMap<String, usize>,
+    /// The text of each template before its first variable.
+    prefixes: Vec<(String, usize)>,
+    /// The server with resources, when there is and can be no other.
+    sole: Option<usize>,
+}
+
+impl UriTable {
+    /// `names` holds the name of each server that has resources.
+    pub(crate) fn new<'a>(names: impl Iterator<Item = Option<&'a str>>, is_complete: bool) -> Self {
+        let tag = |name| utf8_percent_encode(name, ESCAPED).to_string();
+        let tags: Vec<_> = names.map(|name| name.map(tag)).collect();
+        let mut table = Self {
+            tags,
+            ..Self::default()
+        };
+        table.sole = table.only_server().filter(|_| is_complete);
+        table
+    }
+
+    fn only_server(&self) -> Option<usize> {
+        let mut servers = (0..self.tags.len()).filter(|server| self.tags[*server].is_some());
+        servers.next().filter(|_| servers.next().is_none())
+    }
+
+    /// The first server to list a URI keeps it, unless a later one `holds` it. Returns whether
+    /// another server lists it too.
+    pub(crate) fn add_resource(&mut self, server: usize, uri: &str, holds: bool) -> bool {
+        let owner = self.listed.entry(uri.to_owned()).or_insert(server);
+        let is_contested = *owner != server;
+        if holds {
+            *owner = server;
+        }
+        is_contested
+    }
+
+    pub(crate) fn add_template(&mut self, server: usize, template: &str) {
+        self.prefixes.push((prefix_of(template).to_owned(), server));
+    }
+
+    /// The server to ask for `uri`, and the URI as that server knows it.
+    pub(crate) fn resolve<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
+        self.marked(uri)
+            .or_else(|| Some((self.owner(uri).or_else(|| self.only_server())?, uri)))
+    }
+
+    fn marked<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
+        let (before, tag) = uri.rsplit_once(MARK)?;
+        let server = self.tags.iter().position(|t| t.as_deref() == Some(tag))?;
+        Some((server, before.strip_suffix(['#', '&'])?))
+    }
+
+    fn owner(&self, uri: &str) -> Option<usize> {
+        let by_template = || {
+            let matching = self
+                .prefixes
+                .iter()
+                .filter(|(prefix, _)| uri.starts_with(prefix));
+            let longest = matching.min_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+            longest.map(|(_, server)| *server)
+        };
+        self.listed
+            .get(uri)
+            .copied()
+            .or_else(by_template)
+            .or(self.sole)
+    }
+
+    /// The form of `server`'s `uri` that reads back from it.
+    pub(crate) fn expose<'a>(&self, server: usize, uri: &'a str) -> Cow<'a, str> {
+        if self.marked(uri).is_none() && self.owner(uri) == Some(server) {
+            return uri.into();
+        }
+        self.mark(server, uri)
+    }
+
+    /// A template is shown unchanged only if every URI that it can expand to would be.
+    pub(crate) fn expose_template<'a>(&self, server: usize, template: &'a str) -> Cow<'a, str> {
+        if self.sole == Some(server) {
+            return template.into();
+        }
+        let prefix = prefix_of(template);
+        let mut narrower = (self.listed.iter().map(|(uri, owner)| (uri, owner))).chain(
+            self.prefixes
+                .iter()
+                .filter(|(p, _)| p != prefix)
+                .map(|(p, owner)| (p, owner)),
+        );
+        let is_shadowed =
+            narrower.any(|(text, owner)| *owner != server && text.starts_with(prefix));
+        let first_with_prefix = self.prefixes.iter().find(|(other, _)| other == prefix);
+        match first_with_prefix {
+            Some((_, owner)) if *owner == server && !is_shadowed => template.into(),
+            _ => self.mark(server, template),
+        }
+    }
+
+    fn mark<'a>(&self, server: usize, uri: &'a str) -> Cow<'a, str> {
+        let Some(tag) = &self.tags[server] else {
+            return uri.into();
+        };
+        let separator = if uri.contains('#') { '&' } else { '#' };
+        format!("{uri}{separator}{MARK}{tag}").into()
+    }
+
+    /// Whether any URI of `server` can need a fragment.
+    pub(crate) fn may_rewrite(&self, server: usize) -> bool {
+        self.tags[server].is_some() && self.sole != Some(server)
+    }
+
+    /// Rewrites the URIs in a result or a definition, in the places where the protocol has them.
+    pub(crate) fn expose_within(&self, server: usize, node: &mut Object) {
+        self.expose_members(server, node, false);
+    }
+
+    fn expose_members(&self, server: usize, node: &mut Object, in_meta: bool) {
+        for (key, value) in node.iter_mut() {
+            let holds_uris = matches!(
+                key,
+                "content" | "contents" | "messages" | "resource" | "uri"
+            );
+            if in_meta || holds_uris || key == META {
+                let names_uri = key.to_ascii_lowercase().ends_with("uri");
+                self.expose_value(server, value, names_uri, in_meta || key == META);
+            }
+        }
+    }
+
+    /// `_meta` has no schema, so there a URI is known by its key, its scheme or being listed.
+    fn expose_value(&self, server: usize, value: &mut Json, names_uri: bool, in_meta: bool) {
+        if !(names_uri || in_meta || value.mentions("\"uri\"") || value.mentions("\"_meta\"")) {
+            return;
+        }
+        if let Some(text) = value.text() {
+            let is_uri = names_uri
+                || (in_meta && (text.starts_with("ui://") || self.listed.contains_key(&*text)));
+            if is_uri && let Cow::Owned(exposed) = self.expose(server, &text) {
+                *value = exposed.as_str().into();
+            }
+        } else if let Ok(before) = value.object() {
+            let mut after = before.clone();
+            self.expose_members(server, &mut after, in_meta);
+            if after != before {
+                *value = after.into();
+            }
+        } else if let Some(before) = value.array() {
+            let mut after = before.clone();
+            for item in &mut after {
+                self.expose_value(server, item, false, in_meta);
+            }
+            if after != before {
+                *value = after.into_iter().collect();
+            }
+        }
+    }
+
+    /// Takes `server`'s fragment off every string in `value` that ends with it, for when a model
+    /// hands a link back to the server that made it.
+    pub(crate) fn restore_within(&self, server: usize, value: &Json) -> Option<Json> {
+        let tag = self.tags[server]
+            .as_ref()
+            .filter(|_| value.mentions(MARK))?;
+        let strip =
+            |text: String, separator| text.replace(&format!("{separator}{MARK}{tag}\""), "\"");
+        Json::parse(['#', '&'].into_iter().fold(value.to_string(), strip)).ok()
+    }
+}
+
+fn prefix_of(template: &str) -> &str {
+    template.split('{').next().unwrap_or_default()
+}

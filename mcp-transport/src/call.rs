@@ -1,0 +1,182 @@
+//! A request, and the client on whose behalf it is made.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+
+use crate::wire::headers::ParamHeaders;
+use crate::wire::names::method;
+use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
+
+/// One request for an upstream.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The request, without the `_meta` keys that belong to a hop.
+    pub request: &'a Request,
+    /// Who is asking. `None` is housekeeping, which hears nothing and answers nothing.
+    pub client: Option<&'a Client>,
+    /// The arguments that a modern HTTP server wants mirrored into headers.
+    pub param_headers: &'a ParamHeaders,
+}
+
+impl<'a> Call<'a> {
+    /// A request on behalf of no client. The result is in the server's own era.
+    pub fn new(request: &'a Request) -> Self {
+        Self {
+            request,
+            client: None,
+            param_headers: ParamHeaders::NONE,
+        }
+    }
+
+    /// Makes the request on behalf of `client`, whose era the result will be in.
+    pub fn for_client(mut self, client: &'a Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// Mirrors these arguments into headers where the transport has them.
+    pub fn mirroring(mut self, param_headers: &'a ParamHeaders) -> Self {
+        self.param_headers = param_headers;
+        self
+    }
+}
+
+/// Answers a server's requests for elicitation, sampling or roots.
+#[async_trait]
+pub trait Responder: Send + Sync {
+    /// Answers `request`. Dropping the future withdraws the question.
+    async fn ask(&self, request: Request) -> Outcome;
+}
+
+/// The way back to a client while its call runs.
+pub trait ClientChannel: Responder {
+    /// Passes on progress or a log message. It must not block: other calls share the reader.
+    fn notify(&self, notification: Notification);
+}
+
+/// Tells one client from another, so that a server's request never reaches the wrong one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientId(Identity);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Identity {
+    Unique(u64),
+    Named(Arc<str>),
+}
+
+impl ClientId {
+    /// A client unlike any other.
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(Identity::Unique(NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// The same client as every other of this name.
+    pub fn named(name: impl Into<Arc<str>>) -> Self {
+        Self(Identity::Named(name.into()))
+    }
+}
+
+/// What a client has said about itself, whether in a handshake or in this request.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Client {
+    /// Which client this is.
+    pub id: ClientId,
+    /// The revision that it speaks.
+    pub version: Version,
+    /// Its capabilities.
+    pub capabilities: Object,
+    /// Its name and version.
+    pub info: Option<Json>,
+    /// The least severe log message that it wants.
+    pub log_level: Option<LogLevel>,
+    /// Differs whenever its roots may differ from those that a server last saw.
+    pub roots_revision: u64,
+    /// The way back to it.
+    pub channel: Option<Arc<dyn ClientChannel>>,
+}
+
+impl Client {
+    /// A client of `version` with no capabilities.
+    pub fn new(version: Version) -> Self {
+        Self {
+            id: ClientId::unique(),
+            version,
+            capabilities: Object::new(),
+            info: None,
+            log_level: None,
+            roots_revision: 0,
+            channel: None,
+        }
+    }
+
+    /// A legacy client hears everything until it sets a level, and a modern one nothing.
+    pub(crate) fn wants_log(&self, message: &Object) -> bool {
+        let level = message.text("level").and_then(|l| LogLevel::parse(&l));
+        match self.log_level {
+            Some(least) => level.is_none_or(|level| level >= least),
+            None => !self.version.is_modern(),
+        }
+    }
+
+    /// The specification's error when `request` needs a capability that this client lacks.
+    pub(crate) fn check_capability(&self, request: &Request) -> Result<(), RpcError> {
+        let params = &request.params;
+        let (capability, feature) = match request.method() {
+            method::ELICIT if params.text("mode").as_deref() == Some("url") => {
+                ("elicitation", Some("url"))
+            }
+            method::ELICIT => ("elicitation", Some("form")),
+            method::SAMPLE if params.has("tools") => ("sampling", Some("tools")),
+            method::SAMPLE => ("sampling", None),
+            method::LIST_ROOTS => ("roots", None),
+            other => return Err(RpcError::method_not_found(other)),
+        };
+        let is_declared = match (self.capabilities.object(capability), feature) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            // Elicitation that names no mode predates the URL mode, and means forms.
+            (Some(modes), Some("form")) => modes.has("form") || !modes.has("url"),
+            (Some(features), Some(feature)) => features.has(feature),
+        };
+        if is_declared {
+            return Ok(());
+        }
+        let features = feature.map_or(Object::new(), |f| Object::new().with(f, Object::new()));
+        let required = Object::new().with(capability, features);
+        let message = format!("The client did not declare the capability {required:?}");
+        let data = Object::new().with("requiredCapabilities", required);
+        Err(RpcError::new(RpcError::MISSING_CAPABILITY, message).with_data(data))
+    }
+}
+
+/// A syslog severity. More severe compares greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogLevel(usize);
+
+impl LogLevel {
+    const NAMES: [&str; 8] = [
+        "debug",
+        "info",
+        "notice",
+        "warning",
+        "error",
+        "critical",
+        "alert",
+        "emergency",
+    ];
+
+    /// The level of this name.
+    pub fn parse(name: &str) -> Option<Self> {
+        Self::NAMES.iter().position(|n| *n == name).map(Self)
+    }
+
+    /// The level's name.
+    pub fn as_str(self) -> &'static str {
+        Self::NAMES[self.0]
+    }
+}

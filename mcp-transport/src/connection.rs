@@ -1,0 +1,146 @@
+//! The seam between keeping connections and speaking over them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mcp_config::{Limits, Redactor, Server};
+use parking_lot::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::process::StderrTail;
+use crate::session::Dialect;
+use crate::wire::{ListKinds, Notification, Outcome, Peer, RpcError, WireLimits};
+use crate::{Call, Error, Responder};
+
+/// Opens connections.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    /// Starts or reaches the server and completes its handshake, within its start timeout.
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error>;
+
+    /// Waits for what attempts that failed or were abandoned left running, at shutdown.
+    async fn finish(&self) {}
+}
+
+/// One process or session, which carries many calls at once.
+#[async_trait]
+pub trait Connection: Send + Sync {
+    /// What the server said about itself.
+    fn peer(&self) -> &Peer;
+
+    /// Makes one call. Dropping the future cancels it upstream.
+    async fn call(&self, call: Call<'_>) -> Result<Outcome, Error>;
+
+    /// Queues a notification for the server.
+    fn notify(&self, notification: Notification);
+
+    /// Sends updates of the resource at `uri` to `sink` until the subscription is dropped.
+    async fn subscribe(
+        &self,
+        uri: &str,
+        sink: UpdateSink,
+    ) -> Result<Result<Subscription, RpcError>, Error>;
+
+    /// Why the connection can take no more calls, if it cannot. Those in progress may still finish.
+    fn end_reason(&self) -> Option<Error>;
+
+    /// Waits for the [`Connection::end_reason`].
+    async fn ended(&self) -> Error;
+
+    /// Fails the calls in progress, and returns when the process or session is gone.
+    async fn close(&self);
+}
+
+/// Receives `notifications/resources/updated`. It must not block.
+pub type UpdateSink = Arc<dyn Fn(Notification) + Send + Sync>;
+
+/// Keeps a resource subscription alive.
+#[derive(Debug)]
+pub struct Subscription {
+    _ends_on_drop: DropGuard,
+}
+
+impl Subscription {
+    /// A subscription, and a future that is ready once it has been dropped.
+    pub fn new() -> (Self, impl Future<Output = ()> + Send + 'static) {
+        let token = CancellationToken::new();
+        let _ends_on_drop = token.clone().drop_guard();
+        (Self { _ends_on_drop }, token.cancelled_owned())
+    }
+}
+
+/// The directories of a child process that works for one thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Workspace {
+    /// Its working directory, unless the entry sets `cwd`.
+    pub directory: PathBuf,
+}
+
+impl Workspace {
+    /// A workspace at `directory`, which is made when a child first needs it.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        let directory = directory.into();
+        Self { directory }
+    }
+}
+
+/// What to connect to. Clones share what earlier connections learnt about the server.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Target {
+    /// The server's entry.
+    pub server: Arc<Server>,
+    /// The bounds on messages and calls.
+    pub limits: Arc<Limits>,
+    /// Where a child process works.
+    pub workspace: Option<Workspace>,
+    /// Answers sampling requests in place of the client.
+    pub sampler: Option<Arc<dyn Responder>>,
+    /// Hears when the server's lists change. It must not block.
+    pub on_lists_changed: Option<Arc<dyn Fn(ListKinds) + Send + Sync>>,
+    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) stderr: Arc<StderrTail>,
+    pub(crate) dialect: Arc<Mutex<Dialect>>,
+}
+
+impl Target {
+    /// A target for `server` under the default limits.
+    pub fn new(server: Server) -> Self {
+        Self {
+            redactor: Arc::new(Redactor::for_server(&server)),
+            server: Arc::new(server),
+            limits: Arc::default(),
+            workspace: None,
+            sampler: None,
+            on_lists_changed: None,
+            stderr: Arc::default(),
+            dialect: Arc::default(),
+        }
+    }
+
+    /// The last few kilobytes that the server's processes wrote to stderr, without secrets.
+    pub fn stderr_tail(&self) -> String {
+        self.stderr.read(&self.redactor)
+    }
+
+    pub(crate) fn wire_limits(&self) -> WireLimits {
+        WireLimits::new(self.limits.max_message_bytes, self.limits.max_nesting_depth)
+    }
+
+    pub(crate) fn lists_changed(&self, kinds: ListKinds) {
+        if let Some(notify) = &self.on_lists_changed {
+            notify(kinds);
+        }
+    }
+
+    /// A server's own words, made safe for one line of a log or an error.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        let redacted = self.redactor.redact(text);
+        let printable = redacted
+            .chars()
+            .map(|c| if c.is_control() { ' ' } else { c });
+        printable.take(300).collect()
+    }
+}

@@ -1,0 +1,112 @@
+//! Failures to get an answer. A server's own JSON-RPC error is an answer, and is not one of these.
+
+use std::time::Duration;
+
+/// Why a request got no answer. Its text holds no secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    delivery: Delivery,
+    message: String,
+}
+
+/// What went wrong, for code to decide on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The entry cannot work as written: a missing command, an unreadable certificate.
+    Setup,
+    /// No connection could be made.
+    Unreachable,
+    /// The process exited or the connection broke.
+    Closed,
+    /// The server took too long.
+    Timeout,
+    /// The server wants credentials, or other ones.
+    Unauthorized,
+    /// The server no longer knows our session.
+    SessionLost,
+    /// The server refused the handshake, or answered with an HTTP error below 500.
+    Rejected,
+    /// The server answered with an HTTP error of 500 or more.
+    Faulted,
+    /// The reply was malformed or over a limit.
+    BadReply,
+    /// A pool or queue of ours is full.
+    Busy,
+    /// The upstream was replaced or is shutting down.
+    Stopped,
+    /// The breaker is open, and lets a call through after this long.
+    BreakerOpen(Duration),
+}
+
+/// Whether the server may have acted on the request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// It surely did not, so sending it again is safe.
+    NotSent,
+    /// It may have, so the request is never replayed.
+    MaybeSent,
+}
+
+/// Which side failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// We refused or gave up.
+    Local,
+    /// The server, or the way to it.
+    Upstream,
+}
+
+impl Error {
+    /// A failure before the server could act on the request.
+    pub fn not_sent(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            delivery: Delivery::NotSent,
+            message: message.into(),
+        }
+    }
+
+    /// A failure after which the request's outcome is unknown.
+    pub fn maybe_sent(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::not_sent(kind, message).with_delivery(Delivery::MaybeSent)
+    }
+
+    pub(crate) fn with_delivery(mut self, delivery: Delivery) -> Self {
+        self.delivery = delivery;
+        self
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::not_sent(ErrorKind::Stopped, "the connection is being closed")
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the server may have acted on the request.
+    pub fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// Which side failed.
+    pub fn side(&self) -> Side {
+        match self.kind {
+            ErrorKind::Busy | ErrorKind::Stopped | ErrorKind::BreakerOpen(_) => Side::Local,
+            _ => Side::Upstream,
+        }
+    }
+
+    /// Whether the same request is safe to send again and may then succeed.
+    pub fn is_retryable(&self) -> bool {
+        let needs_a_person = matches!(
+            self.kind,
+            ErrorKind::Setup | ErrorKind::Unauthorized | ErrorKind::Rejected
+        );
+        self.delivery == Delivery::NotSent && !needs_a_person
+    }
+}

@@ -1,0 +1,148 @@
+//! A child process that speaks one message a line.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use mcp_config::Stdio;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::process::{Launched, launch};
+use crate::session::{Flight, Router};
+use crate::wire::{LineDecoder, Message};
+use crate::{Error, ErrorKind};
+
+const QUEUED_LINES: usize = 64;
+const READ_BYTES: usize = 32 * 1024;
+/// An exit, the end of stdout and the last words on stderr reach us in any order, close together.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+pub(crate) struct StdioLink {
+    lines: mpsc::Sender<Line>,
+    router: Arc<Router>,
+    child: TaskTracker,
+}
+
+struct Line {
+    bytes: Bytes,
+    flight: Option<Arc<Flight>>,
+}
+
+impl StdioLink {
+    /// Starts the child, which lives until `router` is closed. `tasks` tracks it until it is gone.
+    pub(crate) async fn open(
+        entry: &Stdio,
+        router: Arc<Router>,
+        tasks: &TaskTracker,
+    ) -> Result<Self, Error> {
+        let (entry, target) = (entry.clone(), router.target.clone());
+        let launched = tokio::task::spawn_blocking(move || launch(&entry, &target)).await;
+        let launched = launched.map_err(|_| Error::stopped())??;
+        let (lines, queue) = mpsc::channel(QUEUED_LINES);
+        let child = TaskTracker::new();
+        child.spawn(tasks.track_future(run(launched, queue, router.clone())));
+        child.close();
+        Ok(Self {
+            lines,
+            router,
+            child,
+        })
+    }
+
+    pub(super) async fn send(
+        &self,
+        message: &Message,
+        flight: Option<&Arc<Flight>>,
+    ) -> Result<(), Error> {
+        let line = Line {
+            bytes: message.to_line(),
+            flight: flight.cloned(),
+        };
+        match self.lines.send(line).await {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.router.ended().await),
+        }
+    }
+
+    pub(super) async fn exited(&self) {
+        self.child.wait().await;
+    }
+}
+
+async fn run(child: Launched, queue: mpsc::Receiver<Line>, router: Arc<Router>) {
+    let Launched {
+        mut tree,
+        stdin,
+        stdout,
+        stderr,
+    } = child;
+    let tail = router.target.stderr.clone();
+    let mut drain = AbortOnDropHandle::new(tokio::spawn(async move { tail.drain(stderr).await }));
+    let mut reader = AbortOnDropHandle::new(tokio::spawn(read_lines(stdout, router.clone())));
+
+    // Leaving this `select` drops the writer, and so closes the child's stdin.
+    let has_failed = tokio::select! {
+        () = write_lines(stdin, queue) => true,
+        _ = tree.exited() => true,
+        _ = &mut reader => true,
+        () = router.closed() => false,
+    };
+    if has_failed {
+        let status = timeout(LAST_WORDS, tree.exited()).await.ok().flatten();
+        if !reader.is_finished() {
+            let _ = timeout(LAST_WORDS, &mut reader).await;
+        }
+        let _ = timeout(LAST_WORDS, &mut drain).await;
+        router.close(Error::not_sent(ErrorKind::Closed, describe_exit(status)));
+    }
+    tree.end().await;
+}
+
+fn describe_exit(status: Option<ExitStatus>) -> String {
+    match status.map(|status| (status, status.code())) {
+        Some((_, Some(code))) => format!("the process exited with code {code}"),
+        Some((status, None)) => format!("the process was ended by {status}"),
+        None => "the process closed its pipes".into(),
+    }
+}
+
+/// A task of its own does the writing, since a caller that left halfway would break the framing.
+async fn write_lines(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Line>) {
+    while let Some(Line { bytes, flight }) = queue.recv().await {
+        if flight
+            .as_ref()
+            .is_some_and(|flight| !flight.begin_sending())
+        {
+            continue;
+        }
+        if stdin.write_all(&bytes).await.is_err() {
+            flight.inspect(|flight| flight.was_refused());
+            return;
+        }
+    }
+}
+
+async fn read_lines(mut stdout: ChildStdout, router: Arc<Router>) {
+    let mut decoder = LineDecoder::new(router.target.wire_limits());
+    let mut buffer = BytesMut::new();
+    loop {
+        if buffer.capacity() < READ_BYTES / 8 {
+            buffer.reserve(READ_BYTES);
+        }
+        let Ok(1..) = stdout.read_buf(&mut buffer).await else {
+            break;
+        };
+        let mut chunk = buffer.split().freeze();
+        while let Some(line) = decoder.decode(&mut chunk) {
+            router.receive(&line, None).await;
+        }
+    }
+    if let Some(line) = decoder.finish() {
+        router.receive(&line, None).await;
+    }
+}

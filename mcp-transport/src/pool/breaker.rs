@@ -1,0 +1,101 @@
+//! Stops calling a server that keeps failing.
+//!
+//! *Closed*, it counts consecutive failures. At three it is *open* and refuses every call. After the
+//! cool-down it lets one probe through: success closes it, and failure opens it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use tokio::time::Instant;
+
+use crate::{Error, ErrorKind};
+
+const FAILURES_TO_OPEN: u32 = 3;
+/// Past this many owners with a record, those that have not failed lately are forgotten.
+const MAX_RECORDS: usize = 4096;
+/// What callers are told to wait while a probe is out.
+const PROBE_WAIT: Duration = Duration::from_secs(5);
+
+/// One breaker for each owner that has failures on record.
+#[derive(Default)]
+pub(super) struct Breakers(DashMap<Arc<str>, Record>);
+
+struct Record {
+    failures: u32,
+    open_until: Instant,
+    is_probing: bool,
+}
+
+/// The right to make one call. Dropped without a verdict, it counts for nothing.
+pub(super) struct Pass<'a> {
+    breakers: &'a Breakers,
+    owner: &'a Arc<str>,
+    is_probe: bool,
+}
+
+impl Breakers {
+    pub(super) fn admit<'a>(&'a self, owner: &'a Arc<str>) -> Result<Pass<'a>, Error> {
+        let mut is_probe = false;
+        if let Some(mut record) = self.0.get_mut(owner)
+            && record.failures >= FAILURES_TO_OPEN
+        {
+            let wait = match record.is_probing {
+                true => PROBE_WAIT,
+                false => record.open_until.saturating_duration_since(Instant::now()),
+            };
+            if !wait.is_zero() {
+                let problem = format!("it failed {} times in a row", record.failures);
+                return Err(Error::not_sent(ErrorKind::BreakerOpen(wait), problem));
+            }
+            (record.is_probing, is_probe) = (true, true);
+        }
+        Ok(Pass {
+            breakers: self,
+            owner,
+            is_probe,
+        })
+    }
+
+    /// The server was out of reach and is back, so there is no reason to sit out the cool-down.
+    pub(super) fn end_cooldowns(&self) {
+        let now = Instant::now();
+        self.0
+            .iter_mut()
+            .for_each(|mut record| record.open_until = now);
+    }
+
+    pub(super) fn reset(&self) {
+        self.0.clear();
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn succeeded(self) {
+        self.breakers.0.remove(self.owner);
+    }
+
+    pub(super) fn failed(self, cooldown: Duration) {
+        let (records, now) = (&self.breakers.0, Instant::now());
+        if records.len() >= MAX_RECORDS {
+            records.retain(|_, record| record.open_until > now);
+        }
+        let mut record = records.entry(self.owner.clone()).or_insert(Record {
+            failures: 0,
+            open_until: now,
+            is_probing: false,
+        });
+        record.failures = record.failures.saturating_add(1);
+        record.open_until = now + cooldown;
+    }
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        if self.is_probe
+            && let Some(mut record) = self.breakers.0.get_mut(self.owner)
+        {
+            record.is_probing = false;
+        }
+    }
+}

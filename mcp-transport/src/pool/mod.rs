@@ -1,0 +1,113 @@
+//! Keeping connections: who shares one, how many may exist, and what happens when one fails.
+
+mod breaker;
+mod health;
+mod seats;
+mod slot;
+mod upstream;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use mcp_config::Limits;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use health::{Changes, State, Status};
+use seats::Seats;
+pub use upstream::Upstream;
+
+use crate::{Connector, StandardConnector, Workspace};
+
+/// The limits and the lifetime that a set of upstreams share.
+pub struct Pool {
+    connector: Arc<dyn Connector>,
+    limits: ArcSwap<Limits>,
+    spawns: ArcSwap<Semaphore>,
+    seats: Seats,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Pool {
+    /// A pool that connects with the [`StandardConnector`].
+    pub fn new(limits: Limits) -> Arc<Self> {
+        Self::with_connector(limits, Arc::new(StandardConnector::default()))
+    }
+
+    /// A pool that connects with `connector`.
+    pub fn with_connector(limits: Limits, connector: Arc<dyn Connector>) -> Arc<Self> {
+        Arc::new(Self {
+            connector,
+            spawns: ArcSwap::from_pointee(Semaphore::new(limits.max_concurrent_spawns)),
+            limits: ArcSwap::from_pointee(limits),
+            seats: Seats::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Applies new limits to whatever is started from now on.
+    pub fn set_limits(&self, limits: Limits) {
+        let spawns = limits.max_concurrent_spawns;
+        if self.limits.swap(Arc::new(limits)).max_concurrent_spawns != spawns {
+            self.spawns.store(Arc::new(Semaphore::new(spawns)));
+        }
+    }
+
+    /// Whether a connection of this pool has its workspace at `directory`.
+    pub fn works_in(&self, directory: &Path) -> bool {
+        self.seats.any(|partition| {
+            let workspace = partition.workspace.as_ref();
+            workspace.is_some_and(|workspace| workspace.directory == directory)
+        })
+    }
+
+    /// Fails the calls in progress, and returns when every process and session has ended.
+    pub async fn shutdown(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.connector.finish().await;
+    }
+}
+
+/// Says which calls may share a connection. The pool reads no meaning into its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Partition {
+    owner: Arc<str>,
+    key: Arc<str>,
+    workspace: Option<Workspace>,
+}
+
+impl Partition {
+    /// The connection that is supervised and that reads the server's lists.
+    pub fn home() -> Self {
+        Self::default()
+    }
+
+    /// A connection for the calls with this `key`, counted against `owner`, who must not be empty.
+    pub fn new(owner: impl Into<Arc<str>>, key: impl Into<Arc<str>>) -> Self {
+        Self {
+            owner: owner.into(),
+            key: key.into(),
+            workspace: None,
+        }
+    }
+
+    /// Runs the partition's child process in `workspace`.
+    pub fn in_workspace(mut self, workspace: Workspace) -> Self {
+        self.workspace = Some(workspace);
+        self
+    }
+
+    fn is_home(&self) -> bool {
+        self.owner.is_empty()
+    }
+
+    fn identity(&self) -> (Arc<str>, Arc<str>) {
+        (self.owner.clone(), self.key.clone())
+    }
+}

@@ -1,0 +1,213 @@
+//! Opening, watching and closing an upstream's connections.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use dashmap::Entry;
+use mcp_config::Endpoint;
+use tokio::time::{Instant, timeout};
+
+use super::Upstream;
+use crate::backoff::Backoff;
+use crate::pool::seats::Seat;
+use crate::pool::slot::{Lease, Slot};
+use crate::{Connection, Error, ErrorKind, Partition};
+
+/// How long a lazy server that was started only to be listed waits for a call.
+const LAZY_LINGER: Duration = Duration::from_secs(5);
+
+impl Upstream {
+    /// Retries the home connection for as long as it is down. Calls make their own attempts, which
+    /// the breaker bounds, so that one made just after the server is back succeeds.
+    pub(super) async fn supervise(self: Arc<Self>) {
+        let connect = async || {
+            let _ = self.peer().await;
+        };
+        if !self.server().lazy {
+            connect().await;
+        }
+        let mut status = self.health.status.subscribe();
+        let mut backoff = Backoff::default();
+        loop {
+            let up_since = Instant::now();
+            let _ = status.wait_for(|status| status.state.is_down()).await;
+            backoff.reset_if_stable(up_since.elapsed());
+            let recovered = status.wait_for(|status| !status.state.is_down());
+            if timeout(backoff.next_delay(), recovered).await.is_err() {
+                connect().await;
+            }
+        }
+    }
+
+    /// However many callers find no usable connection, they share one attempt to open it.
+    pub(super) fn lease(self: &Arc<Self>, partition: &Partition) -> Result<Lease, Error> {
+        if self.retired.is_cancelled() {
+            return Err(Error::stopped());
+        }
+        let identity = partition.identity();
+        if let Some(lease) = self
+            .slots
+            .get(&identity)
+            .and_then(|slot| slot.lease(&self.pool))
+        {
+            return Ok(lease);
+        }
+        let entry = self.slots.entry(identity);
+        if let Entry::Occupied(current) = &entry {
+            if let Some(lease) = current.get().lease(&self.pool) {
+                return Ok(lease);
+            }
+            // Its own task may not have noticed yet, and must not report after its successor has.
+            self.report_end(current.get());
+        }
+        let lease = Slot::leased(partition.clone(), &self.pool);
+        entry.insert(lease.slot.clone());
+        self.pool.tasks.spawn(self.clone().run(lease.slot.clone()));
+        Ok(lease)
+    }
+
+    async fn run(self: Arc<Self>, slot: Arc<Slot>) {
+        let abandoned = async {
+            // Calls that already wait for this connection are owed it, even by a retired upstream.
+            self.retired.cancelled().await;
+            slot.unleased().await;
+        };
+        let opened = tokio::select! {
+            opened = self.open(&slot) => opened,
+            () = abandoned => Err(Error::stopped()),
+            () = self.pool.stopping.cancelled() => Err(Error::stopped()),
+        };
+        let (connection, _seat) = match opened {
+            Ok(opened) => opened,
+            Err(error) => {
+                self.report_failed_attempt(&slot, &error);
+                let _ = slot.opened.set(Err(error));
+                return self.forget(&slot);
+            }
+        };
+        self.report_open(&slot, &*connection);
+        let _ = slot.opened.set(Ok(connection.clone()));
+
+        let end_of_life = self.server().max_lifetime.map(|age| Instant::now() + age);
+        tokio::select! {
+            _ = connection.ended() => {}
+            () = slot.expire(|| self.idle_limit(&slot), end_of_life) => {}
+            () = slot.retired.cancelled() => {}
+            () = self.retired.cancelled() => {}
+        }
+        self.forget(&slot);
+        self.pool
+            .stopping
+            .run_until_cancelled(slot.unleased())
+            .await;
+        connection.close().await;
+    }
+
+    async fn open<'a>(
+        &'a self,
+        slot: &'a Arc<Slot>,
+    ) -> Result<(Arc<dyn Connection>, Seat<'a>), Error> {
+        let is_home = slot.partition.is_home();
+        if is_home {
+            self.health.connecting();
+        }
+        let limits = self.pool.limits.load_full();
+        let seat = self
+            .pool
+            .seats
+            .take(&self.target.server, slot, &limits)
+            .await?;
+
+        let spawns = self.pool.spawns.load_full();
+        let _turn = match self.server().endpoint {
+            // Home connections are as many as there are servers, so they can all wait their turn.
+            Endpoint::Stdio(_) if is_home => spawns.acquire().await.ok(),
+            Endpoint::Stdio(_) => {
+                let problem =
+                    "`limits.max_concurrent_spawns` processes are starting; try again shortly";
+                let turn = timeout(limits.queue_wait, spawns.acquire()).await;
+                turn.map_err(|_| Error::not_sent(ErrorKind::Busy, problem))?
+                    .ok()
+            }
+            _ => None,
+        };
+        let mut target = self.target.clone();
+        target.workspace.clone_from(&slot.partition.workspace);
+        Ok((self.pool.connector.connect(&target).await?, seat))
+    }
+
+    fn idle_limit(&self, slot: &Slot) -> Option<Duration> {
+        let (server, is_home) = (self.server(), slot.partition.is_home());
+        let default = (server.lazy || !is_home).then(|| self.pool.limits.load().idle_connection);
+        let limit = server.idle_timeout.or(default)?;
+        let was_only_listed = is_home && server.lazy && !slot.has_served.load(Ordering::Relaxed);
+        Some(if was_only_listed {
+            limit.min(LAZY_LINGER)
+        } else {
+            limit
+        })
+    }
+
+    fn forget(&self, slot: &Arc<Slot>) {
+        slot.retire();
+        self.slots
+            .remove_if(&slot.partition.identity(), |_, current| {
+                let is_current = Arc::ptr_eq(current, slot);
+                if is_current {
+                    self.report_end(slot);
+                }
+                is_current
+            });
+    }
+
+    fn report_open(&self, slot: &Slot, connection: &dyn Connection) {
+        if self.was_unreachable.swap(false, Ordering::Relaxed) {
+            self.breakers.end_cooldowns();
+        }
+        if slot.partition.is_home() {
+            self.health.connected(connection.peer());
+        }
+    }
+
+    /// Called once for each slot, by whoever takes it out of the table.
+    fn report_end(&self, slot: &Slot) {
+        let Some(Ok(connection)) = slot.opened.get() else {
+            return;
+        };
+        let is_home = slot.partition.is_home();
+        match connection.end_reason() {
+            Some(error) => {
+                self.log_failure(&error, "lost the connection");
+                if is_home {
+                    self.health.lost();
+                }
+            }
+            None if is_home => self.health.resting(),
+            None => {}
+        }
+    }
+
+    fn report_failed_attempt(&self, slot: &Slot, error: &Error) {
+        if error.kind() == ErrorKind::Stopped {
+            return;
+        }
+        self.log_failure(error, "could not connect");
+        // One user's process failing to start says nothing about the server.
+        let is_everyones = slot.partition.is_home() || error.kind() == ErrorKind::Unreachable;
+        if is_everyones {
+            self.was_unreachable.store(true, Ordering::Relaxed);
+        }
+        if slot.partition.is_home() {
+            self.health.could_not_connect(error);
+        }
+    }
+
+    fn log_failure(&self, error: &Error, what: &str) {
+        if self.health.note(error) {
+            let (server, stderr) = (&self.server().name, self.stderr_tail());
+            let stderr = Some(stderr.as_str()).filter(|tail| !tail.is_empty());
+            tracing::warn!(server, stderr, "{what}: {error}");
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! One server: its connections, its breaker and its supervisor.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use dashmap::DashMap;
+use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::breaker::{Breakers, Pass};
+use super::health::Health;
+use super::slot::{Lease, Slot};
+use super::{Changes, Partition, Pool, State, Status};
+use crate::backoff::Backoff;
+use crate::wire::{Notification, Outcome, Peer, RpcError};
+use crate::{Call, Delivery, Error, ErrorKind, Subscription, Target, UpdateSink};
+
+mod lifecycle;
+
+/// A server that is kept connected, or reconnected, until it is retired or its pool shuts down.
+pub struct Upstream {
+    pool: Arc<Pool>,
+    target: Target,
+    slots: DashMap<(Arc<str>, Arc<str>), Arc<Slot>>,
+    calls: Semaphore,
+    max_calls: usize,
+    breakers: Breakers,
+    /// The owner under which failures are counted when they are everyone's.
+    everyone: Arc<str>,
+    health: Arc<Health>,
+    was_unreachable: AtomicBool,
+    retired: CancellationToken,
+}
+
+impl Upstream {
+    /// Starts supervising `target`'s server under the limits of `pool`. Needs a tokio runtime.
+    pub fn start(pool: &Arc<Pool>, mut target: Target) -> Arc<Self> {
+        let server = target.server.clone();
+        let state = if server.lazy {
+            State::Idle
+        } else {
+            State::Starting
+        };
+        let health = Arc::new(Health::new(&server.name, state));
+        let listener = health.clone();
+        target.on_lists_changed = Some(Arc::new(move |kinds| listener.lists_changed(kinds)));
+        target.limits = pool.limits.load_full();
+        let max_calls = server
+            .max_concurrency
+            .unwrap_or(target.limits.max_calls_per_server);
+        let upstream = Arc::new(Self {
+            pool: pool.clone(),
+            target,
+            slots: DashMap::new(),
+            calls: Semaphore::new(max_calls),
+            max_calls,
+            breakers: Breakers::default(),
+            everyone: Arc::default(),
+            health,
+            was_unreachable: AtomicBool::new(false),
+            retired: pool.stopping.child_token(),
+        });
+        upstream.spawn(upstream.clone().supervise());
+        upstream
+    }
+
+    /// Makes a call on `partition`'s connection, opening one if need be. A call that surely was not
+    /// sent, because its connection had just gone, is tried once more on a new one.
+    pub async fn call(
+        self: &Arc<Self>,
+        partition: &Partition,
+        call: Call<'_>,
+    ) -> Result<Outcome, Error> {
+        let pass = self.breakers.admit(self.blamed_for(partition))?;
+        let _permit = self.call_permit().await?;
+        let (lease, reply) = self.send(partition, call).await?;
+        self.judge(pass, &lease, reply.as_ref().err());
+        reply
+    }
+
+    /// Makes a call of our own, such as a list, on the home connection. The breaker and the cap on
+    /// calls are for clients, and do not apply.
+    pub async fn housekeeping(self: &Arc<Self>, call: Call<'_>) -> Result<Outcome, Error> {
+        self.send(&Partition::home(), call).await?.1
+    }
+
+    /// What the server says about itself, connecting to it if need be.
+    pub async fn peer(self: &Arc<Self>) -> Result<Peer, Error> {
+        Ok(self
+            .lease(&Partition::home())?
+            .connection()
+            .await?
+            .peer()
+            .clone())
+    }
+
+    async fn send(
+        self: &Arc<Self>,
+        partition: &Partition,
+        call: Call<'_>,
+    ) -> Result<(Lease, Result<Outcome, Error>), Error> {
+        let mut may_retry = true;
+        loop {
+            let lease = self.lease(partition)?;
+            if call.client.is_some() {
+                lease.slot.has_served.store(true, Ordering::Relaxed);
+            }
+            let reply = match lease.connection().await {
+                Ok(connection) => connection.call(call).await,
+                Err(error) => return Ok((lease, Err(error))),
+            };
+            let was_stale = reply.as_ref().is_err_and(|error| {
+                let is_gone = matches!(error.kind(), ErrorKind::SessionLost | ErrorKind::Closed);
+                is_gone && error.delivery() == Delivery::NotSent
+            });
+            if !(was_stale && std::mem::take(&mut may_retry)) {
+                return Ok((lease, reply));
+            }
+        }
+    }
+
+    /// A user's own process fails for that user alone; a remote server fails for everyone.
+    fn blamed_for<'a>(&'a self, partition: &'a Partition) -> &'a Arc<str> {
+        match self.server().endpoint {
+            Endpoint::Stdio(_) => &partition.owner,
+            _ => &self.everyone,
+        }
+    }
+
+    fn judge(&self, pass: Pass<'_>, lease: &Lease, error: Option<&Error>) {
+        use ErrorKind::{Closed, Faulted, SessionLost, Setup, Timeout, Unreachable};
+        match error.map(Error::kind) {
+            None => pass.succeeded(),
+            Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
+                if !lease.slot.has_failed() || lease.slot.take_blame() {
+                    pass.failed(self.pool.limits.load().breaker_cooldown);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    async fn call_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
+        if let Ok(permit) = self.calls.try_acquire() {
+            return Ok(permit);
+        }
+        let permit = timeout(
+            self.pool.limits.load_full().queue_wait,
+            self.calls.acquire(),
+        )
+        .await;
+        permit.ok().and_then(Result::ok).ok_or_else(|| {
+            let setting = match self.server().max_concurrency {
+                Some(_) => "max_concurrency",
+                None => "limits.max_calls_per_server",
+            };
+            let cap = self.max_calls;
+            let problem =
+                format!("it has the {cap} calls that `{setting}` allows; try again shortly");
+            Error::not_sent(ErrorKind::Busy, problem)
+        })
+    }
+
+    /// Sends updates of `uri` to `sink` until the subscription is dropped or the upstream is retired,
+    /// subscribing again on each new connection. The connection does not expire meanwhile.
+    pub async fn subscribe(
+        self: &Arc<Self>,
+        partition: Partition,
+        uri: String,
+        sink: UpdateSink,
+    ) -> Result<Result<Subscription, RpcError>, Error> {
+        let upstream = self.clone();
+        let mut held = match self.hold(&partition, &uri, &sink).await? {
+            Ok(held) => held,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let renew = async move {
+            let mut backoff = Backoff::default();
+            loop {
+                let since = tokio::time::Instant::now();
+                held.0.slot.retired.cancelled().await;
+                drop(held);
+                backoff.reset_if_stable(since.elapsed());
+                held = loop {
+                    sleep(backoff.next_delay()).await;
+                    if let Ok(Ok(held)) = upstream.hold(&partition, &uri, &sink).await {
+                        break held;
+                    }
+                };
+            }
+        };
+        let (subscription, dropped) = Subscription::new();
+        self.spawn(async move {
+            tokio::select! {
+                () = renew => {}
+                () = dropped => {}
+            }
+        });
+        Ok(Ok(subscription))
+    }
+
+    async fn hold(
+        self: &Arc<Self>,
+        partition: &Partition,
+        uri: &str,
+        sink: &UpdateSink,
+    ) -> Result<Result<(Lease, Subscription), RpcError>, Error> {
+        let lease = self.lease(partition)?;
+        let subscribed = lease
+            .connection()
+            .await?
+            .subscribe(uri, sink.clone())
+            .await?;
+        Ok(subscribed.map(|subscription| (lease, subscription)))
+    }
+
+    /// Passes a notification to `partition`'s connection, if it has one open.
+    pub fn notify(&self, partition: &Partition, notification: Notification) {
+        let slot = self
+            .slots
+            .get(&partition.identity())
+            .map(|slot| slot.clone());
+        if let Some(Ok(connection)) = slot.as_ref().and_then(|slot| slot.opened.get()) {
+            connection.notify(notification);
+        }
+    }
+
+    /// Closes `partition`'s connection once its calls have finished.
+    pub fn release(&self, partition: &Partition) {
+        self.slots
+            .get(&partition.identity())
+            .inspect(|slot| slot.retire());
+    }
+
+    /// Takes no more calls, and closes each connection once its calls have finished.
+    pub fn retire(&self) {
+        self.retired.cancel();
+    }
+
+    /// Waits until it has been retired, or its pool is shutting down.
+    pub async fn retired(&self) {
+        self.retired.cancelled().await;
+    }
+
+    /// Forgets the failures that the breaker has counted.
+    pub fn reset_breaker(&self) {
+        self.breakers.reset();
+    }
+
+    /// Waits until the lists need attention. Changes pile up into one answer, for one listener.
+    pub async fn changes(&self) -> Changes {
+        self.health.next_changes().await
+    }
+
+    /// Whether this upstream already behaves as `server` under `limits` would.
+    pub fn runs(&self, server: &Server, limits: &Limits) -> bool {
+        let (mine, fixed) = (self.server(), &self.target.limits);
+        let mut wanted = server.clone();
+        // These only change how the server is shown.
+        wanted.description.clone_from(&mine.description);
+        wanted.aliases.clone_from(&mine.aliases);
+        wanted.tools.clone_from(&mine.tools);
+        wanted.tool_name_prefix = mine.tool_name_prefix;
+        wanted.resource_tools = mine.resource_tools;
+        wanted.prompt_tools = mine.prompt_tools;
+        wanted == *mine
+            && self.max_calls
+                == server
+                    .max_concurrency
+                    .unwrap_or(limits.max_calls_per_server)
+            && fixed.max_message_bytes == limits.max_message_bytes
+            && fixed.max_nesting_depth == limits.max_nesting_depth
+            && fixed.max_call == limits.max_call
+    }
+
+    /// The entry that it was started from.
+    pub fn server(&self) -> &Server {
+        &self.target.server
+    }
+
+    /// Where it stands.
+    pub fn status(&self) -> Status {
+        self.health.status.borrow().clone()
+    }
+
+    /// The last few kilobytes that its processes wrote to stderr, without secrets.
+    pub fn stderr_tail(&self) -> String {
+        self.target.stderr_tail()
+    }
+
+    /// How many connections it has, or is making.
+    pub fn connection_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// For a URL of no declared type, the transport that it turned out to speak.
+    pub fn detected_transport(&self) -> Option<RemoteTransport> {
+        let Endpoint::Remote(remote) = &self.server().endpoint else {
+            return None;
+        };
+        let is_known = remote.transport == RemoteTransport::Auto && self.status().peer.is_some();
+        is_known.then(|| match self.target.dialect.lock().uses_sse {
+            true => RemoteTransport::Sse,
+            false => RemoteTransport::Http,
+        })
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        (self.pool.tasks).spawn(self.retired.clone().run_until_cancelled_owned(task));
+    }
+}

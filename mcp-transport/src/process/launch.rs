@@ -1,0 +1,150 @@
+//! From a config entry to a running child.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use mcp_config::Stdio;
+use process_wrap::tokio::CommandWrap;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::{ProcessTree, environment};
+use crate::{Error, ErrorKind, Target, Workspace};
+
+type Variables = BTreeMap<OsString, OsString>;
+
+pub(crate) struct Launched {
+    pub(crate) tree: ProcessTree,
+    pub(crate) stdin: ChildStdin,
+    pub(crate) stdout: ChildStdout,
+    pub(crate) stderr: ChildStderr,
+}
+
+/// Starts the child in a process group of its own. It blocks on the file system.
+pub(crate) fn launch(entry: &Stdio, target: &Target) -> Result<Launched, Error> {
+    let setup = |problem: String| Error::not_sent(ErrorKind::Setup, target.quote(&problem));
+    let command = prepare(entry, target.workspace.as_ref()).map_err(setup)?;
+    let program = Path::new(command.as_std().get_program()).to_owned();
+
+    let mut command = CommandWrap::from(command);
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    command
+        .wrap(process_wrap::tokio::KillOnDrop)
+        .wrap(process_wrap::tokio::JobObject);
+    let mut child = command
+        .spawn()
+        .map_err(|error| setup(format!("cannot start {}: {error}", program.display())))?;
+
+    let pipes = (
+        child.stdin().take(),
+        child.stdout().take(),
+        child.stderr().take(),
+    );
+    let tree = ProcessTree::new(child);
+    let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+        return Err(setup("the child has no pipes".into()));
+    };
+    Ok(Launched {
+        tree,
+        stdin,
+        stdout,
+        stderr,
+    })
+}
+
+fn prepare(entry: &Stdio, workspace: Option<&Workspace>) -> Result<Command, String> {
+    if let Some(cwd) = entry.cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
+        return Err(format!("`cwd` {} is not a directory", cwd.display()));
+    }
+    let mut variables = environment::inherited();
+    if let Some(workspace) = workspace {
+        let temporary = make_workspace(&workspace.directory).map_err(|error| {
+            let directory = workspace.directory.display();
+            format!("cannot make the workspace {directory}: {error}")
+        })?;
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            variables.insert(name.into(), temporary.clone().into());
+        }
+    }
+    for (name, value) in &entry.env {
+        variables.insert(environment::normalised(name).into(), value.expose().into());
+    }
+    let (program, leading_args) = resolve(entry, &variables)?;
+    put_on_path(&program, &mut variables);
+
+    let mut command = Command::new(program);
+    command
+        .args(leading_args)
+        .args(entry.args.iter().map(|arg| arg.expose()))
+        .env_clear()
+        .envs(variables)
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped());
+    if let Some(cwd) = entry.cwd.as_ref().or(workspace.map(|w| &w.directory)) {
+        command.current_dir(cwd);
+    }
+    Ok(command)
+}
+
+/// Finds the program on the child's own `PATH`. A relative path is never sought in a workspace,
+/// whose files a model may have written.
+fn resolve(entry: &Stdio, variables: &Variables) -> Result<(PathBuf, Vec<String>), String> {
+    let path = variables.get(OsStr::new("PATH"));
+    let base = entry.cwd.as_deref().unwrap_or(Path::new("."));
+    let find = |name: &str| {
+        let found = which::which_in(name, path, std::path::absolute(base).ok()?).ok()?;
+        std::path::absolute(found).ok()
+    };
+    if let Some(program) = find(&entry.command) {
+        return Ok((program, Vec::new()));
+    }
+    // Some files put a whole command line in `command`.
+    let mut words = shlex::split(&entry.command).unwrap_or_default().into_iter();
+    let name = words.next().unwrap_or_else(|| entry.command.clone());
+    if let Some(program) = find(&name) {
+        return Ok((program, words.collect()));
+    }
+    if name.contains(std::path::is_separator) {
+        return Err(format!("command `{name}` not found, or not executable"));
+    }
+    let path = path.map(|path| path.to_string_lossy()).unwrap_or_default();
+    Err(format!(
+        "command `{name}` not found; give its full path, or set `env.PATH` (searched {path})"
+    ))
+}
+
+/// A launcher such as `npx` expects its interpreter to be found beside it.
+fn put_on_path(program: &Path, variables: &mut Variables) {
+    let path = variables.entry("PATH".into()).or_default();
+    let mut folders: Vec<_> = std::env::split_paths(path).collect();
+    // An empty entry would mean the working directory.
+    folders.retain(|folder| !folder.as_os_str().is_empty());
+    if let Some(folder) = program.parent().filter(|p| !folders.iter().any(|f| f == p)) {
+        folders.insert(0, folder.to_owned());
+        *path = std::env::join_paths(folders).unwrap_or_else(|_| path.clone());
+    }
+}
+
+/// Makes the workspace and returns its temporary directory. An earlier child could have left a
+/// symlink in place of either, which would lead this one out of the tree.
+fn make_workspace(directory: &Path) -> io::Result<PathBuf> {
+    let mut builder = std::fs::DirBuilder::new();
+    builder.recursive(true);
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+
+    let private = directory.join(".mcp");
+    let temporary = private.join("tmp");
+    for level in [directory, &private, &temporary] {
+        if level.is_symlink() {
+            let problem = format!("{} is a symlink", level.display());
+            return Err(io::Error::other(problem));
+        }
+        builder.create(level)?;
+    }
+    Ok(temporary)
+}

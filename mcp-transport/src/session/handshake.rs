@@ -1,0 +1,170 @@
+//! Finding out which era a server speaks.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::channel::{Channel, our_info};
+use super::flight::Patience;
+use crate::link::Link;
+use crate::wire::names::method;
+use crate::wire::{Json, Object, Peer, Request, RpcError, Version};
+use crate::{Call, Error, ErrorKind};
+
+/// How long the probe has the server to itself. A slow start loses nothing by it, since a late
+/// answer still counts.
+const PROBE_HEAD_START: Duration = Duration::from_secs(3);
+
+/// What came of probing.
+pub(super) enum Probed {
+    Open(Peer),
+    /// The server speaks this era, but the connection is no longer fit for it.
+    ReopenAsModern,
+    /// The probe may be what broke the server.
+    ReopenAsLegacy,
+}
+
+/// What the answer to `server/discover` says.
+enum Discovery {
+    Modern(Peer),
+    NotModern(Error),
+}
+
+/// Tries the modern era, then the legacy one.
+pub(super) async fn probe(channel: &Channel) -> Result<Probed, Error> {
+    let mut discovery = pin!(discover(channel));
+    match timeout(PROBE_HEAD_START, &mut discovery).await {
+        Ok(Ok(Discovery::Modern(peer))) => return Ok(Probed::Open(peer)),
+        Ok(Ok(Discovery::NotModern(_))) => return fall_back(channel).await,
+        Ok(Err(error)) => return Err(error),
+        Err(_) => {}
+    }
+
+    let mut fallback = pin!(fall_back(channel));
+    tokio::select! {
+        biased;
+        discovered = &mut discovery => match discovered? {
+            Discovery::NotModern(_) => fallback.await,
+            // It was only slow. If it takes the `initialize` too, it is now in a legacy session.
+            Discovery::Modern(peer) => match timeout(PROBE_HEAD_START, fallback).await {
+                Ok(Err(_)) => Ok(Probed::Open(peer)),
+                _ => Ok(Probed::ReopenAsModern),
+            },
+        },
+        probed = &mut fallback => match probed {
+            Err(error) => match timeout(PROBE_HEAD_START, discovery).await {
+                Ok(Ok(Discovery::Modern(peer))) => Ok(Probed::Open(peer)),
+                _ => Err(error),
+            },
+            probed => probed,
+        },
+    }
+}
+
+async fn fall_back(channel: &Channel) -> Result<Probed, Error> {
+    tokio::select! {
+        opened = open_legacy(channel) => match opened {
+            Ok(peer) => Ok(Probed::Open(peer)),
+            Err(error) if error.kind() == ErrorKind::Closed => Ok(Probed::ReopenAsLegacy),
+            Err(error) => Err(error),
+        },
+        () = choked_on_probe(channel) => Ok(Probed::ReopenAsLegacy),
+    }
+}
+
+/// Some old servers neither exit nor answer again, but print a traceback that quotes the probe.
+async fn choked_on_probe(channel: &Channel) {
+    loop {
+        let has_complained = channel.target().stderr.mentions(method::DISCOVER);
+        sleep(PROBE_HEAD_START).await;
+        if has_complained {
+            return;
+        }
+    }
+}
+
+pub(super) async fn open_modern(channel: &Channel) -> Result<Peer, Error> {
+    match discover(channel).await? {
+        Discovery::Modern(peer) => Ok(peer),
+        Discovery::NotModern(error) => Err(error),
+    }
+}
+
+async fn discover(channel: &Channel) -> Result<Discovery, Error> {
+    let request = Request::new(method::DISCOVER, Object::new());
+    let call = Call::new(&request);
+    let ask = || channel.request(call, Version::MODERN, Patience::Unlimited);
+    let offered_instead = |error: &RpcError| {
+        let data = error
+            .data()
+            .filter(|_| error.code() == RpcError::UNSUPPORTED_VERSION)?;
+        Some(versions(data.object().ok()?.get("supported")))
+    };
+    let mut reply = ask().await;
+    // A server that refuses a version and offers it, as during a rollout, is asked once more.
+    if let Ok(Err(error)) = &reply
+        && offered_instead(error).is_some_and(|offered| offered.contains(&Version::MODERN))
+    {
+        reply = ask().await;
+    }
+    match reply {
+        Ok(Ok(result)) if versions(result.get("supportedVersions")).contains(&Version::MODERN) => {
+            Ok(Discovery::Modern(Peer::new(Version::MODERN, &result)))
+        }
+        Ok(Ok(_)) => {
+            let problem = format!("the server does not offer protocol {}", Version::MODERN);
+            Ok(Discovery::NotModern(rejected(channel, &problem)))
+        }
+        Ok(Err(error)) if offered_instead(&error).is_some_and(|offered| offered.is_empty()) => {
+            let data = error.data().cloned().unwrap_or(Json::NULL);
+            let problem = format!("the server speaks no protocol version that we do: {data}");
+            Err(rejected(channel, &problem))
+        }
+        Ok(Err(error)) => {
+            let problem = format!("the server refused `server/discover`: {error}");
+            Ok(Discovery::NotModern(rejected(channel, &problem)))
+        }
+        Err(error) if error.kind() == ErrorKind::Unreachable => Err(error),
+        Err(error) => Ok(Discovery::NotModern(error)),
+    }
+}
+
+/// The versions in a list that we speak.
+fn versions(list: Option<&Json>) -> Vec<Version> {
+    let dates = list.and_then(Json::array).unwrap_or_default();
+    let parse = |date: &Json| Version::parse(&date.text()?);
+    dates.iter().filter_map(parse).collect()
+}
+
+pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
+    let params = Object::new()
+        .with("protocolVersion", Version::LEGACY.as_str())
+        .with("capabilities", channel.target().session_capabilities())
+        .with("clientInfo", our_info());
+    let request = Request::new(method::INITIALIZE, params);
+    let reply = channel.request(Call::new(&request), Version::LEGACY, Patience::Unlimited);
+    let result = reply.await?.map_err(|error| {
+        rejected(
+            channel,
+            &format!("the server refused `initialize`: {error}"),
+        )
+    })?;
+
+    let date = result.text("protocolVersion").unwrap_or_default();
+    let version = Version::parse(&date).ok_or_else(|| {
+        let problem = format!("the server chose protocol version {date:?}, which we do not speak");
+        rejected(channel, &problem)
+    })?;
+    // A server that completes a handshake is in the legacy era, whatever date it names.
+    let version = version.min(Version::LEGACY);
+    if let Link::Streamable(link) = &*channel.link {
+        link.set_legacy_version(version);
+    }
+    channel.notify(method::INITIALIZED).await?;
+    Ok(Peer::new(version, &result))
+}
+
+fn rejected(channel: &Channel, problem: &str) -> Error {
+    Error::not_sent(ErrorKind::Rejected, channel.target().quote(problem))
+}

@@ -1,0 +1,63 @@
+//! Noticing a server that has hung or gone while nobody was calling it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Session;
+use super::flight::Patience;
+use crate::wire::names::method;
+use crate::wire::{ListKind, Object};
+use crate::{Error, ErrorKind};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+impl Session {
+    /// Ends the connection when the server answers neither a ping nor a list that it declares. One
+    /// that merely ignores pings, or is busy with a call, is left alone.
+    pub(super) async fn check_health(self: Arc<Self>) {
+        let interval = self.channel.target().server.keepalive_interval;
+        let patience = Patience::Fixed(interval.min(LONGEST_WAIT), "keepalive_interval");
+        let ping = match self.peer.version.is_modern() {
+            true => method::DISCOVER,
+            false => method::PING,
+        };
+        let mut lists = ListKind::ALL.iter().map(|kind| kind.words());
+        let list = lists.find(|words| self.peer.has(words.capability));
+        let heard = || self.router().heard.load(Ordering::Relaxed);
+
+        'checks: loop {
+            let heard_before = heard();
+            sleep(interval).await;
+            for method in [Some(ping), list.map(|words| words.method)] {
+                let Some(method) = method.filter(|_| heard() == heard_before && !self.is_busy())
+                else {
+                    continue 'checks;
+                };
+                let reply = self.ask(method, Object::new(), patience).await;
+                if !reply.is_err_and(|error| is_silence(&error)) {
+                    continue 'checks;
+                }
+            }
+            if heard() == heard_before && !self.is_busy() {
+                let problem = "the server stopped answering health checks";
+                return self
+                    .router()
+                    .close(Error::not_sent(ErrorKind::Closed, problem));
+            }
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        let flights = self.router().flights.lock();
+        flights
+            .all()
+            .any(|flight| !self.router().watchers.is_listen(flight.id))
+    }
+}
+
+fn is_silence(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Closed)
+}

@@ -1,0 +1,215 @@
+//! A server's requests for elicitation, sampling and roots: what it may ask, and who answers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use mcp_config::{Endpoint, Isolation};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{Flight, Router};
+use crate::wire::names::{TASKS_EXTENSION, method};
+use crate::wire::{Json, Message, Object, Outcome, Request, RpcError};
+use crate::{Client, Responder, Target};
+
+/// The most requests of one server that wait for an answer on one connection or in one round.
+pub(super) const MAX_QUESTIONS: usize = 1024;
+
+impl Target {
+    /// Whether the entry lets the server use this client capability at all.
+    fn permits(&self, capability: &str) -> bool {
+        let server = &self.server;
+        match capability {
+            "elicitation" => server.elicitation.enabled,
+            "sampling" => server.sampling.as_ref().is_none_or(|s| s.enabled),
+            // File servers widen their access to a client's roots.
+            "roots" => server.forward_roots || !matches!(server.endpoint, Endpoint::Stdio(_)),
+            _ => true,
+        }
+    }
+
+    /// A legacy session outlives any one client, so it declares all that some client might offer.
+    pub(super) fn session_capabilities(&self) -> Object {
+        let none = Object::new;
+        let offers = [
+            (
+                "elicitation",
+                none().with("form", none()).with("url", none()),
+            ),
+            ("sampling", none().with("tools", none())),
+            ("roots", none().with("listChanged", true)),
+        ];
+        let mut declared = Object::new();
+        for (capability, features) in offers {
+            if self.permits_in_session(capability) {
+                declared.set(capability, features);
+            }
+        }
+        declared
+    }
+
+    /// What one user tells a shared session, another could be shown.
+    pub(super) fn permits_in_session(&self, capability: &str) -> bool {
+        let is_personal = matches!(capability, "elicitation" | "roots");
+        self.permits(capability) && !(is_personal && self.server.isolation == Isolation::Shared)
+    }
+
+    /// A modern request declares what its own client offers.
+    pub(super) fn request_capabilities(&self, client: Option<&Client>) -> Object {
+        let Some(client) = client else {
+            return self.session_capabilities();
+        };
+        let mut declared = client.capabilities.clone();
+        if self.sampler.is_some() {
+            declared.set("sampling", Object::new().with("tools", Object::new()));
+        }
+        for capability in ["elicitation", "sampling", "roots"] {
+            if !self.permits(capability) {
+                declared.remove(capability);
+            }
+        }
+        // A task handle would be useless to the client, since nothing routes `tasks/*`.
+        declared.remove("tasks");
+        declared.edit("extensions", |extensions| {
+            extensions.remove(TASKS_EXTENSION)
+        });
+        declared
+    }
+
+    pub(super) fn samples(&self, request: &Request) -> Option<&dyn Responder> {
+        let sampler = self.sampler.as_deref();
+        sampler.filter(|_| request.method() == method::SAMPLE)
+    }
+
+    /// Whether `request` may be put to anyone, and to `client` if it is not ours to answer.
+    pub(super) fn check_question(
+        &self,
+        request: &Request,
+        client: Option<&Client>,
+    ) -> Result<(), RpcError> {
+        if !self.permits(capability_of(request)) {
+            return Err(RpcError::method_not_found(request.method()));
+        }
+        match client {
+            _ if self.samples(request).is_some() => Ok(()),
+            Some(client) => client.check_capability(request),
+            None => Err(RpcError::internal(
+                "The gateway cannot tell which client this request is for: \
+                 no call is in progress, or calls of several clients are",
+            )),
+        }
+    }
+
+    /// Gets an answer to a request that passed [`Target::check_question`].
+    pub(super) async fn answer(&self, request: Request, client: Option<&Client>) -> Outcome {
+        if let Some(sampler) = self.samples(&request) {
+            return sampler.ask(request).await;
+        }
+        let channel = client.and_then(|client| client.channel.as_ref());
+        let channel = channel.ok_or_else(|| RpcError::internal("The client cannot be reached"))?;
+        let limit = self.server.elicitation.timeout;
+        let is_elicitation = request.method() == method::ELICIT;
+        match timeout(limit, channel.ask(request)).await {
+            Ok(outcome) => outcome,
+            Err(_) if is_elicitation => Ok(Object::new().with("action", "cancel")),
+            Err(_) => Err(RpcError::internal(format!(
+                "The client did not answer within {limit:?} (`elicitation.timeout`)"
+            ))),
+        }
+    }
+}
+
+fn capability_of(request: &Request) -> &str {
+    request.method().split('/').next().unwrap_or_default()
+}
+
+/// The requests of a legacy server that are being answered.
+#[derive(Default)]
+pub(super) struct Questions {
+    open: Mutex<HashMap<Json, CancellationToken>>,
+    /// Counts answered `roots/list` requests.
+    pub(super) roots_answered: watch::Sender<u64>,
+}
+
+impl Questions {
+    fn open(&self, id: &Json) -> Result<CancellationToken, RpcError> {
+        let mut open = self.open.lock();
+        if open.len() >= MAX_QUESTIONS || open.contains_key(id) {
+            let problem = format!("The id is in use, or {MAX_QUESTIONS} requests are unanswered");
+            return Err(RpcError::invalid_request(problem));
+        }
+        Ok(open.entry(id.clone()).or_default().clone())
+    }
+
+    pub(super) fn withdraw(&self, id: &Json) {
+        self.open.lock().get(id).inspect(|token| token.cancel());
+    }
+
+    pub(super) fn are_open(&self) -> bool {
+        !self.open.lock().is_empty()
+    }
+}
+
+impl Router {
+    pub(super) fn on_request(
+        self: &Arc<Self>,
+        id: Json,
+        request: Request,
+        owner: Option<&Arc<Flight>>,
+    ) {
+        if request.method() == method::PING {
+            return self.send_later(Message::Response(id, Ok(Object::new())));
+        }
+        let calls = self.calls_behind(owner);
+        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        let admitted = match self.target.permits_in_session(capability_of(&request)) {
+            true => self.target.check_question(&request, client),
+            false => Err(RpcError::method_not_found(request.method())),
+        };
+        match admitted.and_then(|()| self.questions.open(&id)) {
+            Ok(withdrawn) => {
+                calls.iter().for_each(|flight| flight.question_opened());
+                self.spawn(self.clone().answer(id, request, calls, withdrawn));
+            }
+            // A legacy server knows no code for a missing capability.
+            Err(error) if error.code() == RpcError::MISSING_CAPABILITY => {
+                let error = error.with_code(RpcError::METHOD_NOT_FOUND);
+                self.send_later(Message::Response(id, Err(error)));
+            }
+            Err(error) => self.send_later(Message::Response(id, Err(error))),
+        }
+    }
+
+    /// The request may be about any of `calls`, so it stands until all of them have ended.
+    async fn answer(
+        self: Arc<Self>,
+        id: Json,
+        request: Request,
+        calls: Vec<Arc<Flight>>,
+        withdrawn: CancellationToken,
+    ) {
+        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        let is_for_roots = request.method() == method::LIST_ROOTS;
+        let all_landed = join_all(calls.iter().map(|flight| flight.landed.cancelled()));
+        let outcome = tokio::select! {
+            outcome = self.target.answer(request, client) => Some(outcome),
+            _ = all_landed, if !calls.is_empty() => {
+                Some(Err(RpcError::internal("The call ended before its client answered")))
+            }
+            () = withdrawn.cancelled() => None,
+        };
+        calls.iter().for_each(|flight| flight.question_closed());
+        self.questions.open.lock().remove(&id);
+        if let Some(outcome) = outcome {
+            self.send_later(Message::Response(id, outcome));
+        }
+        if is_for_roots {
+            self.questions
+                .roots_answered
+                .send_modify(|count| *count += 1);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The protocol over one link: the handshake, calls in either era, and what a server sends back.
+
+mod bridge;
+mod channel;
+mod connector;
+mod flight;
+mod flights;
+mod handshake;
+mod health;
+mod inputs;
+mod legacy;
+mod modern;
+mod router;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use channel::Channel;
+pub(crate) use connector::Dialect;
+pub use connector::StandardConnector;
+pub(crate) use flight::Flight;
+use flight::{Patience, Reply};
+pub(crate) use router::Router;
+
+use crate::link::Link;
+use crate::wire::{ListKind, Message, Notification, Object, Peer, Request, RpcError};
+use crate::{Call, Connection, Error, Subscription, UpdateSink};
+
+/// A link whose handshake is done. Its background tasks share it.
+struct Session {
+    channel: Channel,
+    peer: Peer,
+    told: legacy::Told,
+}
+
+/// The one owner of a session, so that dropping the connection stops those tasks.
+struct OwnedSession(Arc<Session>);
+
+impl Session {
+    async fn start(channel: Channel, peer: Peer) -> Arc<dyn Connection> {
+        let told = legacy::Told::default();
+        let owned = OwnedSession(Arc::new(Self {
+            channel,
+            peer,
+            told,
+        }));
+        let session = &owned.0;
+        session.router().spawn(session.clone().check_health());
+        if session.peer.version.is_modern() {
+            session.listen().await;
+        } else if let Link::Streamable(link) = &*session.channel.link {
+            link.listen().await;
+        }
+        Arc::new(owned)
+    }
+
+    fn router(&self) -> &Arc<Router> {
+        &self.channel.router
+    }
+
+    /// A request of our own.
+    async fn ask(&self, method: &str, params: Object, patience: Patience) -> Reply {
+        let request = Request::new(method, params);
+        let version = self.peer.version;
+        (self.channel.request(Call::new(&request), version, patience)).await
+    }
+
+    fn start_patience(&self) -> Patience {
+        let limit = self.channel.target().server.start_timeout;
+        limit.map_or(Patience::Unlimited, |l| {
+            Patience::Fixed(l, "connect_timeout")
+        })
+    }
+
+    fn patience(&self, request: &Request) -> Patience {
+        if ListKind::read_by(request.method()).is_some() {
+            return self.start_patience();
+        }
+        let target = self.channel.target();
+        let quiet = target.server.call_timeout;
+        let cap = target.limits.max_call.max(quiet);
+        Patience::Renewed { quiet, cap }
+    }
+}
+
+#[async_trait]
+impl Connection for OwnedSession {
+    fn peer(&self) -> &Peer {
+        &self.0.peer
+    }
+
+    async fn call(&self, call: Call<'_>) -> Reply {
+        let version = self.0.peer.version;
+        let outcome = match version.is_modern() {
+            true => self.0.call_modern(call).await?,
+            false => self.0.call_legacy(call).await?,
+        };
+        Ok(match call.client {
+            Some(client) => bridge::translate(outcome, call.request, version, client),
+            None => outcome,
+        })
+    }
+
+    fn notify(&self, notification: Notification) {
+        self.0
+            .router()
+            .send_later(Message::Notification(notification));
+    }
+
+    async fn subscribe(
+        &self,
+        uri: &str,
+        sink: UpdateSink,
+    ) -> Result<Result<Subscription, RpcError>, Error> {
+        self.0.subscribe(uri, sink).await
+    }
+
+    fn end_reason(&self) -> Option<Error> {
+        self.0.router().end_reason().cloned()
+    }
+
+    async fn ended(&self) -> Error {
+        self.0.router().ended().await
+    }
+
+    async fn close(&self) {
+        self.0.channel.close().await;
+    }
+}
+
+impl Drop for OwnedSession {
+    fn drop(&mut self) {
+        self.0.router().close(Error::stopped());
+    }
+}

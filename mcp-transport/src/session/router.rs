@@ -1,0 +1,233 @@
+//! Sends each message from a server to whoever waits for it, whatever the transport.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::Flight;
+use super::flights::Flights;
+use super::inputs::Questions;
+use super::subscriptions::Watchers;
+use crate::wire::names::{META, meta, method};
+use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome};
+use crate::{Delivery, Error, ErrorKind, Target};
+
+/// Cancellations and answers that wait for a server which is not reading.
+const MAX_OUTGOING: usize = 4096;
+const LOGGED_NOISE_LINES: u64 = 5;
+
+pub(crate) struct Router {
+    pub(crate) target: Target,
+    pub(super) flights: Mutex<Flights>,
+    pub(super) questions: Questions,
+    pub(super) watchers: Watchers,
+    /// Counts messages, so that a health check can tell whether the server has spoken.
+    pub(super) heard: AtomicU64,
+    noise_lines: AtomicU64,
+    outgoing: mpsc::Sender<Message>,
+    reason: OnceLock<Error>,
+    ended: CancellationToken,
+    closed: CancellationToken,
+}
+
+impl Router {
+    /// Also returns the messages that must be sent although no caller waits to send them.
+    pub(super) fn new(target: Target) -> (Arc<Self>, mpsc::Receiver<Message>) {
+        let (outgoing, queue) = mpsc::channel(MAX_OUTGOING);
+        let router = Self {
+            target,
+            flights: Mutex::default(),
+            questions: Questions::default(),
+            watchers: Watchers::default(),
+            heard: AtomicU64::new(0),
+            noise_lines: AtomicU64::new(0),
+            outgoing,
+            reason: OnceLock::new(),
+            ended: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        };
+        (Arc::new(router), queue)
+    }
+
+    /// Takes no more calls, and lets those in flight find their own fate. Returns `reason`.
+    pub(crate) fn end(&self, reason: Error) -> Error {
+        let _ = self
+            .reason
+            .set(reason.clone().with_delivery(Delivery::NotSent));
+        self.ended.cancel();
+        reason
+    }
+
+    pub(crate) fn end_if_unreachable(&self, error: &Error) {
+        if error.kind() == ErrorKind::Unreachable {
+            self.end(error.clone());
+        }
+    }
+
+    /// Ends the connection, fails what is in flight and stops every task of it.
+    pub(crate) fn close(&self, reason: Error) {
+        let reason = self.end(reason);
+        for flight in self.flights.lock().all() {
+            flight.finish(Err(reason.clone().with_delivery(flight.withdraw())));
+        }
+        self.closed.cancel();
+    }
+
+    pub(super) fn end_reason(&self) -> Option<&Error> {
+        self.reason.get()
+    }
+
+    pub(crate) async fn ended(&self) -> Error {
+        self.ended.cancelled().await;
+        self.end_reason().cloned().unwrap_or_else(Error::stopped)
+    }
+
+    pub(crate) async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+
+    /// Runs `task` until it finishes or the connection closes.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
+    }
+
+    pub(super) fn send_later(&self, message: Message) {
+        if self.outgoing.try_send(message).is_err() {
+            tracing::debug!(server = self.server(), "dropped a message for the server");
+        }
+    }
+
+    pub(super) fn server(&self) -> &str {
+        &self.target.server.name
+    }
+
+    /// `owner` is the request whose own response brought the frame.
+    pub(crate) async fn receive(self: &Arc<Self>, frame: &Frame, owner: Option<&Arc<Flight>>) {
+        for message in frame.parse().into_messages() {
+            self.heard
+                .fetch_add(u64::from(message.is_ok()), Ordering::Relaxed);
+            match message {
+                Ok(Message::Response(id, outcome)) => self.on_response(&id, outcome, owner),
+                Ok(Message::Request(id, request)) => self.on_request(id, request, owner),
+                Ok(Message::Notification(notification)) => {
+                    self.on_notification(notification, owner);
+                    // In a flood, lets the task that empties the client's queue have its turn.
+                    tokio::task::consume_budget().await;
+                }
+                Err(malformed) => self.on_malformed(malformed, frame, owner),
+            }
+        }
+    }
+
+    fn on_response(&self, id: &Json, outcome: Outcome, owner: Option<&Arc<Flight>>) {
+        let mut flights = self.flights.lock();
+        // A server that could not read our id can still refuse the request on its own response.
+        let flight = flights
+            .get(id)
+            .or(owner.filter(|_| outcome.is_err()).cloned());
+        match flight {
+            Some(flight) => flight.finish(Ok(outcome)),
+            None => flights.note_late_reply(id),
+        }
+    }
+
+    fn on_malformed(&self, malformed: Malformed, frame: &Frame, owner: Option<&Arc<Flight>>) {
+        let is_oversized = frame.bytes().is_none();
+        let flight = match owner {
+            _ if malformed.is_request => None,
+            Some(owner) if malformed.is_response || is_oversized => Some(owner.clone()),
+            None if malformed.is_response => self.flights.lock().get(&malformed.id),
+            _ => None,
+        };
+        let problem = self.target.quote(&malformed.error.message());
+        if let Some(flight) = flight {
+            let message = format!("its reply was refused. {problem}");
+            flight.finish(Err(Error::maybe_sent(ErrorKind::BadReply, message)));
+        } else if malformed.is_request && !malformed.id.is_null() {
+            self.send_later(Message::Response(malformed.id, Err(malformed.error)));
+        } else if self.noise_lines.fetch_add(1, Ordering::Relaxed) < LOGGED_NOISE_LINES {
+            let text = self.target.quote(&frame.excerpt());
+            tracing::warn!(
+                server = self.server(),
+                text,
+                problem,
+                "skipped output that is not JSON-RPC"
+            );
+        }
+    }
+
+    fn on_notification(&self, mut notification: Notification, owner: Option<&Arc<Flight>>) {
+        let listen_id = (notification.params).edit(META, |meta| meta.remove(meta::SUBSCRIPTION_ID));
+        let changed = ListKinds::changed_by(notification.method());
+        match notification.method() {
+            _ if !changed.is_empty() => self.target.lists_changed(changed),
+            method::PROGRESS => self.on_progress(notification),
+            method::RESOURCE_UPDATED => self.watchers.deliver(&notification),
+            method::LISTENING => {
+                let id = listen_id.or(owner.map(|flight| flight.id.into()));
+                let flight = id.and_then(|id| self.flights.lock().get(&id));
+                flight.inspect(|flight| self.watchers.acknowledge(flight.id));
+            }
+            method::CANCELLED => {
+                let Some(id) = notification.params.get("requestId") else {
+                    return;
+                };
+                self.questions.withdraw(id);
+                let flight = self.flights.lock().get(id);
+                if let Some(listen) = flight.filter(|flight| self.watchers.is_listen(flight.id)) {
+                    listen.finish(Ok(Ok(Default::default())));
+                }
+            }
+            _ => self.pass_on(notification, owner),
+        }
+    }
+
+    fn on_progress(&self, mut notification: Notification) {
+        let token = notification.params.get(meta::PROGRESS_TOKEN);
+        let Some(flight) = token.and_then(|token| self.flights.lock().get(token)) else {
+            return;
+        };
+        flight.renew();
+        let channel = flight.client.as_ref().and_then(|c| c.channel.as_ref());
+        if let (Some(channel), Some(token)) = (channel, &flight.progress_token) {
+            notification.params.set(meta::PROGRESS_TOKEN, token.clone());
+            channel.notify(notification);
+        }
+    }
+
+    /// The calls that a message on this stream can be about, if they are one client's.
+    pub(super) fn calls_behind(&self, owner: Option<&Arc<Flight>>) -> Vec<Arc<Flight>> {
+        match owner {
+            Some(flight) => vec![flight.clone()],
+            None => self.flights.lock().of_sole_client(),
+        }
+    }
+
+    /// Passes a log message, or a notification that we do not know, to the client that it is for.
+    fn pass_on(&self, notification: Notification, owner: Option<&Arc<Flight>>) {
+        let calls = self.calls_behind(owner);
+        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        // To a legacy client a notification belongs to the session; to a modern one, to one call.
+        let client = client.filter(|client| calls.len() == 1 || !client.version.is_modern());
+        let Some(client) = client else {
+            let quoted = || self.target.quote(notification.params.to_json().as_str());
+            tracing::debug!(
+                server = self.server(),
+                params = quoted(),
+                "notification for no call"
+            );
+            return;
+        };
+        let is_wanted = match notification.method() {
+            method::LOG => client.wants_log(&notification.params),
+            method::ELICITATION_COMPLETE => !client.version.is_modern(),
+            _ => true,
+        };
+        if let Some(channel) = client.channel.as_ref().filter(|_| is_wanted) {
+            channel.notify(notification);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! One JSON value, kept as the text that arrived.
+
+use std::borrow::Cow;
+
+use bytestring::ByteString;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Object, ShapeError};
+
+/// Valid JSON text. Cloning shares the bytes, and equality compares the text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Json(ByteString);
+
+impl Json {
+    /// `null`.
+    pub const NULL: Self = Self(ByteString::from_static("null"));
+
+    /// Checks that `text` is one JSON value.
+    pub fn parse(text: impl Into<String>) -> Result<Self, serde_json::Error> {
+        let text = Self(text.into().into());
+        let value: &RawValue = serde_json::from_str(text.as_str())?;
+        Ok(text.slice(value))
+    }
+
+    /// The caller vouches that `text` is valid JSON.
+    pub(super) fn trusted(text: impl Into<ByteString>) -> Self {
+        Self(text.into())
+    }
+
+    /// `part` must have been parsed out of this value's own text.
+    pub(super) fn slice(&self, part: &RawValue) -> Self {
+        Self(self.0.slice_ref(part.get()))
+    }
+
+    /// The JSON text itself.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The content of a string. `None` for any other value, and for a lone surrogate.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self.unescaped() {
+            Some(text) => Some(Cow::Borrowed(text)),
+            None => self.decode().map(Cow::Owned),
+        }
+    }
+
+    /// Like [`Json::text`], sharing the bytes where it can.
+    pub(super) fn shared_text(&self) -> Option<ByteString> {
+        match self.unescaped() {
+            Some(text) => Some(self.0.slice_ref(text)),
+            None => self.decode::<String>().map(Into::into),
+        }
+    }
+
+    fn unescaped(&self) -> Option<&str> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        (!inner.contains('\\')).then_some(inner)
+    }
+
+    /// The value as a `T`, if it is one.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
+        serde_json::from_str(&self.0).ok()
+    }
+
+    /// Opens one level of an object.
+    pub fn object(&self) -> Result<Object, ShapeError> {
+        Object::open(self)
+    }
+
+    /// Opens one level of an array.
+    pub fn array(&self) -> Option<Vec<Json>> {
+        let items: Vec<&RawValue> = self.decode()?;
+        Some(items.into_iter().map(|item| self.slice(item)).collect())
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        self.as_str() == "null"
+    }
+
+    /// Whether this is `true`.
+    pub fn is_true(&self) -> bool {
+        self.as_str() == "true"
+    }
+
+    /// Whether this is a string.
+    pub fn is_string(&self) -> bool {
+        self.0.starts_with('"')
+    }
+
+    /// Whether this is a number.
+    pub fn is_number(&self) -> bool {
+        self.0.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    }
+
+    /// Whether this is an object.
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Whether `needle` occurs in the text: a quick way to rule out opening a large value.
+    pub fn mentions(&self, needle: &str) -> bool {
+        memchr::memmem::find(self.0.as_bytes(), needle.as_bytes()).is_some()
+    }
+
+    /// A copy that does not keep the whole message alive, for values that are stored.
+    pub fn detached(&self) -> Self {
+        Self(self.as_str().into())
+    }
+}
+
+impl From<serde_json::Value> for Json {
+    fn from(value: serde_json::Value) -> Self {
+        Self::trusted(value.to_string())
+    }
+}
+
+/// Makes a JSON string; use [`Json::parse`] for text that is JSON already.
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        serde_json::Value::from(text).into()
+    }
+}
+
+impl From<u64> for Json {
+    fn from(number: u64) -> Self {
+        Self::trusted(number.to_string())
+    }
+}
+
+impl From<bool> for Json {
+    fn from(flag: bool) -> Self {
+        Self(ByteString::from_static(if flag { "true" } else { "false" }))
+    }
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        object.to_json()
+    }
+}
+
+/// Makes a JSON array.
+impl<T: Into<Json>> FromIterator<T> for Json {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut text = String::from("[");
+        for item in items {
+            if text.len() > 1 {
+                text.push(',');
+            }
+            text.push_str(item.into().as_str());
+        }
+        text.push(']');
+        Self::trusted(text)
+    }
+}
+
+impl std::fmt::Display for Json {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::fmt::Debug for Json {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}

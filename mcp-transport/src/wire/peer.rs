@@ -1,0 +1,43 @@
+//! What a server says about itself.
+
+use super::names::{META, meta};
+use super::{Json, Object, Version};
+
+/// A server's answer to `initialize` or `server/discover`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Peer {
+    /// The revision in use.
+    pub version: Version,
+    /// Its capabilities.
+    pub capabilities: Object,
+    /// Its name and version.
+    pub info: Option<Json>,
+    /// Its guidance for a model.
+    pub instructions: Option<String>,
+}
+
+impl Peer {
+    /// Reads the result of the request that opens `version`.
+    pub fn new(version: Version, result: &Object) -> Self {
+        let modern_info = result.object(META).unwrap_or_default();
+        let info = modern_info.get(meta::SERVER_INFO);
+        Self {
+            version,
+            capabilities: result.object("capabilities").unwrap_or_default(),
+            info: info.or(result.get("serverInfo")).cloned(),
+            instructions: result.text("instructions").map(Into::into),
+        }
+    }
+
+    /// Whether it declares `capability`.
+    pub fn has(&self, capability: &str) -> bool {
+        self.capabilities.has(capability)
+    }
+
+    /// Whether it declares `capability` with `flag` set, such as `resources` with `subscribe`.
+    pub fn has_flag(&self, capability: &str, flag: &str) -> bool {
+        let flags = self.capabilities.object(capability).unwrap_or_default();
+        flags.get(flag).is_some_and(Json::is_true)
+    }
+}
