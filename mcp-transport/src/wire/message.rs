@@ -109,6 +109,12 @@ impl Message {
         self.encode_flat("event: message\ndata: ", "\n\n")
     }
 
+    /// Several messages as one JSON array on one line, which also serves as an HTTP body.
+    pub fn batch_to_line(messages: &[Self]) -> Bytes {
+        let items: Vec<_> = messages.iter().map(|m| m.encode_flat("", "")).collect();
+        [b"[", &items.join(&b","[..])[..], b"]\n"].concat().into()
+    }
+
     /// About how many bytes the message takes.
     pub fn size(&self) -> usize {
         64 + match self {

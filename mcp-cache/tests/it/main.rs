@@ -1,0 +1,7 @@
+//! The catalog over servers that exist only in memory, under paused time.
+#![allow(clippy::unwrap_used)]
+
+mod fake;
+mod naming;
+mod refresh;
+mod uris;

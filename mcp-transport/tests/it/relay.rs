@@ -1,0 +1,111 @@
+//! What goes in comes out.
+
+use http::HeaderMap;
+use mcp_transport::wire::headers::{self, ParamHeaders};
+use mcp_transport::wire::{Json, Message, Object, Request, RpcError};
+use proptest::prelude::*;
+
+use crate::generate::{self, ROOMY, frame, parse, seeded};
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_message_is_relayed_byte_for_byte(text in generate::message()) {
+        prop_assert_eq!(parse(&text).unwrap().to_bytes(), text);
+    }
+
+    #[test]
+    fn framing_changes_nothing_but_line_breaks(text in generate::message()) {
+        let (message, flat) = (parse(&text).unwrap(), text.replace(['\r', '\n'], " "));
+        prop_assert_eq!(message.to_line(), format!("{flat}\n"));
+        prop_assert_eq!(message.to_event(), format!("event: message\ndata: {flat}\n\n"));
+    }
+
+    #[test]
+    fn renaming_a_member_leaves_its_neighbours_alone(before in generate::value(), after in generate::value()) {
+        let text = |name| format!(r#"{{"z":{before},"name":"{name}","a":{after}}}"#);
+        let renamed = Json::parse(text("old")).unwrap().object().unwrap().with("name", "new");
+        prop_assert_eq!(renamed.to_json().to_string(), text("new"));
+    }
+
+    #[test]
+    fn a_damaged_message_is_refused_or_relayed_as_valid_json(
+        text in generate::message(),
+        place in any::<prop::sample::Index>(),
+        byte in any::<u8>(),
+    ) {
+        let mut bytes = text.into_bytes();
+        *place.get_mut(&mut bytes) = byte;
+        for message in frame(&bytes, ROOMY).parse().into_messages() {
+            match message {
+                Ok(message) => prop_assert!(Json::parse(str::from_utf8(&message.to_line()).unwrap()).is_ok()),
+                Err(bad) => prop_assert!([RpcError::PARSE_ERROR, RpcError::INVALID_REQUEST].contains(&bad.error.code())),
+            }
+        }
+    }
+
+    #[test]
+    fn mirrored_headers_verify_against_their_own_body_and_no_other(name in ".{0,12}", value in r"(?s).{0,12}|=\?base64\?a\?=") {
+        let call = |value: &str| {
+            let params = Object::new().with("name", name.as_str());
+            Request::new("tools/call", params.with("arguments", Object::new().with("region", value)))
+        };
+        let (mut params, mut sent) = (ParamHeaders::default(), HeaderMap::new());
+        params.add("Region", vec!["region".into()]).unwrap();
+        headers::mirror(&call(&value), &params, &mut sent);
+        prop_assert!(headers::verify(&call(&value), &params, &sent).is_ok());
+        let other = call(&format!("{value} "));
+        prop_assert_eq!(headers::verify(&other, &params, &sent).unwrap_err().code(), RpcError::HEADER_MISMATCH);
+    }
+}
+
+#[test]
+fn a_key_that_is_repeated_at_an_opened_level_is_refused_however_it_is_spelt() {
+    for rest in [
+        r#""method":"a","method":"b""#,
+        r#""method":"a","params":{},"params":{}"#,
+        r#""method":"a","params":{},"p\u0061rams":{}"#,
+        r#""method":"a","params":{"name":"x","n\u0061me":"y"}"#,
+        r#""method":"a","p\u0061rams":{"name":"x","name":"y"}"#,
+        r#""method":"a","params":{"_meta":{"k":1,"k":2}}"#,
+        r#""result":{"isError":true,"isError":false}"#,
+    ] {
+        let bad = parse(&format!(r#"{{"jsonrpc":"2.0","id":5,{rest}}}"#)).unwrap_err();
+        assert_eq!(
+            (bad.error.code(), bad.id.as_str()),
+            (RpcError::INVALID_REQUEST, "5"),
+            "{rest}"
+        );
+        assert!(bad.error.message().contains("twice"), "{rest}");
+    }
+}
+
+#[test]
+fn nesting_is_limited_by_structure_and_not_by_brackets_in_text() {
+    let request = |value: String| {
+        parse(&format!(
+            r#"{{"jsonrpc":"2.0","method":"a","params":{{"v":{value}}},"id":9}}"#
+        ))
+    };
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    assert!(request(nested(62)).is_ok());
+    assert!(request(format!("\"{}\"", "[".repeat(1000))).is_ok());
+    for depth in [63, 200_000] {
+        let bad = request(nested(depth)).unwrap_err();
+        assert!(bad.error.message().contains("max_nesting_depth"));
+        assert_eq!(bad.id.as_str(), "9");
+    }
+}
+
+#[test]
+fn a_refusal_does_not_quote_the_value_that_it_refuses() {
+    let bad = parse(r#"{"jsonrpc":"2.0","id":1,"method":"a","params":"hush"}"#).unwrap_err();
+    assert!(
+        !Message::Response(bad.id, Err(bad.error))
+            .to_bytes()
+            .escape_ascii()
+            .to_string()
+            .contains("hush")
+    );
+}
