@@ -1,1 +1,34 @@
-//! Placeholder.
+//! One endpoint in front of any number of MCP servers.
+//!
+//! [`Gateway`] is the whole runtime without a network face: give [`Gateway::handle`] an [`Origin`]
+//! and a request. [`HttpFront`] and [`serve_stdio`] put it before clients of either protocol era.
+//!
+//! ```
+//! use mcp_auth::Caller;
+//! use mcp_config::Config;
+//! use mcp_gateway::{Gateway, Options, Origin};
+//! use mcp_transport::Client;
+//! use mcp_transport::wire::{Object, Request, Version};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let data_dir = tempfile::tempdir()?;
+//! let gateway = Gateway::start(Config::default(), Options::new(data_dir.path())?);
+//! let origin = Origin::new(Caller::local(), Client::new(Version::LEGACY));
+//! let tools = gateway.handle(&origin, Request::new("tools/list", Object::new())).await?;
+//! assert_eq!(tools.to_json().as_str(), r#"{"tools":[]}"#);
+//! gateway.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! This crate composes the others. Logic that fits one of them belongs there.
+
+mod front;
+mod gateway;
+mod reload;
+mod sampling;
+mod workspace;
+
+pub use front::{HttpFront, ListenError, serve_stdio};
+pub use gateway::{Gateway, Options, Origin, ServerStatus};
+pub use reload::ConfigFile;
+pub use sampling::{Sampler, SamplingError, SamplingRequest};

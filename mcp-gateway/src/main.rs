@@ -1,2 +1,24 @@
-//! Placeholder.
-fn main() {}
+//! The `mcp-gateway` command.
+
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let arguments = cli::Arguments::parse();
+    cli::process::prepare(arguments.default_log_filter());
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(arguments.run());
+            // A read of stdin cannot be interrupted, so waiting for it could last for ever.
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

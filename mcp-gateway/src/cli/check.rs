@@ -1,0 +1,136 @@
+//! `check`.
+
+use std::process::ExitCode;
+
+use mcp_config::Entry;
+use mcp_gateway::ServerStatus;
+use mcp_transport::wire::{Json, Object};
+
+use super::output::{count, plain, print, server_states, table};
+use super::setup::{HOW_TO_ADD_A_SERVER, Places};
+
+const SHOWN_STDERR_LINES: usize = 10;
+
+#[derive(Default)]
+struct Report {
+    entries: Vec<Entry>,
+    /// Present after `--connect`.
+    states: Option<Vec<ServerStatus>>,
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub(super) async fn run(places: &Places, json: bool, connect: bool) -> anyhow::Result<ExitCode> {
+    let report = examine(places, connect).await?;
+    match json {
+        true => print(report.to_json()?),
+        false => report.print(),
+    }
+    Ok(if report.errors.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
+    let mut report = Report::default();
+    let loaded = match places.load() {
+        Ok(loaded) => loaded,
+        Err(error) => {
+            report.errors.push(error.to_string());
+            return Ok(report);
+        }
+    };
+    report.entries.clone_from(&loaded.config.entries);
+    report
+        .errors
+        .extend(loaded.config.errors.iter().map(ToString::to_string));
+    report
+        .warnings
+        .extend(loaded.config.warnings.iter().map(ToString::to_string));
+    if loaded.path.is_none() {
+        report.warnings.push(HOW_TO_ADD_A_SERVER.into());
+    }
+    if connect {
+        let states = places.with_gateway(loaded, async |gateway| {
+            gateway.discover_all().await;
+            gateway.status()
+        });
+        report.add_states(states.await?);
+    }
+    Ok(report)
+}
+
+impl Report {
+    fn add_states(&mut self, states: Vec<ServerStatus>) {
+        for server in &states {
+            let about = |problem: &String| format!("server {:?}: {problem}", server.name);
+            let error = server
+                .error
+                .iter()
+                .filter(|e| server.is_down() && !self.errors.contains(e));
+            self.errors.extend(error.map(about).collect::<Vec<_>>());
+            let warnings = server
+                .warnings
+                .iter()
+                .filter(|w| !self.warnings.contains(w));
+            self.warnings
+                .extend(warnings.map(about).collect::<Vec<_>>());
+        }
+        self.states = Some(states);
+    }
+
+    fn to_json(&self) -> anyhow::Result<Json> {
+        let mut servers = Object::new();
+        for entry in &self.entries {
+            let declared = Object::new().with("transport", entry.transport);
+            servers.set(&entry.name, declared.with("enabled", entry.enabled));
+        }
+        for server in self.states.iter().flatten() {
+            servers.set(&server.name, Json::parse(serde_json::to_string(server)?)?);
+        }
+        let texts = |texts: &[String]| texts.iter().map(String::as_str).collect::<Json>();
+        let report = Object::new()
+            .with("servers", servers)
+            .with("errors", texts(&self.errors))
+            .with("warnings", texts(&self.warnings));
+        Ok(report.into())
+    }
+
+    fn print(&self) {
+        match &self.states {
+            Some(states) => server_states(states),
+            None => table(self.entries.iter().map(|entry| {
+                let state = match &entry.server {
+                    Some(_) => "ok",
+                    None if entry.enabled => "held back",
+                    None => "disabled",
+                };
+                [entry.name.clone(), state.into(), entry.transport.into()]
+            })),
+        }
+        for server in self
+            .states
+            .iter()
+            .flatten()
+            .filter(|server| server.is_down())
+        {
+            let lines: Vec<_> = server.stderr_tail.lines().collect();
+            for line in &lines[lines.len().saturating_sub(SHOWN_STDERR_LINES)..] {
+                print(plain(&format!("stderr of {}: {line}", server.name)));
+            }
+        }
+        for (label, findings) in [("warning", &self.warnings), ("error", &self.errors)] {
+            findings
+                .iter()
+                .for_each(|finding| print(format_args!("{label}: {}", plain(finding))));
+        }
+        print(format_args!(
+            "{}, {}, {}",
+            count(self.entries.len(), "server"),
+            count(self.errors.len(), "error"),
+            count(self.warnings.len(), "warning"),
+        ));
+    }
+}

@@ -1,0 +1,84 @@
+//! The command line. Each subcommand assembles the library and prints.
+
+mod call;
+mod check;
+mod output;
+pub(crate) mod process;
+mod serve;
+mod setup;
+mod tools;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use setup::Places;
+
+/// One endpoint in front of any number of MCP servers.
+#[derive(Parser)]
+#[command(name = "mcp-gateway", version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    places: Places,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve every configured server over HTTP, at /mcp
+    Serve {
+        /// A loopback address [default: gateway.listen, else 127.0.0.1:8765]
+        #[arg(long, env = "MCP_GATEWAY_LISTEN", value_name = "HOST:PORT")]
+        listen: Option<String>,
+    },
+    /// Serve every configured server on stdin and stdout
+    Stdio,
+    /// Validate the config; exit 1 on any error
+    Check {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Also start each server and report its state
+        #[arg(long)]
+        connect: bool,
+    },
+    /// List the tools that a client would see
+    Tools {
+        /// Print the full definitions as a JSON array
+        #[arg(long)]
+        json: bool,
+        /// Show only tools whose name or description holds all of these words
+        query: Vec<String>,
+    },
+    /// Call one tool and print its result; exit 1 if it fails
+    Call {
+        /// The name that `tools` shows
+        tool: String,
+        /// The arguments as a JSON object, or - to read them from stdin
+        #[arg(value_name = "JSON", default_value = "{}")]
+        arguments: String,
+    },
+}
+
+impl Arguments {
+    /// A command that prints its own findings does not log them as well.
+    pub(crate) fn default_log_filter(&self) -> &'static str {
+        match self.command {
+            Command::Serve { .. } | Command::Stdio => "info",
+            Command::Tools { .. } | Command::Call { .. } => "warn",
+            Command::Check { .. } => "off",
+        }
+    }
+
+    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+        let places = &self.places;
+        match self.command {
+            Command::Serve { listen } => serve::over_http(places, listen).await,
+            Command::Stdio => serve::over_stdio(places).await,
+            Command::Check { json, connect } => check::run(places, json, connect).await,
+            Command::Tools { json, query } => tools::run(places, json, &query.join(" ")).await,
+            Command::Call { tool, arguments } => call::run(places, &tool, arguments).await,
+        }
+    }
+}

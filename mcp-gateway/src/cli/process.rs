@@ -1,0 +1,67 @@
+//! What concerns the process as a whole: logging, open files and signals.
+
+use std::io::{self, IsTerminal};
+
+use mcp_gateway::ConfigFile;
+#[cfg(unix)]
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+pub(crate) fn prepare(default_log_filter: &str) {
+    let filter = EnvFilter::try_from_env("MCP_GATEWAY_LOG");
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.unwrap_or_else(|_| default_log_filter.into()))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    #[cfg(unix)]
+    allow_more_open_files();
+}
+
+/// Each child takes four descriptors, so the usual 1,024 would run out before `max_processes` does.
+#[cfg(unix)]
+fn allow_more_open_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    const WANTED: u64 = 65_536;
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED) {
+        limit.current = Some(limit.maximum.map_or(WANTED, |maximum| maximum.min(WANTED)));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}
+
+/// Ready on SIGINT or SIGTERM, either of which is caught from the moment that this returns.
+#[cfg(unix)]
+pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+#[cfg(unix)]
+pub(super) fn reload_on_hangup(file: Option<ConfigFile>) -> io::Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            file.as_ref().inspect(|file| file.reload());
+        }
+    });
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub(super) fn reload_on_hangup(_: Option<ConfigFile>) -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! `serve` and `stdio`.
+
+use std::process::ExitCode;
+
+use mcp_gateway::{Gateway, HttpFront, Options, serve_stdio};
+
+use super::output::{print, server_states};
+use super::process::{reload_on_hangup, stop_signal};
+use super::setup::{Loaded, Places, key};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
+
+pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
+    let loaded = places.load()?;
+    let mut options = places.options(&loaded)?;
+    let address = listen.or_else(|| loaded.config.settings.listen.clone());
+    let front = HttpFront::bind(address.as_deref().unwrap_or(DEFAULT_ADDRESS)).await?;
+    options.secret_key = key("MCP_GATEWAY_SECRET_KEY", &options.data_dir, "secret.key")?;
+    let front = front.with_admin_key(key(
+        "MCP_GATEWAY_ADMIN_KEY",
+        &options.data_dir,
+        "admin.key",
+    )?);
+
+    let stop = stop_signal()?;
+    let gateway = start(loaded, options)?;
+    print(format_args!("Listening on http://{}/mcp", front.address()));
+    let reporter = gateway.clone();
+    tokio::spawn(async move {
+        reporter.warm_up().await;
+        server_states(&reporter.status());
+    });
+    front.serve(gateway, stop).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn over_stdio(places: &Places) -> anyhow::Result<ExitCode> {
+    let loaded = places.load()?;
+    let (options, stop) = (places.options(&loaded)?, stop_signal()?);
+    let gateway = start(loaded, options)?;
+    serve_stdio(gateway, tokio::io::stdin(), tokio::io::stdout(), stop).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start(loaded: Loaded, options: Options) -> anyhow::Result<Gateway> {
+    reload_on_hangup(loaded.file.clone())?;
+    let gateway = Gateway::start(loaded.config, options);
+    if let Some(file) = loaded.file {
+        file.follow(&gateway);
+    }
+    Ok(gateway)
+}

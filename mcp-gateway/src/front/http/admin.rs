@@ -1,0 +1,82 @@
+//! The operator's routes, behind the admin key. Errors have DeerFlow's shape.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Request, State};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::App;
+use crate::ServerStatus;
+
+pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
+    Router::new()
+        .route("/servers", get(servers))
+        .route("/servers/{server}/restart", post(restart))
+        .route("/cache/reset", post(reset))
+        .route_layer(from_fn_with_state(app, require_admin_key))
+}
+
+async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let header = request
+        .headers()
+        .get(AUTHORIZATION)
+        .and_then(|h| h.to_str().ok());
+    let presented = header.and_then(|header| header.split_once(' '));
+    let presented = presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    match presented.zip(app.admin_key.as_ref()) {
+        Some(((_, token), key)) if key.matches(token.trim()) => next.run(request).await,
+        _ => {
+            let refusal = failure(
+                StatusCode::UNAUTHORIZED,
+                "Send the admin key as a bearer token",
+            );
+            ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Overview {
+    #[serde(serialize_with = "by_name")]
+    servers: Vec<ServerStatus>,
+    config_error: Option<String>,
+}
+
+fn by_name<S: Serializer>(servers: &[ServerStatus], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(servers.iter().map(|server| (&server.name, server)))
+}
+
+async fn servers(State(app): State<Arc<App>>) -> Json<Overview> {
+    let gateway = &app.front.gateway;
+    Json(Overview {
+        servers: gateway.status(),
+        config_error: gateway.0.config_error.lock().clone(),
+    })
+}
+
+async fn restart(State(app): State<Arc<App>>, Path(server): Path<String>) -> Response {
+    match app.front.gateway.restart(&server) {
+        true => success("The server restarts; its calls in progress will finish"),
+        false => failure(StatusCode::NOT_FOUND, "No such server is running"),
+    }
+}
+
+async fn reset(State(app): State<Arc<App>>) -> Response {
+    app.front.gateway.refresh();
+    success("Every server's lists are being read again")
+}
+
+fn success(message: &str) -> Response {
+    Json(json!({"success": true, "message": message})).into_response()
+}
+
+fn failure(status: StatusCode, detail: &str) -> Response {
+    (status, Json(json!({"detail": detail}))).into_response()
+}

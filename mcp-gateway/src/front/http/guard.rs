@@ -1,0 +1,86 @@
+//! Keeps web pages out. A page can make a browser call loopback, and through DNS rebinding can read
+//! the reply, but it cannot choose the `Host` and `Origin` that the browser sends.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use http::header::{HOST, ORIGIN};
+use http::uri::Authority;
+use http::{HeaderValue, StatusCode, Uri};
+use mcp_config::Settings;
+use mcp_transport::wire::{RpcError, headers};
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
+
+use super::App;
+use super::reply::Refusal;
+use crate::Gateway;
+
+pub(super) async fn check_host_and_origin(
+    State(app): State<Arc<App>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let settings = &app.front.gateway.config().settings;
+    let sent = request.headers();
+    let problem = if !sent.contains_key(HOST)
+        || !sent.get_all(HOST).iter().all(|h| is_our_host(h, settings))
+    {
+        "This Host is not allowed; name it in `gateway.public_url`"
+    } else if !sent
+        .get_all(ORIGIN)
+        .iter()
+        .all(|o| is_allowed_origin(o, settings))
+    {
+        "This Origin is not allowed; add it to `gateway.allowed_origins`"
+    } else {
+        return next.run(request).await;
+    };
+    Refusal::new(StatusCode::FORBIDDEN, RpcError::invalid_request(problem)).into_response()
+}
+
+/// Only listed origins may read replies, so another local web app cannot call tools unasked.
+pub(super) fn cors(gateway: Gateway) -> CorsLayer {
+    let allowed = move |origin: &HeaderValue, _: &_| is_listed(origin, &gateway.config().settings);
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::predicate(allowed))
+        .allow_methods(AllowMethods::mirror_request())
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([headers::SESSION_ID])
+        .vary([ORIGIN])
+}
+
+fn is_our_host(header: &HeaderValue, settings: &Settings) -> bool {
+    let public_host = settings.public_url.as_ref().and_then(|url| url.host_str());
+    Authority::try_from(header.as_bytes()).is_ok_and(|authority| {
+        is_loopback(&authority)
+            || public_host.is_some_and(|host| host.eq_ignore_ascii_case(authority.host()))
+    })
+}
+
+fn is_allowed_origin(header: &HeaderValue, settings: &Settings) -> bool {
+    let public_origin = settings
+        .public_url
+        .as_ref()
+        .map(|url| url.origin().ascii_serialization());
+    let uri = Uri::try_from(header.as_bytes())
+        .ok()
+        .filter(|uri| uri.scheme().is_some());
+    is_listed(header, settings)
+        || public_origin.is_some_and(|origin| *header == origin)
+        || uri.is_some_and(|uri| uri.authority().is_some_and(is_loopback))
+}
+
+fn is_listed(origin: &HeaderValue, settings: &Settings) -> bool {
+    let mut listed = settings.allowed_origins.iter();
+    listed.any(|allowed| allowed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+}
+
+fn is_loopback(authority: &Authority) -> bool {
+    let host = authority.host().trim_matches(['[', ']']);
+    let is_local = host.eq_ignore_ascii_case("localhost")
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    is_local && !authority.as_str().contains('@')
+}

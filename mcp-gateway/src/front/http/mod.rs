@@ -1,0 +1,138 @@
+//! The gateway as a Streamable HTTP server.
+
+mod admin;
+mod guard;
+mod mcp;
+mod post;
+mod reply;
+mod sessions;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use futures_util::FutureExt;
+use mcp_auth::Key;
+use tokio::net::{TcpListener, lookup_host};
+use tokio::time::timeout;
+
+use super::Front;
+use crate::Gateway;
+
+/// How long the errors of calls that a shutdown cut short get to reach their clients.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// A bound listener that is yet to serve.
+pub struct HttpFront {
+    listener: TcpListener,
+    address: SocketAddr,
+    admin_key: Option<Key>,
+}
+
+/// Why the gateway cannot listen.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ListenError {
+    /// Anyone who could reach that address could call every tool.
+    #[error(
+        "refusing to listen on {0}: without inbound auth the gateway listens on loopback only; \
+         use an address such as 127.0.0.1:8765"
+    )]
+    NotLoopback(String),
+    /// The address is malformed or taken.
+    #[error("cannot listen on {0}: {1}")]
+    Unavailable(String, io::Error),
+}
+
+struct App {
+    front: Arc<Front>,
+    sessions: sessions::Sessions,
+    admin_key: Option<Key>,
+}
+
+impl HttpFront {
+    /// Binds `host:port`, which must be on loopback.
+    pub async fn bind(address: &str) -> Result<Self, ListenError> {
+        let unavailable = |cause| ListenError::Unavailable(address.to_owned(), cause);
+        let mut candidates: Vec<_> = lookup_host(address).await.map_err(unavailable)?.collect();
+        if candidates
+            .iter()
+            .any(|candidate| !candidate.ip().is_loopback())
+        {
+            return Err(ListenError::NotLoopback(address.to_owned()));
+        }
+        candidates.sort_by_key(SocketAddr::is_ipv6);
+        let listener = TcpListener::bind(&candidates[..])
+            .await
+            .map_err(unavailable)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(unavailable)?,
+            listener,
+            admin_key: None,
+        })
+    }
+
+    /// Opens the `/api/mcp` routes to callers who present `key`. Without one they refuse everyone.
+    pub fn with_admin_key(mut self, key: Key) -> Self {
+        self.admin_key = Some(key);
+        self
+    }
+
+    /// The address that was bound.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop` is ready. Requests in progress then get `limits.shutdown_grace` to
+    /// finish, and the gateway is shut down.
+    pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) {
+        let front = Front::new(gateway.clone());
+        let app = Arc::new(App {
+            front: front.clone(),
+            sessions: sessions::Sessions::default(),
+            admin_key: self.admin_key,
+        });
+        // Otherwise a small event that follows the headers waits for a delayed ACK.
+        let listener = self
+            .listener
+            .tap_io(|stream| drop(stream.set_nodelay(true)));
+        let server = axum::serve(listener, router(app.clone()));
+        let server = server.with_graceful_shutdown(front.draining.clone().cancelled_owned());
+        let server = server.into_future().map(drop).shared();
+
+        tokio::select! {
+            () = server.clone() => {}
+            () = app.sessions.expire() => {}
+            () = stop => front.draining.cancel(),
+        }
+        let _ = timeout(
+            gateway.config().settings.limits.shutdown_grace,
+            server.clone(),
+        )
+        .await;
+        gateway.shutdown().await;
+        let _ = timeout(LAST_WRITES, server.clone()).await;
+    }
+}
+
+fn router(app: Arc<App>) -> Router {
+    let endpoint = post(post::post).get(mcp::get).delete(mcp::delete);
+    let mut router = Router::new();
+    // Both spellings are served, since a redirect from one to the other breaks clients.
+    for path in ["/mcp", "/mcp/", "/mcp/servers/{*server}"] {
+        router = router.route(path, endpoint.clone());
+    }
+    router
+        .route("/healthz", get(async || "ok\n"))
+        .nest("/api/mcp", admin::routes(app.clone()))
+        .layer(guard::cors(app.front.gateway.clone()))
+        .layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            guard::check_host_and_origin,
+        ))
+        .with_state(app)
+}

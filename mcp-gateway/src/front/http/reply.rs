@@ -1,0 +1,174 @@
+//! From a request's work to an HTTP response: plain JSON when the answer comes first, and a stream
+//! of events when anything precedes it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::{Stream, StreamExt, stream};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderName, HeaderValue, StatusCode};
+use mcp_transport::wire::{Json, Message, RpcError};
+use tokio::runtime::Handle;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::front::outbox::Outbox;
+
+/// Well under the minute after which proxies and clients give up on a silent response.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const COMMENT: Bytes = Bytes::from_static(b": keep-alive\n\n");
+
+/// A request that is turned away before any work is done.
+pub(super) struct Refusal {
+    status: StatusCode,
+    id: Json,
+    pub(super) error: RpcError,
+}
+
+impl Refusal {
+    pub(super) fn new(status: StatusCode, error: RpcError) -> Self {
+        let id = Json::NULL;
+        Self { status, id, error }
+    }
+
+    pub(super) fn answering(mut self, id: &Json) -> Self {
+        self.id = id.clone();
+        self
+    }
+
+    pub(super) fn overloaded(error: RpcError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<RpcError> for Refusal {
+    fn from(error: RpcError) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let body = Message::Response(self.id, Err(self.error)).to_bytes();
+        let mut response = json(self.status, body);
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            (response.headers_mut()).insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+pub(super) fn json(status: StatusCode, body: Bytes) -> Response {
+    let content_type = HeaderValue::from_static("application/json");
+    (status, [(CONTENT_TYPE, content_type)], body).into_response()
+}
+
+/// The work behind one POST. It yields the responses, or none if they were cancelled.
+pub(super) struct Work {
+    pub(super) future: Option<BoxFuture<'static, Vec<Message>>>,
+    pub(super) outbox: Arc<Outbox>,
+    pub(super) shape: Shape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    Modern,
+    Legacy,
+    Batch,
+}
+
+impl Work {
+    pub(super) async fn respond(mut self, may_stream: bool) -> Response {
+        if !may_stream {
+            self.outbox.close();
+        }
+        let Some(future) = &mut self.future else {
+            return StatusCode::ACCEPTED.into_response();
+        };
+        let responses = tokio::select! {
+            biased;
+            responses = future => responses,
+            () = self.outbox.filled() => return self.stream(),
+            () = sleep(KEEP_ALIVE), if may_stream => return self.stream(),
+        };
+        self.future = None;
+        match &responses[..] {
+            [] if !may_stream => StatusCode::ACCEPTED.into_response(),
+            [_, ..] if self.outbox.is_empty() && self.shape == Shape::Batch => {
+                json(StatusCode::OK, Message::batch_to_line(&responses))
+            }
+            [response] if self.outbox.is_empty() => {
+                json(self.status_of(response), response.to_bytes())
+            }
+            _ => {
+                self.future = Some(Box::pin(std::future::ready(responses)));
+                self.stream()
+            }
+        }
+    }
+
+    /// The modern era gives some errors a status. Any other makes clients drop their session.
+    fn status_of(&self, response: &Message) -> StatusCode {
+        let (Shape::Modern, Message::Response(_, Err(error))) = (self.shape, response) else {
+            return StatusCode::OK;
+        };
+        match error.code() {
+            RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            RpcError::HEADER_MISMATCH
+            | RpcError::MISSING_CAPABILITY
+            | RpcError::UNSUPPORTED_VERSION => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        }
+    }
+
+    /// The work moves to a task, so that it ends on time however slowly the client reads.
+    fn stream(mut self) -> Response {
+        let (future, outbox) = (self.future.take(), self.outbox.clone());
+        let task = tokio::spawn(async move {
+            if let Some(future) = future {
+                for response in future.await {
+                    outbox.push(response);
+                }
+            }
+            outbox.close();
+        });
+        let cancels_on_drop = (self.shape == Shape::Modern).then(|| AbortOnDropHandle::new(task));
+        let messages = stream::unfold((self, cancels_on_drop), async |state| {
+            Some((state.0.outbox.next().await?, state))
+        });
+        events(messages)
+    }
+}
+
+impl Drop for Work {
+    /// A modern client cancels by leaving. A legacy one must say so, and its call goes on.
+    fn drop(&mut self) {
+        self.outbox.close();
+        if let (Some(future), Ok(runtime)) = (self.future.take(), Handle::try_current())
+            && self.shape != Shape::Modern
+        {
+            runtime.spawn(future);
+        }
+    }
+}
+
+pub(super) fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
+    let chunks = stream::unfold(messages.boxed(), async |mut messages| {
+        let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
+            Ok(message) => message?.to_event(),
+            Err(_) => COMMENT,
+        };
+        Some((Ok::<_, Infallible>(chunk), messages))
+    });
+    let headers = [
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-cache, no-transform"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    (headers, Body::from_stream(chunks)).into_response()
+}

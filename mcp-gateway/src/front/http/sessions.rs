@@ -1,0 +1,209 @@
+//! Legacy sessions over HTTP.
+//!
+//! A session id is sealed to its user and endpoint and holds the whole handshake, so any process
+//! with the secret key can serve it. The table here holds only what has happened since.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashMap;
+use http::StatusCode;
+use mcp_transport::wire::{Json, Object, RpcError};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::mcp::Visitor;
+use super::reply::Refusal;
+use crate::front::legacy::{Session, greet};
+use crate::front::running::Running;
+use crate::front::{nonce, overloaded};
+use crate::{Gateway, Origin};
+
+/// How long an unused session's log level and subscriptions, or a deleted one's id, are remembered.
+const MEMORY: Duration = Duration::from_secs(60 * 60);
+const TOMBSTONE: Duration = Duration::from_secs(24 * 60 * 60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Keeps the id, which travels in a header, well inside what proxies accept.
+const MAX_SEALED_BYTES: usize = 1536;
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    live: DashMap<Arc<str>, Entry>,
+    deleted: DashMap<Arc<str>, Instant>,
+    /// One eviction makes room for many, so one at a time is enough.
+    evicting: Mutex<()>,
+}
+
+struct Entry {
+    session: Arc<Session>,
+    last_used: Instant,
+    /// Ends the GET stream when it is replaced or the session is deleted.
+    stream: Option<DropGuard>,
+}
+
+impl Entry {
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.session) == 1
+    }
+}
+
+impl Sessions {
+    /// Begins a session from the parameters of `initialize`, and returns its id.
+    pub(super) fn begin(
+        &self,
+        gateway: &Gateway,
+        visitor: &Visitor,
+        params: &Object,
+    ) -> Result<String, RpcError> {
+        let client = greet(params)?;
+        let mut sealed = Object::new()
+            .with("nonce", nonce()?.as_str())
+            .with("protocolVersion", client.version.as_str())
+            .with("capabilities", client.capabilities.clone())
+            .with("clientInfo", client.info.unwrap_or(Json::NULL));
+        if sealed.size() > MAX_SEALED_BYTES {
+            sealed.set(
+                "clientInfo",
+                name_and_version(&sealed.object("clientInfo").unwrap_or_default()),
+            );
+        }
+        if sealed.size() > MAX_SEALED_BYTES {
+            sealed.set("capabilities", routed_capabilities(&client.capabilities));
+        }
+        Ok((gateway.0.sealer).seal(sealed.to_json().as_str().as_bytes(), &binding(visitor)))
+    }
+
+    pub(super) fn find(
+        &self,
+        gateway: &Gateway,
+        visitor: &Visitor,
+        id: &str,
+    ) -> Result<Arc<Session>, Refusal> {
+        let unknown = || {
+            let error = RpcError::invalid_request("Session not found; send `initialize` again");
+            Refusal::new(StatusCode::NOT_FOUND, error)
+        };
+        let sealed = gateway.0.sealer.open(id, &binding(visitor));
+        let sealed = sealed.and_then(|bytes| {
+            Json::parse(String::from_utf8(bytes).ok()?)
+                .ok()?
+                .object()
+                .ok()
+        });
+        let sealed = sealed.ok_or_else(unknown)?;
+        let key = sealed
+            .text("nonce")
+            .filter(|key| !self.deleted.contains_key(&**key));
+        let key = key.ok_or_else(unknown)?;
+        if let Some(mut entry) = self.live.get_mut(&*key) {
+            entry.last_used = Instant::now();
+            return Ok(entry.session.clone());
+        }
+
+        self.make_room(gateway.config().settings.limits.max_sessions)?;
+        let key: Arc<str> = key.into();
+        let mut origin = Origin::new(visitor.caller.clone(), greet(&sealed)?);
+        origin.server.clone_from(&visitor.server);
+        origin.session = Some(key.clone());
+        let entry = self.live.entry(key).or_insert_with(|| Entry {
+            session: Session::new(gateway.clone(), origin, Arc::default(), Running::default()),
+            last_used: Instant::now(),
+            stream: None,
+        });
+        Ok(entry.session.clone())
+    }
+
+    /// Ends the session's GET stream, and returns the token that will end the next one.
+    pub(super) fn replace_stream(&self, session: &Session) -> CancellationToken {
+        let token = CancellationToken::new();
+        let guard = token.clone().drop_guard();
+        if let Some(mut entry) = session
+            .origin()
+            .session
+            .and_then(|key| self.live.get_mut(&key))
+        {
+            entry.stream = Some(guard);
+        }
+        token
+    }
+
+    pub(super) fn delete(&self, gateway: &Gateway, session: &Session) {
+        let Some(key) = session.origin().session else {
+            return;
+        };
+        if self.deleted.len() >= gateway.config().settings.limits.max_sessions {
+            let cutoff = median(self.deleted.iter().map(|entry| *entry.value()).collect());
+            self.deleted.retain(|_, at| Some(*at) > cutoff);
+        }
+        self.deleted.insert(key.clone(), Instant::now());
+        self.live.remove(&key);
+        session.running.cancel_all();
+        session.hang_up();
+    }
+
+    /// Forgetting an idle session costs little, since its id still works.
+    fn make_room(&self, limit: usize) -> Result<(), Refusal> {
+        let _turn = self.evicting.lock();
+        if self.live.len() >= limit {
+            let idle = self.live.iter().filter(|entry| entry.is_idle());
+            let cutoff = median(idle.map(|entry| entry.last_used).collect());
+            self.live
+                .retain(|_, entry| !entry.is_idle() || Some(entry.last_used) > cutoff);
+        }
+        match self.live.len() < limit {
+            true => Ok(()),
+            false => Err(Refusal::overloaded(overloaded("limits.max_sessions"))),
+        }
+    }
+
+    /// Forgets old sessions and tombstones, for as long as the future is polled.
+    pub(super) async fn expire(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            self.deleted.retain(|_, at| at.elapsed() < TOMBSTONE);
+            self.live.retain(|_, entry| {
+                if !entry.is_idle() {
+                    entry.last_used = Instant::now();
+                }
+                entry.last_used.elapsed() < MEMORY
+            });
+        }
+    }
+}
+
+fn binding(visitor: &Visitor) -> [&str; 3] {
+    [
+        "session",
+        visitor.caller.user(),
+        visitor.server.as_deref().unwrap_or_default(),
+    ]
+}
+
+fn median(mut times: Vec<Instant>) -> Option<Instant> {
+    times.sort_unstable();
+    times.get(times.len().saturating_sub(1) / 2).copied()
+}
+
+fn name_and_version(info: &Object) -> Object {
+    let clipped = |key| format!("{:.64}", info.text(key).unwrap_or_default());
+    let info = Object::new().with("name", clipped("name").as_str());
+    info.with("version", clipped("version").as_str())
+}
+
+/// The capabilities that decide what a client can be asked, and nothing else.
+fn routed_capabilities(declared: &Object) -> Object {
+    let mut kept = Object::new();
+    for capability in ["elicitation", "roots", "sampling"] {
+        if let Some(features) = declared.object(capability) {
+            let known = ["context", "form", "tools", "url"]
+                .into_iter()
+                .filter(|f| features.has(f));
+            kept.set(
+                capability,
+                known.fold(Object::new(), |all, f| all.with(f, Object::new())),
+            );
+        }
+    }
+    kept
+}

@@ -1,0 +1,109 @@
+//! Takes from a request what is addressed to the gateway, so that none of it goes upstream.
+
+use mcp_auth::Caller;
+use mcp_transport::wire::names::{META, meta, method};
+use mcp_transport::wire::{Json, Object, Request, RpcError, Version};
+use mcp_transport::{Client, LogLevel};
+
+const CONTEXT: &str = "mcp-gateway/context";
+
+/// The members of a request's `_meta` that describe this hop.
+pub(super) struct HopMeta {
+    version: Option<Json>,
+    capabilities: Option<Json>,
+    info: Option<Json>,
+    log_level: Option<Json>,
+    context: Option<Json>,
+    is_discovery: bool,
+}
+
+impl HopMeta {
+    pub(super) fn take(request: &mut Request) -> Self {
+        let is_discovery = request.method() == method::DISCOVER;
+        request.params.edit(META, |members| {
+            let mut take = |key| members.remove(key).filter(|value| !value.is_null());
+            Self {
+                version: take(meta::VERSION),
+                capabilities: take(meta::CLIENT_CAPABILITIES),
+                info: take(meta::CLIENT_INFO),
+                log_level: take(meta::LOG_LEVEL),
+                context: take(CONTEXT),
+                is_discovery,
+            }
+        })
+    }
+
+    /// Whether the request is meant as a modern one, however badly formed.
+    pub(super) fn is_modern(&self) -> bool {
+        self.version.is_some() || self.is_discovery
+    }
+
+    pub(super) fn version(&self) -> Result<String, RpcError> {
+        let version = self.version.as_ref().and_then(Json::text);
+        version
+            .map(Into::into)
+            .ok_or_else(|| missing(meta::VERSION, "a string"))
+    }
+
+    /// The modern client that the request describes.
+    pub(super) fn client(&self) -> Result<Client, RpcError> {
+        let requested = self.version()?;
+        let version = Version::parse(&requested).filter(|version| version.is_modern());
+        let mut client = Client::new(version.ok_or_else(|| unsupported_version(&requested))?);
+        let capabilities = self.capabilities.as_ref().and_then(|c| c.object().ok());
+        client.capabilities =
+            capabilities.ok_or_else(|| missing(meta::CLIENT_CAPABILITIES, "an object"))?;
+        client.info.clone_from(&self.info);
+        client.log_level = self.log_level.as_ref().map(log_level).transpose()?;
+        Ok(client)
+    }
+
+    /// `caller`, with the user and thread that the request names in their place.
+    pub(super) fn caller(&self, mut caller: Caller) -> Result<Caller, RpcError> {
+        let Some(context) = &self.context else {
+            return Ok(caller);
+        };
+        let invalid = |problem: String| RpcError::invalid_params(format!("`{CONTEXT}`: {problem}"));
+        let context = context
+            .object()
+            .map_err(|error| invalid(format!("it {error}")))?;
+        for (key, value) in context.iter().filter(|(_, value)| !value.is_null()) {
+            let id = value.text().unwrap_or_default();
+            let named = match key {
+                "user" => caller.with_user(&id),
+                "thread" => caller.with_thread(&id),
+                "secrets" => Ok(caller),
+                // A misspelt key would quietly put the call into someone else's process.
+                _ => return Err(invalid(format!("unknown key {key:.64}"))),
+            };
+            caller = named.map_err(|error| invalid(error.to_string()))?;
+        }
+        Ok(caller)
+    }
+}
+
+pub(super) fn log_level(level: &Json) -> Result<LogLevel, RpcError> {
+    let level = level.text().and_then(|name| LogLevel::parse(&name));
+    level.ok_or_else(|| {
+        RpcError::invalid_params("The log level must be one of RFC 5424's, such as `info`")
+    })
+}
+
+fn missing(key: &str, kind: &str) -> RpcError {
+    RpcError::invalid_params(format!("`_meta` must hold `{key}` as {kind}"))
+}
+
+pub(super) fn unsupported_version(requested: &str) -> RpcError {
+    let supported: Json = Version::ALL
+        .iter()
+        .map(|version| version.as_str())
+        .collect();
+    let data = Object::new()
+        .with("supported", supported)
+        .with("requested", format!("{requested:.64}").as_str());
+    RpcError::new(
+        RpcError::UNSUPPORTED_VERSION,
+        "Unsupported protocol version",
+    )
+    .with_data(data)
+}

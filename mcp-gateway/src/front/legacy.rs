@@ -1,0 +1,257 @@
+//! A legacy client's session.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use mcp_auth::Caller;
+use mcp_transport::wire::names::method;
+use mcp_transport::wire::{
+    Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError, Version,
+};
+use mcp_transport::{Client, ClientChannel, Responder, Subscription};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::changes::SeenLists;
+use super::inbound::log_level;
+use super::outbox::Outbox;
+use super::running::Running;
+use crate::{Gateway, Origin};
+
+/// Numbers the revisions of clients' roots. Zero is a modern client's.
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
+
+fn next_serial() -> u64 {
+    NEXT_SERIAL.fetch_add(1, Ordering::Relaxed)
+}
+
+pub(super) struct Session {
+    gateway: Gateway,
+    /// The session's own user, client and server. Each request adds its thread and its channel.
+    origin: Mutex<Origin>,
+    pub(super) running: Running,
+    /// What belongs to no request: the GET stream on HTTP, and stdout on stdio.
+    pub(super) outbox: Arc<Outbox>,
+    seen: SeenLists,
+    /// `None` once the client can answer no more.
+    questions: Mutex<Option<HashMap<Json, oneshot::Sender<Outcome>>>>,
+    subscriptions: Mutex<HashMap<String, Subscription>>,
+}
+
+/// The client that an `initialize` request describes, under the revision that we will speak to it.
+pub(super) fn greet(params: &Object) -> Result<Client, RpcError> {
+    let requested = params.text("protocolVersion");
+    let requested =
+        requested.ok_or_else(|| RpcError::invalid_params("`protocolVersion` must be a string"))?;
+    let version = Version::parse(&requested).filter(|version| !version.is_modern());
+    let mut client = Client::new(version.unwrap_or(Version::LEGACY));
+    let capabilities = params.get("capabilities").map(Json::detached);
+    client.capabilities = capabilities
+        .and_then(|c| c.object().ok())
+        .unwrap_or_default();
+    client.info = params
+        .get("clientInfo")
+        .filter(|info| info.is_object())
+        .map(Json::detached);
+    Ok(client)
+}
+
+impl Session {
+    pub(super) fn new(
+        gateway: Gateway,
+        mut origin: Origin,
+        outbox: Arc<Outbox>,
+        running: Running,
+    ) -> Arc<Self> {
+        origin.client.roots_revision = next_serial();
+        Arc::new(Self {
+            gateway,
+            origin: Mutex::new(origin),
+            running,
+            outbox,
+            seen: SeenLists::default(),
+            questions: Mutex::new(Some(HashMap::new())),
+            subscriptions: Mutex::default(),
+        })
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        self.origin.lock().clone()
+    }
+
+    pub(super) fn version(&self) -> Version {
+        self.origin.lock().client.version
+    }
+
+    pub(super) async fn initialize(&self) -> Outcome {
+        let origin = self.origin();
+        let result = self.gateway.describe(&origin).await?;
+        self.seen.catch_up(&origin, &self.gateway.0.cache.current());
+        Ok(result)
+    }
+
+    /// Queues list changes for as long as the future is polled, starting with those that were missed.
+    pub(super) async fn announce_changes(&self) {
+        let tell = |news| self.outbox.push_once(news);
+        self.seen
+            .announce(&self.gateway, &self.origin(), ListKinds::ALL, tell)
+            .await;
+    }
+
+    /// Answers a request. What the server says meanwhile goes to `outbox`, if the client reads one.
+    pub(super) async fn serve(
+        self: Arc<Self>,
+        caller: Caller,
+        request: Request,
+        outbox: Arc<Outbox>,
+    ) -> Outcome {
+        let mut origin = self.origin();
+        origin.caller = caller;
+        let uri = || {
+            request
+                .params
+                .text("uri")
+                .ok_or_else(|| RpcError::invalid_params("`uri` must be a string"))
+        };
+        match request.method() {
+            method::PING => {}
+            method::INITIALIZE => {
+                return Err(RpcError::invalid_request(
+                    "The session is already initialized",
+                ));
+            }
+            method::SET_LOG_LEVEL => {
+                let level = log_level(&request.params.get("level").cloned().unwrap_or(Json::NULL))?;
+                self.origin.lock().client.log_level = Some(level);
+            }
+            method::SUBSCRIBE => self.subscribe(&origin, &uri()?).await?,
+            method::UNSUBSCRIBE => drop(self.subscriptions.lock().remove(&*uri()?)),
+            _ => {
+                let gateway = self.gateway.clone();
+                origin.client.channel = Some(Arc::new(CallChannel {
+                    session: self,
+                    outbox,
+                }));
+                return gateway.handle(&origin, request).await;
+            }
+        }
+        Ok(Object::new())
+    }
+
+    async fn subscribe(&self, origin: &Origin, uri: &str) -> Result<(), RpcError> {
+        let outbox = self.outbox.clone();
+        let subscribing = self
+            .gateway
+            .subscribe(origin, uri, move |update| outbox.offer_once(update));
+        let subscription = subscribing.await?;
+        let limit = self.gateway.config().settings.limits.max_subscriptions;
+        let mut subscriptions = self.subscriptions.lock();
+        if subscriptions.len() >= limit && !subscriptions.contains_key(uri) {
+            return Err(too_many_subscriptions(limit));
+        }
+        subscriptions.insert(uri.to_owned(), subscription);
+        Ok(())
+    }
+
+    pub(super) fn on_notification(&self, caller: Caller, notification: Notification) {
+        match notification.method() {
+            method::CANCELLED => self.running.cancel(&notification),
+            method::ROOTS_CHANGED => self.origin.lock().client.roots_revision = next_serial(),
+            // Progress is about a request of ours, under a token that means nothing upstream.
+            method::INITIALIZED | method::PROGRESS => {}
+            other if other.starts_with("notifications/") => {
+                let mut origin = self.origin();
+                origin.caller = caller;
+                self.gateway.relay_notification(&origin, notification);
+            }
+            // A request without its id could be run by a lax server, unchecked.
+            _ => {}
+        }
+    }
+
+    pub(super) fn on_response(&self, id: &Json, outcome: Outcome) {
+        if let Some(answer) = self.forget_question(id) {
+            let _ = answer.send(outcome);
+        }
+    }
+
+    fn forget_question(&self, id: &Json) -> Option<oneshot::Sender<Outcome>> {
+        self.questions.lock().as_mut()?.remove(id)
+    }
+
+    /// The client has gone: its questions fail and its subscriptions end.
+    pub(super) fn hang_up(&self) {
+        self.questions.lock().take();
+        self.subscriptions.lock().clear();
+    }
+}
+
+pub(super) fn too_many_subscriptions(limit: usize) -> RpcError {
+    RpcError::invalid_params(format!(
+        "`limits.max_subscriptions` allows {limit} subscriptions"
+    ))
+}
+
+/// The way back to a legacy client during one of its calls.
+struct CallChannel {
+    session: Arc<Session>,
+    outbox: Arc<Outbox>,
+}
+
+/// Withdraws a question from the client if it is dropped unanswered.
+struct OpenQuestion<'a>(&'a CallChannel, Json);
+
+#[async_trait]
+impl Responder for CallChannel {
+    async fn ask(&self, request: Request) -> Outcome {
+        let gone = || RpcError::internal("The client cannot be reached");
+        // A session can move between processes, so the id must not be one that another has used.
+        let id = Json::from(super::nonce()?.as_str());
+        let (answer, answered) = oneshot::channel();
+        self.session
+            .questions
+            .lock()
+            .as_mut()
+            .ok_or_else(gone)?
+            .insert(id.clone(), answer);
+        let _question = OpenQuestion(self, id.clone());
+        if !self.outbox.push(Message::Request(id, request)) {
+            return Err(gone());
+        }
+        answered.await.map_err(|_| gone())?
+    }
+}
+
+impl ClientChannel for CallChannel {
+    fn notify(&self, notification: Notification) {
+        self.outbox.offer(notification);
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        let Self(channel, id) = self;
+        if channel.session.forget_question(id).is_some() {
+            let params = Object::new().with("requestId", id.clone());
+            let cancelled = Notification::new(method::CANCELLED, params);
+            if !channel
+                .outbox
+                .push(Message::Notification(cancelled.clone()))
+            {
+                channel.session.outbox.offer(cancelled);
+            }
+        }
+    }
+}
+
+/// Batches came with revision 2025-03-26 and left with the next.
+pub(super) fn allow_batch(session: Option<&Session>) -> Result<(), RpcError> {
+    match session.is_some_and(|session| session.version() <= Version::V2025_03_26) {
+        true => Ok(()),
+        false => Err(RpcError::invalid_request(
+            "Batches need a session of revision 2025-03-26",
+        )),
+    }
+}

@@ -1,0 +1,101 @@
+//! The faces that clients see. Both fronts serve both eras through the modules here, and differ only
+//! in how bytes arrive and leave.
+
+mod changes;
+mod http;
+mod inbound;
+mod legacy;
+mod modern;
+mod outbox;
+mod parking;
+mod running;
+mod stdio;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use mcp_transport::wire::{Object, RpcError, WireLimits};
+use tokio_util::sync::CancellationToken;
+
+pub use http::{HttpFront, ListenError};
+pub use stdio::serve_stdio;
+
+use crate::Gateway;
+
+/// What all the clients of one front share.
+struct Front {
+    gateway: Gateway,
+    parking: parking::Parking,
+    requests: Arc<AtomicUsize>,
+    streams: Arc<AtomicUsize>,
+    /// Cancelled when the front begins to stop, which ends its notification streams.
+    draining: CancellationToken,
+}
+
+/// One request or stream, counted until it is dropped.
+struct Ticket(Arc<AtomicUsize>);
+
+impl Front {
+    fn new(gateway: Gateway) -> Arc<Self> {
+        Arc::new(Self {
+            draining: gateway.0.stopped.child_token(),
+            gateway,
+            parking: parking::Parking::default(),
+            requests: Arc::default(),
+            streams: Arc::default(),
+        })
+    }
+
+    fn wire_limits(&self) -> WireLimits {
+        let limits = &self.gateway.config().settings.limits;
+        WireLimits::new(limits.max_message_bytes, limits.max_nesting_depth)
+    }
+
+    fn admit_request(&self) -> Result<Ticket, RpcError> {
+        let limit = self.gateway.config().settings.limits.max_requests;
+        Ticket::take(&self.requests, limit, "limits.max_requests")
+    }
+
+    fn admit_stream(&self) -> Result<Ticket, RpcError> {
+        let limit = self.gateway.config().settings.limits.max_sessions;
+        Ticket::take(&self.streams, limit, "limits.max_sessions")
+    }
+
+    /// A listen lasts for hours, and must not use up the room for calls.
+    fn admit(&self, method: &str) -> Result<Ticket, RpcError> {
+        match method {
+            mcp_transport::wire::names::method::LISTEN => self.admit_stream(),
+            _ => self.admit_request(),
+        }
+    }
+}
+
+impl Ticket {
+    fn take(count: &Arc<AtomicUsize>, limit: usize, setting: &str) -> Result<Self, RpcError> {
+        let ticket = Self(count.clone());
+        match count.fetch_add(1, Ordering::Relaxed) < limit {
+            true => Ok(ticket),
+            false => Err(overloaded(setting)),
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn overloaded(setting: &str) -> RpcError {
+    let data = Object::new()
+        .with("outcome", "not_sent")
+        .with("retryable", true);
+    RpcError::internal(format!("The gateway is at `{setting}`; try again shortly")).with_data(data)
+}
+
+/// 128 random bits, as hex.
+fn nonce() -> Result<String, RpcError> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|_| RpcError::internal("No randomness is available"))?;
+    Ok(hex::encode(bytes))
+}

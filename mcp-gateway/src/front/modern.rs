@@ -1,0 +1,104 @@
+//! A modern client's requests, each of which stands alone.
+
+use std::sync::Arc;
+
+use mcp_transport::wire::names::{META, meta, method};
+use mcp_transport::wire::{
+    Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError,
+};
+
+use super::Front;
+use super::changes::SeenLists;
+use super::legacy::too_many_subscriptions;
+use super::outbox::Outbox;
+use crate::Origin;
+use crate::gateway::own_result;
+
+impl Front {
+    /// Answers a request. What precedes the answer goes to `outbox`.
+    pub(super) async fn serve_modern(
+        self: Arc<Self>,
+        origin: Origin,
+        id: Json,
+        request: Request,
+        outbox: Arc<Outbox>,
+    ) -> Outcome {
+        match request.method() {
+            method::LISTEN => self.listen(&origin, id, &request.params, &outbox).await,
+            _ => self.call_or_resume(origin, request, outbox).await,
+        }
+    }
+
+    async fn listen(&self, origin: &Origin, id: Json, params: &Object, outbox: &Outbox) -> Outcome {
+        let filter = params.object("notifications");
+        let filter =
+            filter.ok_or_else(|| RpcError::invalid_params("`notifications` must be an object"))?;
+        let uris: Vec<String> = match filter
+            .get("resourceSubscriptions")
+            .filter(|uris| !uris.is_null())
+        {
+            Some(uris) => uris.decode().ok_or_else(|| {
+                RpcError::invalid_params("`resourceSubscriptions` must be an array of strings")
+            })?,
+            None => Vec::new(),
+        };
+        let limit = self.gateway.config().settings.limits.max_subscriptions;
+        if uris.len() > limit {
+            return Err(too_many_subscriptions(limit));
+        }
+
+        // Also waits for servers that are starting, whose arrival is no change worth announcing.
+        self.gateway.describe(origin).await?;
+        let seen = SeenLists::default();
+        seen.catch_up(origin, &self.gateway.0.cache.current());
+        let is_wanted = |kind: &mcp_transport::wire::ListKind| {
+            filter.get(kind.words().filter).is_some_and(Json::is_true)
+        };
+        let lists: ListKinds = ListKinds::ALL.iter().filter(is_wanted).collect();
+        let mut granted = lists.iter().fold(Object::new(), |all, kind| {
+            all.with(kind.words().filter, true)
+        });
+
+        // Updates wait here, since nothing may precede the acknowledgement.
+        let updates = Arc::new(Outbox::default());
+        let subscribing = uris.iter().map(|uri| {
+            let updates = updates.clone();
+            self.gateway
+                .subscribe(origin, uri, move |update| updates.offer_once(update))
+        });
+        let subscriptions = futures_util::future::join_all(subscribing).await;
+        let subscribed = uris
+            .iter()
+            .zip(&subscriptions)
+            .filter(|(_, result)| result.is_ok());
+        let subscribed: Vec<_> = subscribed.map(|(uri, _)| uri.as_str()).collect();
+        if !subscribed.is_empty() {
+            granted.set("resourceSubscriptions", Json::from_iter(subscribed));
+        }
+
+        let tag = |mut params: Object| {
+            params.edit(META, |members| {
+                members.set(meta::SUBSCRIPTION_ID, id.clone())
+            });
+            params
+        };
+        let tagged =
+            |news: Notification| Notification::new(news.method(), tag(news.params.clone()));
+        let acknowledgement = Notification::new(
+            method::LISTENING,
+            Object::new().with("notifications", granted),
+        );
+        outbox.push(Message::Notification(tagged(acknowledgement)));
+        let forward_updates = async {
+            while let Some(Message::Notification(update)) = updates.next().await {
+                outbox.offer_once(tagged(update));
+            }
+        };
+        tokio::select! {
+            () = forward_updates => {}
+            () = seen.announce(&self.gateway, origin, lists, |news| outbox.push_once(tagged(news))) => {}
+            () = self.draining.cancelled() => {}
+        }
+        Ok(own_result(tag(Object::new()), origin.client.version))
+    }
+}

@@ -1,0 +1,254 @@
+//! The gateway as a stdio server: one client, of either era.
+
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all, ready};
+use mcp_auth::Caller;
+use mcp_transport::ClientId;
+use mcp_transport::wire::names::method;
+use mcp_transport::wire::{
+    Frame, Json, LineDecoder, Malformed, Message, Object, Outcome, Packet, Request, RpcError,
+};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
+
+use super::Front;
+use super::inbound::HopMeta;
+use super::legacy::{Session, greet};
+use super::outbox::Outbox;
+use super::running::Running;
+use crate::{Gateway, Origin};
+
+const READ_BYTES: usize = 64 * 1024;
+/// Reading pauses while the client leaves this much output unread.
+const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+/// Serves one client until `input` ends or `stop` is ready. Requests in progress then get
+/// `limits.shutdown_grace` to finish, and the gateway is shut down.
+pub async fn serve_stdio(
+    gateway: Gateway,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let (batches, finished_batches) = mpsc::channel(1);
+    let mut conversation = Conversation {
+        front: Front::new(gateway.clone()),
+        outbox: Arc::default(),
+        batches,
+        client_id: ClientId::unique(),
+        running: Running::default(),
+        session: None,
+        tasks: TaskTracker::new(),
+    };
+    let outbox = conversation.outbox.clone();
+    let mut writing = pin!(write_all(&outbox, finished_batches, output));
+    let serving = async {
+        let read = tokio::select! {
+            read = conversation.read_all(input) => read,
+            () = stop => Ok(()),
+        };
+        conversation.finish().await;
+        read
+    };
+    let result = tokio::select! {
+        read = serving => read.and(timeout(LAST_WRITES, &mut writing).await.unwrap_or(Ok(()))),
+        written = &mut writing => written,
+    };
+    gateway.shutdown().await;
+    // A client that closes our output has left, which is no failure of ours.
+    result.or_else(|error| {
+        (error.kind() == io::ErrorKind::BrokenPipe)
+            .then_some(())
+            .ok_or(error)
+    })
+}
+
+struct Conversation {
+    front: Arc<Front>,
+    outbox: Arc<Outbox>,
+    batches: mpsc::Sender<Vec<Message>>,
+    client_id: ClientId,
+    running: Running,
+    session: Option<Arc<Session>>,
+    tasks: TaskTracker,
+}
+
+type Answer = BoxFuture<'static, Option<Message>>;
+
+impl Conversation {
+    async fn read_all(&mut self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
+        let mut decoder = LineDecoder::new(self.front.wire_limits());
+        let mut buffer = BytesMut::new();
+        loop {
+            self.outbox.drained_to(MAX_UNREAD_BYTES).await;
+            if buffer.capacity() < READ_BYTES / 8 {
+                buffer.reserve(READ_BYTES);
+            }
+            if input.read_buf(&mut buffer).await? == 0 {
+                decoder.finish().inspect(|line| self.on_line(line));
+                return Ok(());
+            }
+            let mut chunk = buffer.split().freeze();
+            while let Some(line) = decoder.decode(&mut chunk) {
+                self.on_line(&line);
+            }
+        }
+    }
+
+    fn on_line(&mut self, line: &Frame) {
+        let (outbox, batches) = (self.outbox.clone(), self.batches.clone());
+        let messages = match line.parse() {
+            Packet::Single(message) => {
+                let answer = self.on_message(message);
+                self.tasks
+                    .spawn(answer.map(move |answer| answer.map(|a| outbox.push(a))));
+                return;
+            }
+            Packet::Batch(messages) => messages,
+        };
+        if let Err(error) = super::legacy::allow_batch(self.session.as_deref()) {
+            outbox.push(Message::Response(Json::NULL, Err(error)));
+            return;
+        }
+        let answers = join_all(messages.into_iter().map(|message| self.on_message(message)));
+        self.tasks.spawn(async move {
+            let answers: Vec<_> = answers.await.into_iter().flatten().collect();
+            if !answers.is_empty() {
+                let _ = batches.send(answers).await;
+            }
+        });
+    }
+
+    /// Whatever a later line depends on happens before this returns.
+    fn on_message(&mut self, message: Result<Message, Malformed>) -> Answer {
+        let session = self.session.as_ref();
+        match message {
+            Ok(Message::Request(id, request)) => {
+                return match self.on_request(&id, request) {
+                    Ok(work) => {
+                        let work = self.running.run(&id, work);
+                        work.map(|outcome| Some(Message::Response(id, outcome?)))
+                            .boxed()
+                    }
+                    Err(error) => ready(Some(Message::Response(id, Err(error)))).boxed(),
+                };
+            }
+            Ok(Message::Notification(notification)) => match session {
+                Some(session) => session.on_notification(Caller::local(), notification),
+                None if notification.method() == method::CANCELLED => {
+                    self.running.cancel(&notification)
+                }
+                None => {}
+            },
+            Ok(Message::Response(id, outcome)) => {
+                drop(session.map(|s| s.on_response(&id, outcome)))
+            }
+            // A response is never answered, but the server that waits for it is told.
+            Err(bad) if bad.is_response => {
+                drop(session.map(|s| s.on_response(&bad.id, Err(bad.error))))
+            }
+            Err(bad) => return ready(Some(Message::Response(bad.id, Err(bad.error)))).boxed(),
+        }
+        ready(None).boxed()
+    }
+
+    fn on_request(
+        &mut self,
+        id: &Json,
+        mut request: Request,
+    ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
+        let ticket = self.front.admit(request.method())?;
+        let hop = HopMeta::take(&mut request);
+        let (caller, outbox) = (hop.caller(Caller::local())?, self.outbox.clone());
+        let work = match (&self.session, request.method()) {
+            _ if hop.is_modern() => {
+                let mut client = hop.client()?;
+                client.id = self.client_id.clone();
+                let origin = Origin::new(caller, client);
+                self.front
+                    .clone()
+                    .serve_modern(origin, id.clone(), request, outbox)
+                    .boxed()
+            }
+            (Some(session), _) => session.clone().serve(caller, request, outbox).boxed(),
+            (None, method::INITIALIZE) => self.initialize(caller, &request.params)?,
+            (None, method::PING) => ready(Ok(Object::new())).boxed(),
+            (None, _) => {
+                let problem = "Send `initialize` first, or put the protocol version in `_meta`";
+                return Err(RpcError::invalid_params(problem));
+            }
+        };
+        Ok(work.inspect(move |_| drop(ticket)).boxed())
+    }
+
+    fn initialize(
+        &mut self,
+        caller: Caller,
+        params: &Object,
+    ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
+        let mut client = greet(params)?;
+        client.id = self.client_id.clone();
+        let gateway = self.front.gateway.clone();
+        let origin = Origin::new(caller, client);
+        let session = Session::new(
+            gateway.clone(),
+            origin,
+            self.outbox.clone(),
+            self.running.clone(),
+        );
+        self.session = Some(session.clone());
+        Ok(async move {
+            let result = session.initialize().await?;
+            gateway.spawn(async move { session.announce_changes().await });
+            Ok(result)
+        }
+        .boxed())
+    }
+
+    async fn finish(&self) {
+        self.front.draining.cancel();
+        self.session.as_ref().inspect(|session| session.hang_up());
+        self.tasks.close();
+        let gateway = &self.front.gateway;
+        let _ = timeout(
+            gateway.config().settings.limits.shutdown_grace,
+            self.tasks.wait(),
+        )
+        .await;
+        // This fails the calls that remain, and their errors are the last thing written.
+        gateway.shutdown().await;
+        let _ = timeout(LAST_WRITES, self.tasks.wait()).await;
+        self.outbox.close();
+    }
+}
+
+async fn write_all(
+    outbox: &Outbox,
+    mut batches: mpsc::Receiver<Vec<Message>>,
+    output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    let mut output = BufWriter::with_capacity(READ_BYTES, output);
+    loop {
+        let line = tokio::select! {
+            biased;
+            Some(batch) = batches.recv() => Message::batch_to_line(&batch),
+            message = outbox.next() => match message {
+                Some(message) => message.to_line(),
+                None => return output.flush().await,
+            },
+        };
+        output.write_all(&line).await?;
+        if outbox.is_empty() {
+            output.flush().await?;
+        }
+    }
+}

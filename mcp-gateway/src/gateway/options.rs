@@ -1,0 +1,36 @@
+//! What a gateway needs that is not in the config file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use mcp_auth::Key;
+
+use crate::Sampler;
+
+/// How to start a [`Gateway`](crate::Gateway).
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where workspaces and contested names are kept. It is made when first needed.
+    pub data_dir: PathBuf,
+    /// Seals session ids and input handles. They survive a restart only if the key does.
+    pub secret_key: Key,
+    /// Tells this gateway's stored names from those of others in the same data directory: the path
+    /// of its config file, say. With `None`, names are not stored.
+    pub identity: Option<String>,
+    /// Answers servers' sampling requests, in place of `gateway.llm`.
+    pub sampler: Option<Arc<dyn Sampler>>,
+}
+
+impl Options {
+    /// Options with a random secret key.
+    pub fn new(data_dir: impl AsRef<Path>) -> io::Result<Self> {
+        Ok(Self {
+            data_dir: std::path::absolute(data_dir)?,
+            secret_key: Key::random().map_err(io::Error::other)?,
+            identity: None,
+            sampler: None,
+        })
+    }
+}

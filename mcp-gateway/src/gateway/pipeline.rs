@@ -1,0 +1,241 @@
+//! The way of one request: resolve its name, pick its connection, call, and translate the reply.
+
+use std::sync::Arc;
+
+use mcp_cache::{Catalog, Route, ServerCatalog};
+use mcp_transport::wire::headers::ParamHeaders;
+use mcp_transport::wire::names::method;
+use mcp_transport::wire::{ListKind, Notification, Object, Outcome, Request, RpcError};
+use mcp_transport::{Call, ErrorKind};
+
+use super::origin::no_such_server;
+use super::{Gateway, Origin, failure, own_result};
+
+impl Gateway {
+    /// Answers one request of any era. Dropping the future cancels it upstream.
+    ///
+    /// What needs a session or a stream (the handshake, log levels, subscriptions) is the business
+    /// of a front.
+    pub async fn handle(&self, origin: &Origin, request: Request) -> Outcome {
+        if let Some(kind) = ListKind::read_by(request.method()) {
+            return self.list(origin, kind, &request.params).await;
+        }
+        match (request.method(), &origin.server) {
+            (method::CALL_TOOL, _) => self.call_tool(origin, request).await,
+            (method::GET_PROMPT, _) => self.get_prompt(origin, request).await,
+            (method::READ_RESOURCE, _) => self.read_resource(origin, request).await,
+            (method::COMPLETE, _) => self.complete(origin, request).await,
+            (method::DISCOVER, _) if origin.client.version.is_modern() => {
+                self.describe(origin).await
+            }
+            (unknown, Some(server)) if !belongs_to_a_hop(unknown) => {
+                self.send(origin, server, &request, ParamHeaders::NONE)
+                    .await
+            }
+            (unknown, _) => Err(RpcError::method_not_found(unknown)),
+        }
+    }
+
+    async fn list(&self, origin: &Origin, kind: ListKind, params: &Object) -> Outcome {
+        if params.has("cursor") && params.text("cursor").as_deref() != Some("") {
+            return Err(RpcError::invalid_params(
+                "Invalid cursor: the list has one page",
+            ));
+        }
+        let catalog = self.0.cache.for_list(kind, origin.server.as_deref()).await;
+        let version = origin.client.version;
+        Ok(own_result(
+            origin.view(&catalog)?.list_result(kind, version),
+            version,
+        ))
+    }
+
+    async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
+        let name = routing_text(&request.params, "name")?;
+        let catalog = self.catalog_for(origin, ListKind::Tools, &name).await;
+        let route = self.resolve(origin, &catalog, ListKind::Tools, &name)?;
+        let server = catalog.server_of(route);
+        if let Some(utility) = route.utility() {
+            return self.run_utility(origin, server, utility, request).await;
+        }
+        rename(&mut request.params, route);
+
+        let tree = self
+            .tree(origin, server.config())
+            .map(|tree| (tree, self.config()));
+        let tree = (tree.as_ref())
+            .map(|(tree, config)| (tree, &config.settings.workspaces.virtual_prefix));
+        if let Some(arguments) = request.params.get("arguments").filter(|a| !a.is_null()) {
+            if !arguments.is_object() {
+                return Err(RpcError::invalid_params("`arguments` must be an object"));
+            }
+            let arguments = catalog
+                .restore_uris(server, arguments)
+                .unwrap_or_else(|| arguments.clone());
+            let restored = tree.and_then(|(tree, prefix)| tree.restore(&arguments, prefix));
+            request
+                .params
+                .set("arguments", restored.unwrap_or(arguments));
+        }
+
+        let mut result = self
+            .send(origin, server.name(), &request, route.param_headers())
+            .await?;
+        if let Some((tree, prefix)) = tree {
+            tree.translate(&mut result, prefix).await;
+        }
+        Ok(expose(origin, &catalog, server, result))
+    }
+
+    async fn get_prompt(&self, origin: &Origin, mut request: Request) -> Outcome {
+        let name = routing_text(&request.params, "name")?;
+        let catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
+        let route = self.resolve(origin, &catalog, ListKind::Prompts, &name)?;
+        rename(&mut request.params, route);
+        self.relay(origin, &catalog, catalog.server_of(route), &request)
+            .await
+    }
+
+    pub(crate) async fn catalog_for(
+        &self,
+        origin: &Origin,
+        kind: ListKind,
+        name: &str,
+    ) -> Arc<Catalog> {
+        self.0
+            .cache
+            .for_name(kind, origin.server.as_deref(), name)
+            .await
+    }
+
+    pub(super) fn resolve<'a>(
+        &self,
+        origin: &Origin,
+        catalog: &'a Catalog,
+        kind: ListKind,
+        name: &str,
+    ) -> Result<&'a Route, RpcError> {
+        origin.view(catalog)?.route(kind, name).ok_or_else(|| {
+            let noun = kind.words().entries.trim_end_matches('s');
+            let mut message = format!("Unknown {noun}: {name:.200}");
+            let suspect = origin
+                .server
+                .as_deref()
+                .or_else(|| Some(catalog.likely_owner(kind, name)?.name()));
+            if let Some(upstream) = suspect.and_then(|server| self.upstream(server))
+                && let status = upstream.status()
+                && let Some(error) = status.last_error.filter(|_| status.state.is_down())
+            {
+                message += &format!(
+                    ". The MCP server {:?} is down: {error}",
+                    upstream.server().name
+                );
+            }
+            RpcError::invalid_params(message)
+        })
+    }
+
+    /// Sends a request that is already in `server`'s own words, and exposes the URIs in its result.
+    pub(super) async fn relay(
+        &self,
+        origin: &Origin,
+        catalog: &Catalog,
+        server: &ServerCatalog,
+        request: &Request,
+    ) -> Outcome {
+        let result = self
+            .send(origin, server.name(), request, ParamHeaders::NONE)
+            .await?;
+        Ok(expose(origin, catalog, server, result))
+    }
+
+    async fn send(
+        &self,
+        origin: &Origin,
+        server: &str,
+        request: &Request,
+        headers: &ParamHeaders,
+    ) -> Outcome {
+        let call = Call::new(request)
+            .for_client(&origin.client)
+            .mirroring(headers);
+        let mut upstream = self
+            .upstream(server)
+            .ok_or_else(|| no_such_server(server))?;
+        loop {
+            let partition = self.partition(origin, upstream.server());
+            let error = match upstream.call(&partition, call).await {
+                Ok(outcome) => return outcome,
+                Err(error) => error,
+            };
+            // A reload may have replaced the upstream between finding it and calling it.
+            let was_replaced = error.kind() == ErrorKind::Stopped && error.is_retryable();
+            match self.upstream(server) {
+                Some(successor) if was_replaced && !Arc::ptr_eq(&successor, &upstream) => {
+                    upstream = successor
+                }
+                _ => return failure::explain(&error, server, request.method(), origin),
+            }
+        }
+    }
+
+    /// Passes on a notification that we do not know, where there is one server that it can be for.
+    pub(crate) fn relay_notification(&self, origin: &Origin, notification: Notification) {
+        if let Some(upstream) = origin
+            .server
+            .as_ref()
+            .and_then(|server| self.upstream(server))
+        {
+            upstream.notify(&self.partition(origin, upstream.server()), notification);
+        }
+    }
+}
+
+/// Relaying one of these would change a connection that other clients share.
+fn belongs_to_a_hop(name: &str) -> bool {
+    use method::*;
+    [
+        INITIALIZE,
+        DISCOVER,
+        PING,
+        SET_LOG_LEVEL,
+        SUBSCRIBE,
+        UNSUBSCRIBE,
+        LISTEN,
+    ]
+    .contains(&name)
+        || name.starts_with("notifications/")
+}
+
+/// The string that decides where a request goes. Some servers match keys without case, so a second
+/// spelling of the key could have them run what we did not check.
+pub(super) fn routing_text(params: &Object, key: &str) -> Result<String, RpcError> {
+    if params
+        .iter()
+        .any(|(other, _)| other != key && other.eq_ignore_ascii_case(key))
+    {
+        return Err(RpcError::invalid_params(format!(
+            "`{key}` must be given once, in lower case"
+        )));
+    }
+    let text = params.text(key).map(Into::into);
+    text.ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
+}
+
+pub(super) fn rename(params: &mut Object, route: &Route) {
+    if route.name() != route.own_name() {
+        params.set("name", route.own_name());
+    }
+}
+
+fn expose(
+    origin: &Origin,
+    catalog: &Catalog,
+    server: &ServerCatalog,
+    mut result: Object,
+) -> Object {
+    if origin.server.is_none() {
+        catalog.expose_result(server, &mut result);
+    }
+    result
+}

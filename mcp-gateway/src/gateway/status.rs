@@ -1,0 +1,114 @@
+//! What an operator is shown of each server.
+
+use mcp_cache::Catalog;
+use mcp_config::{Entry, Era};
+use mcp_transport::wire::ListKind;
+use serde::Serialize;
+
+use super::Gateway;
+
+/// Where one configured server stands. Nothing in it is secret.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its name in the config.
+    #[serde(skip)]
+    pub name: String,
+    /// `starting`, `ready`, `idle`, `reconnecting`, `needs_login`, `failed` or `disabled`.
+    pub state: &'static str,
+    /// `stdio`, `http` or `sse`; `auto` until that is known.
+    pub transport: &'static str,
+    /// Whether the config has it switched on.
+    pub enabled: bool,
+    /// `legacy` or `modern`, once it has connected.
+    pub era: Option<&'static str>,
+    /// The revision that it speaks.
+    pub protocol_version: Option<&'static str>,
+    /// How many of its tools are listed.
+    pub tools: usize,
+    /// How many processes or sessions it has.
+    pub connections: usize,
+    /// Its latest failure, which it may have recovered from.
+    pub error: Option<String>,
+    /// The end of what it wrote to stderr.
+    pub stderr_tail: String,
+    /// What is doubtful in its entry, and what was withheld, repaired or renamed in its lists.
+    pub warnings: Vec<String>,
+}
+
+impl ServerStatus {
+    /// Whether it is switched on and does not work.
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, "reconnecting" | "needs_login" | "failed")
+    }
+}
+
+impl Gateway {
+    /// Every configured server, in the order of the config.
+    pub fn status(&self) -> Vec<ServerStatus> {
+        let (config, catalog) = (self.config(), self.0.cache.current());
+        let status_of = |entry: &Entry| {
+            let mut status = self.status_of(entry, &catalog);
+            let warnings = config
+                .warnings
+                .iter()
+                .filter(|w| w.server() == Some(&entry.name));
+            status.warnings.extend(warnings.map(ToString::to_string));
+            status
+        };
+        config.entries.iter().map(status_of).collect()
+    }
+
+    /// Waits until every server, lazy or not, has listed its tools or failed to.
+    pub async fn discover_all(&self) {
+        self.0.cache.complete(ListKind::Tools).await;
+    }
+
+    /// Waits until the servers that start with the gateway are up or have failed, for at most
+    /// `limits.first_list_wait`.
+    pub async fn warm_up(&self) {
+        let patience = self.config().settings.limits.first_list_wait;
+        self.0.cache.for_handshake(None, patience).await;
+    }
+
+    fn status_of(&self, entry: &Entry, catalog: &Catalog) -> ServerStatus {
+        let mut status = ServerStatus {
+            name: entry.name.clone(),
+            state: if entry.enabled { "failed" } else { "disabled" },
+            transport: entry.transport,
+            enabled: entry.enabled,
+            error: entry.problem.clone(),
+            ..ServerStatus::default()
+        };
+        let Some(upstream) = self.upstream(&entry.name) else {
+            return status;
+        };
+        let current = upstream.status();
+        let version = current.peer.map(|peer| peer.version);
+        status.state = current.state.as_str();
+        status.transport = upstream
+            .detected_transport()
+            .map_or(entry.transport, |t| t.as_str());
+        status.era = version.map(|v| {
+            if v.is_modern() {
+                Era::Modern
+            } else {
+                Era::Legacy
+            }
+            .as_str()
+        });
+        status.protocol_version = version.map(|version| version.as_str());
+        status.connections = upstream.connection_count();
+        status.error = current.last_error.map(|error| error.to_string());
+        status.stderr_tail = upstream.stderr_tail();
+        if let Some(server) = catalog.server(&entry.name) {
+            status.tools = server.view().entries(ListKind::Tools).count();
+            status.warnings = server.warnings().to_vec();
+            // A server whose tools are not in yet is not ready for a client.
+            if server.is_pending(ListKind::Tools) && current.state == mcp_transport::State::Ready {
+                status.state = mcp_transport::State::Starting.as_str();
+            }
+        }
+        status
+    }
+}
