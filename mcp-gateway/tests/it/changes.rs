@@ -1,0 +1,158 @@
+//! Change notifications and resource subscriptions, on the GET stream and `subscriptions/listen`.
+
+use crate::support::*;
+
+const UPDATED: &str = "notifications/resources/updated";
+const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+const README: &str = "file:///readme";
+
+in_every_era_pair!(
+    list_changes_reach_the_client,
+    resource_updates_reach_their_subscriber,
+);
+
+async fn list_changes_reach_the_client(route: Route) {
+    let (mock, client) = connect(route).await;
+    client.names("tools").await;
+    let mut stream = client.listen(&[]).await;
+    for list in ["tools", "prompts", "resources"] {
+        match list {
+            "tools" => mock.script().add_tool("new"),
+            "prompts" => mock.script().add_prompt("new"),
+            _ => mock.script().add_resource("demo://new", "mock_new"),
+        };
+        mock.announce_change(list, 1).await;
+        let method = format!("notifications/{list}/list_changed");
+        stream.until(&method).await;
+        let names = client.names(list).await;
+        assert!(names.contains(&"mock_new".into()), "{list}: {names:?}");
+    }
+}
+
+async fn resource_updates_reach_their_subscriber(route: Route) {
+    let [a, b] = ["a", "b"].map(|name| Mock::start(name, route.upstream));
+    a.script().add_resource(README, "of a");
+    b.script().add_resource(README, "of b");
+    let client = setup().server(&a).server(&b).connect(route).await;
+    let uri = &client.list("resources").await[1]["uri"];
+    let mut stream = client.listen(&[uri]).await;
+
+    b.announce_update(README).await;
+    assert_eq!(&stream.until(UPDATED).await["params"]["uri"], uri);
+    assert_eq!(a.subscribers(README), 0);
+
+    unsubscribe(&client, stream, uri).await;
+    let released = || async { (b.subscribers(README) == 0).then_some(()) };
+    eventually("the upstream subscription to end", released).await;
+}
+
+async fn unsubscribe(client: &Client, stream: Exchange, uri: &Value) {
+    if client.era() == Era::Modern {
+        return stream.cancel().await;
+    }
+    let params = json!({"uri": uri});
+    client
+        .request("resources/unsubscribe", params)
+        .await
+        .result();
+}
+
+#[tokio::test]
+async fn subscribers_hear_only_their_own_resources_and_outlast_each_other() {
+    each(Route::over_http(), async |route| {
+        let mock = Mock::start("mock", route.upstream);
+        let (common, own) = (json!("demo://common"), json!("demo://own"));
+        (mock.script().add_resource("demo://common", "common")).add_resource("demo://own", "own");
+        let gateway = setup().server(&mock).serve().await;
+        let leaving = gateway.connect(route.client).await;
+        let staying = gateway.connect(route.client).await;
+        staying.list("resources").await;
+        let mut kept = staying.listen(&[&common]).await;
+        let mut ended = leaving.listen(&[&common, &own]).await;
+
+        mock.announce_update("demo://own").await;
+        assert_eq!(ended.until(UPDATED).await["params"]["uri"], own);
+        if route.client == Era::Legacy {
+            leaving.http(Method::DELETE).send().await.unwrap();
+        }
+        drop(ended);
+        let released = || async { (mock.subscribers("demo://own") == 0).then_some(()) };
+        eventually("the upstream subscription to end", released).await;
+
+        mock.announce_update("demo://common").await;
+        assert_eq!(kept.until(UPDATED).await["params"]["uri"], common);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_modern_subscription_gets_only_what_it_asked_for() {
+    each(Front::ALL, async |front| {
+        let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+        let client = setup().server(&mock).start(front).await.client(Era::Modern);
+        client.names("tools").await;
+        let mut tools = client.listen_to(json!({"toolsListChanged": true})).await;
+        let mut prompts = client.listen_to(json!({"promptsListChanged": true})).await;
+
+        mock.script().add_tool("new");
+        mock.announce_change("tools", 1).await;
+        assert_eq!(tools.next().await.method(), TOOLS_CHANGED);
+        mock.script().add_prompt("new");
+        mock.announce_change("prompts", 1).await;
+        let first = prompts.next().await;
+        assert_eq!(first.method(), "notifications/prompts/list_changed");
+        assert!(client.strays().is_empty(), "{:?}", client.strays());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_burst_is_coalesced_and_the_difference_is_logged() {
+    each(Upstream::ALL, async |upstream| {
+        let mock = Mock::start("mock", upstream);
+        mock.script().set_tools(&["retired", "steady"]);
+        let client = any_client(setup().server(&mock)).await;
+        client.names("tools").await;
+        let mut stream = client.listen(&[]).await;
+
+        mock.script().set_tools(&["newcomer", "steady"]);
+        mock.announce_change("tools", 50).await;
+        stream.until(TOOLS_CHANGED).await;
+        assert_eq!(
+            client.names("tools").await,
+            ["mock_newcomer", "mock_steady"]
+        );
+        let gone = client.call("mock_retired", json!({})).await;
+        assert_eq!(gone.error()["code"], -32602);
+        let line = client
+            .gateway()
+            .wait_for_log(&["newcomer", "retired"])
+            .await;
+        assert_lacks(line, "steady");
+
+        // Whatever refreshes the burst caused are over once a later change has been seen.
+        mock.script().add_tool("last");
+        mock.announce_change("tools", 1).await;
+        client.wait_for_tool("mock_last").await;
+        // The first list, the burst and the last change. A busy machine can split the burst.
+        let lists = mock.count("tools/list");
+        assert!(lists <= 5, "{lists} lists");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_change_during_a_refresh_is_not_lost() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let client = any_client(setup().server(&mock)).await;
+    client.names("tools").await;
+    mock.script().on("tools/list", Call::hold);
+    mock.announce_change("tools", 1).await;
+    let outdated = mock.next_call().await;
+
+    mock.script().add_tool("new");
+    mock.announce_change("tools", 1).await;
+    outdated.reply(json!({"tools": []}));
+    mock.next_call().await.answer_as_usual();
+    client.wait_for_tool("mock_new").await;
+}

@@ -1,0 +1,176 @@
+//! The habits and faults of remote servers.
+
+use crate::support::*;
+
+const KEY: &str = "Bearer static-key";
+
+fn with_key() -> Value {
+    json!({"headers": {"Authorization": KEY, "X-Team": "blue"}})
+}
+
+#[tokio::test]
+async fn static_headers_go_with_every_request_and_a_clients_own_never_do() {
+    each(Upstream::remote(), async |upstream| {
+        let mock = Mock::start("mock", upstream);
+        let gateway = setup().server_with(&mock, with_key()).serve().await;
+        let own = ["cookie", "x-demo", "x-mcp-thread", "x-mcp-user"];
+        let profile = Profile::from(Era::Legacy).header("authorization", "Bearer the-clients");
+        let profile = (own.iter()).fold(profile, |it, name| it.header(name, "the-clients"));
+        gateway.connect(profile).await.reach("mock_echo").await;
+        gateway.stop().await;
+
+        for received in mock.record() {
+            assert_eq!(received.header("authorization"), Some(KEY), "{received:?}");
+            assert_eq!(received.header("x-team"), Some("blue"), "{received:?}");
+            assert_lacks(format!("{received:?}"), "the-clients");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn calls_reuse_tcp_connections() {
+    each(Upstream::remote(), async |upstream| {
+        let mock = Mock::start("mock", upstream);
+        let client = any_client(setup().server(&mock)).await;
+        client.names("tools").await;
+        let before = mock.connections();
+        for _ in 0..40 {
+            client.reach("mock_echo").await;
+        }
+        // A call can begin just before the last one's connection is back in the pool.
+        let opened = mock.connections() - before;
+        assert!(opened <= 10, "40 calls opened {opened} connections");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_forgotten_session_gets_one_handshake_and_one_retry_per_call() {
+    each([404, 400], async |status| {
+        let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+        mock.script().lost_session_status = status;
+        // With no GET stream, only the calls can reveal the loss.
+        let no_stream = |it: &Received| (it.kind() == "GET").then(|| HttpReply::error(405, "no"));
+        mock.script().intercept(no_stream);
+        let client = any_client(setup().server(&mock)).await;
+        client.reach("mock_echo").await;
+
+        mock.script().add_tool("fresh");
+        mock.forget_sessions();
+        let exchanges: Vec<Exchange> = (0..10).map(|_| client.begin(hold())).collect();
+        for _ in &exchanges {
+            mock.next_call().await.reply_text("once");
+        }
+        for exchange in exchanges {
+            assert_eq!(exchange.reply().await.text(), "once");
+        }
+        assert_eq!(mock.count("initialize"), 2);
+        assert!(mock.count("tools/call") <= 21);
+        client.wait_for_tool("mock_fresh").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_http_failure_is_one_json_rpc_error_and_is_not_retried() {
+    let failures = [
+        HttpReply::new(500, "text/html", "<h1>Internal Server Error</h1>"),
+        HttpReply::new(400, "text/plain", "Bad Request"),
+        HttpReply::new(200, "text/html", "<h1>Please sign in</h1>"),
+        HttpReply::new(200, "application/json", r#"{"jsonrpc":"2.0","#),
+        HttpReply::new(200, "text/event-stream", ": nothing to say\n\n"),
+    ];
+    let upstreams = [Upstream::LEGACY_HTTP, Upstream::MODERN_HTTP];
+    let cases = upstreams.map(|upstream| failures.clone().map(|failure| (upstream, failure)));
+    each(cases.concat(), async |(upstream, failure)| {
+        let mock = Mock::start("mock", upstream);
+        let is_doomed = |received: &Received| received["params"]["name"] == "hold";
+        (mock.script()).intercept(move |received| is_doomed(received).then(|| failure.clone()));
+        let client = any_client(setup().server(&mock)).await;
+
+        let reply = client.send(hold().id(41)).await;
+        reply.assert_refused(200, -32603);
+        assert_eq!(reply["id"], 41);
+        assert_eq!(reply.error()["data"]["server"], "mock");
+        assert_eq!(mock.count("tools/call"), 1);
+        assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_to_a_server_that_is_down_says_that_it_was_not_sent() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let client = any_client(setup().server(&mock)).await;
+    client.names("tools").await;
+    mock.stop().await;
+    // A pooled connection may not yet be known to be dead, and then the outcome is unknown.
+    let mut reply = client.call("mock_echo", json!({})).await;
+    if reply.error()["data"]["outcome"] == "unknown" {
+        reply = client.call("mock_echo", json!({})).await;
+    }
+    let expected = json!({"server": "mock", "outcome": "not_sent", "retryable": true});
+    assert_eq!(reply.error()["data"], expected);
+}
+
+#[tokio::test]
+async fn a_redirect_within_the_origin_keeps_the_body_and_credentials() {
+    let cases = Upstream::remote().flat_map(|upstream| [(upstream, 307), (upstream, 308)]);
+    each(cases, async |(upstream, status)| {
+        let mock = Mock::start("mock", upstream);
+        let add_slash = HttpReply::redirect(status, "/mcp/");
+        (mock.script()).intercept(move |it| (it.target() == "/mcp").then(|| add_slash.clone()));
+        let client = any_client(setup().server_with(&mock, with_key())).await;
+        assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
+        assert_eq!(mock.last("tools/call").header("authorization"), Some(KEY));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_redirect_to_another_origin_is_refused() {
+    each(Upstream::remote(), async |upstream| {
+        let mock = Mock::start("mock", upstream);
+        let elsewhere = Mock::start("elsewhere", upstream);
+        let redirect = HttpReply::redirect(307, &elsewhere.url());
+        mock.script().intercept(move |_| Some(redirect.clone()));
+        let gateway = setup().server_with(&mock, with_key()).serve().await;
+        assert_contains(failure_of(&gateway, "mock").await, "redirect");
+        assert_eq!(elsewhere.connections(), 0);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_sse_endpoint_on_another_origin_is_refused() {
+    let mock = Mock::start("mock", Upstream::LEGACY_SSE);
+    let elsewhere = Mock::start("elsewhere", Upstream::LEGACY_SSE);
+    let event = format!("event: endpoint\ndata: {}\n\n", elsewhere.url());
+    (mock.script()).intercept(move |_| Some(HttpReply::new(200, "text/event-stream", &event)));
+    let gateway = setup().server_with(&mock, with_key()).serve().await;
+    assert_contains(failure_of(&gateway, "mock").await, "origin");
+    assert_eq!(elsewhere.connections(), 0);
+}
+
+#[tokio::test]
+async fn events_are_read_in_every_legal_spelling() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STREAM);
+    let client = any_client(setup().server(&mock)).await;
+    for end in ["\n", "\r\n", "\r"] {
+        let (exchange, call) = begin_held(&client, &mock, hold()).await;
+        let lines = [
+            ": a comment",
+            "event: other",
+            "data: not for us",
+            "",
+            &format!(r#"data:{{"jsonrpc":"2.0","id":{},"#, call.request["id"]),
+            r#"data: "result":{"content":[{"type":"text","#,
+            r#"data: "text":"whole"}]}}"#,
+            "",
+            ": the end",
+        ];
+        call.write(&lines.map(|line| format!("{line}{end}")).concat());
+        assert_eq!(exchange.reply().await.text(), "whole");
+    }
+}

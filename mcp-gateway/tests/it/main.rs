@@ -1,0 +1,37 @@
+//! The gateway binary, seen from outside: real processes and sockets, mock servers behind them.
+//!
+//! A test named `GUARANTEE::legacy_to_modern` gives the client's era and then the upstream's, and
+//! runs on both fronts and on every transport of that era.
+
+#![cfg(test)]
+
+mod bad_input;
+mod caching;
+mod cancellation;
+mod capabilities;
+mod catalog;
+mod changes;
+mod children;
+mod commands;
+mod fidelity;
+mod http_front;
+mod http_upstreams;
+mod input;
+mod input_ownership;
+mod modern_headers;
+mod naming;
+mod parked_calls;
+mod probe;
+mod progress;
+mod prompts;
+mod resources;
+mod resumption;
+mod schemas;
+mod secrets;
+mod server_endpoint;
+mod sessions;
+mod sharing;
+mod stopping;
+mod support;
+mod tls;
+mod tools;
