@@ -77,9 +77,7 @@ pub(crate) async fn read(
         match source.page(&request).await {
             Ok(Ok(page)) => params = reader.take_page(&page, peer),
             Ok(Err(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
-            Ok(Err(error)) => {
-                reader.fail(&format!("the server answered with error {}", error.code()))
-            }
+            Ok(Err(error)) => reader.fail(&format!("{:?}", error.to_string())),
             Err(problem) => reader.fail(&problem),
         }
     }

@@ -27,6 +27,8 @@ const SCHEMA_MAPS: &[&str] = &[
     "dependentSchemas",
     "patternProperties",
 ];
+/// Each level is a stack frame and another pass over its text.
+const MAX_DEPTH: usize = 100;
 const HEADER_KEYWORD: &str = "x-mcp-header";
 
 /// What one pass over a schema found.
@@ -35,6 +37,7 @@ pub(crate) struct Review {
     pub(crate) param_headers: ParamHeaders,
     /// The first mistake that was repaired.
     pub(crate) repair: Option<String>,
+    depth: usize,
 }
 
 /// The names that lead from the root to a subschema through `properties` alone, if any do.
@@ -73,8 +76,17 @@ impl Review {
         self.repair.get_or_insert(mistake);
     }
 
-    /// Recursion is bounded by the limit on a message's nesting.
     fn walk(&mut self, schema: &Json, path: Path<'_>) -> Result<Json, String> {
+        if self.depth == MAX_DEPTH {
+            return Err(format!("its schemas are nested more than {MAX_DEPTH} deep"));
+        }
+        self.depth += 1;
+        let walked = self.walk_node(schema, path);
+        self.depth -= 1;
+        walked
+    }
+
+    fn walk_node(&mut self, schema: &Json, path: Path<'_>) -> Result<Json, String> {
         if matches!(schema.as_str(), "true" | "false") {
             return Ok(schema.clone());
         }

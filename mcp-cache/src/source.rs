@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
 
-/// One server, as far as its lists go. An error is shown to operators, so it must hold no secret.
+/// One server, as far as its lists go. Errors of either kind are shown to operators, so they must
+/// hold no secret.
 #[async_trait]
 pub trait CatalogSource: Send + Sync {
     /// What the server says about itself. Lists that it does not declare are never requested.

@@ -13,6 +13,8 @@ use mcp_transport::wire::{Json, Object};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const MARK: &str = "mcp-server=";
+/// Each level is a stack frame and another pass over its text.
+const MAX_DEPTH: usize = 16;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Servers are known here by their place in the catalog.
@@ -102,7 +104,7 @@ impl UriTable {
             return template.into();
         }
         let prefix = prefix_of(template);
-        let mut narrower = (self.listed.iter().map(|(uri, owner)| (uri, owner))).chain(
+        let mut narrower = self.listed.iter().chain(
             self.prefixes
                 .iter()
                 .filter(|(p, _)| p != prefix)
@@ -132,10 +134,10 @@ impl UriTable {
 
     /// Rewrites the URIs in a result or a definition, in the places where the protocol has them.
     pub(crate) fn expose_within(&self, server: usize, node: &mut Object) {
-        self.expose_members(server, node, false);
+        self.expose_members(server, node, false, 0);
     }
 
-    fn expose_members(&self, server: usize, node: &mut Object, in_meta: bool) {
+    fn expose_members(&self, server: usize, node: &mut Object, in_meta: bool, depth: usize) {
         for (key, value) in node.iter_mut() {
             let holds_uris = matches!(
                 key,
@@ -143,13 +145,23 @@ impl UriTable {
             );
             if in_meta || holds_uris || key == META {
                 let names_uri = key.to_ascii_lowercase().ends_with("uri");
-                self.expose_value(server, value, names_uri, in_meta || key == META);
+                self.expose_value(server, value, names_uri, in_meta || key == META, depth + 1);
             }
         }
     }
 
     /// `_meta` has no schema, so there a URI is known by its key, its scheme or being listed.
-    fn expose_value(&self, server: usize, value: &mut Json, names_uri: bool, in_meta: bool) {
+    fn expose_value(
+        &self,
+        server: usize,
+        value: &mut Json,
+        names_uri: bool,
+        in_meta: bool,
+        depth: usize,
+    ) {
+        if depth > MAX_DEPTH {
+            return;
+        }
         if !(names_uri || in_meta || value.mentions("\"uri\"") || value.mentions("\"_meta\"")) {
             return;
         }
@@ -161,14 +173,14 @@ impl UriTable {
             }
         } else if let Ok(before) = value.object() {
             let mut after = before.clone();
-            self.expose_members(server, &mut after, in_meta);
+            self.expose_members(server, &mut after, in_meta, depth);
             if after != before {
                 *value = after.into();
             }
         } else if let Some(before) = value.array() {
             let mut after = before.clone();
             for item in &mut after {
-                self.expose_value(server, item, false, in_meta);
+                self.expose_value(server, item, false, in_meta, depth + 1);
             }
             if after != before {
                 *value = after.into_iter().collect();

@@ -53,7 +53,7 @@ pub struct Server {
     pub sampling: Option<Sampling>,
     /// The `elicitation` block.
     pub elicitation: Elicitation,
-    /// The values of credential variables that were expanded into the entry. Once inside an
+    /// The variables expanded into the entry that may be secrets. Once inside an
     /// argument or a URL, nothing else tells a [`Redactor`](crate::Redactor) what they are.
     pub(crate) expanded_credentials: Vec<Secret>,
 }
@@ -85,6 +85,22 @@ impl Server {
             elicitation: Elicitation::default(),
             expanded_credentials: Vec::new(),
         }
+    }
+
+    /// Whether the two entries differ at most in how the server is shown, so that a process
+    /// started from one can serve the other.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        let shown_like_us = Self {
+            description: self.description.clone(),
+            tool_name_prefix: self.tool_name_prefix,
+            aliases: self.aliases.clone(),
+            tools: self.tools.clone(),
+            resource_tools: self.resource_tools,
+            prompt_tools: self.prompt_tools,
+            expanded_credentials: self.expanded_credentials.clone(),
+            ..other.clone()
+        };
+        *self == shown_like_us
     }
 }
 

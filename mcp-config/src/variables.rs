@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use crate::redact::suspects::names_credential;
+use crate::redact::suspects::may_be_secret;
 use crate::{Environment, Secret};
 
 /// The most text that variables may add to one file.
@@ -220,7 +220,7 @@ impl<'a> Expander<'a> {
         self.output.text.push_str(&value.text);
         self.output.gaps.append(&mut value.gaps);
         self.output.credentials.append(&mut value.credentials);
-        if names_credential(name) {
+        if may_be_secret(name, &value.text) {
             self.output.credentials.push(value.text.into());
         }
         Ok(())

@@ -20,9 +20,9 @@ const CREDENTIAL_ENDINGS: &str = "auth authorization bearer cookie credential cr
     keys pass passphrase passwd password secret secrets signature token";
 const CREDENTIAL_WORDS: &str = "jwt pat pin pw pwd sig";
 /// A name whose last word is one of these holds a setting, unless it also names a credential.
-const SETTING_WORDS: &str = "accept agent encoding env host lang language level locale mode \
+const SETTING_WORDS: &str = "accept agent encoding host lang language level locale mode \
     model port region timeout transport type tz version";
-const SWITCH_VALUES: &str = "true false none null";
+const COMMON_VALUES: &str = "true false none null development production";
 
 pub(super) fn of(server: &Server) -> Vec<Secret> {
     let mut suspects = Suspects::default();
@@ -89,7 +89,7 @@ impl Suspects {
     /// A value whose name says that it is a credential, or the path of one.
     fn credential(&mut self, value: &str) {
         let harmless = value.len() < SHORTEST_CREDENTIAL
-            || is_listed(SWITCH_VALUES, &value.to_ascii_lowercase())
+            || is_listed(COMMON_VALUES, &value.to_ascii_lowercase())
             || is_path(value);
         if !harmless {
             self.certain(value);
@@ -98,12 +98,12 @@ impl Suspects {
 
     /// A variable, a header or a query parameter.
     fn named(&mut self, name: &str, value: &str) {
-        let is_url = self.url(value);
-        if names_credential(name) {
+        self.url(value);
+        if may_be_secret(name, value) {
             self.credential(value);
-        } else if value.len() >= SHORTEST_SUSPECT && !is_url && !names_setting(name) {
-            self.credential(value);
-            self.embedded(value);
+            if !names_credential(name) {
+                self.embedded(value);
+            }
         }
     }
 
@@ -182,8 +182,14 @@ impl Suspects {
     }
 }
 
+/// Whether the whole value of a variable or header may be a secret. A URL is judged by its parts.
+pub(crate) fn may_be_secret(name: &str, value: &str) -> bool {
+    let is_url = value.contains("://") && !value.contains(' ');
+    names_credential(name) || (value.len() >= SHORTEST_SUSPECT && !is_url && !names_setting(name))
+}
+
 /// Whether a variable, header, flag or parameter of this name holds a credential.
-pub(crate) fn names_credential(name: &str) -> bool {
+fn names_credential(name: &str) -> bool {
     // `PWD` alone is the shell's working directory.
     name != "PWD"
         && words_of(name).any(|word| {

@@ -149,16 +149,18 @@ impl Conversation {
                 }
                 None => {}
             },
-            Ok(Message::Response(id, outcome)) => {
-                drop(session.map(|s| s.on_response(&id, outcome)))
-            }
+            Ok(Message::Response(id, outcome)) => self.on_response(&id, outcome),
             // A response is never answered, but the server that waits for it is told.
-            Err(bad) if bad.is_response => {
-                drop(session.map(|s| s.on_response(&bad.id, Err(bad.error))))
-            }
+            Err(bad) if bad.is_response => self.on_response(&bad.id, Err(bad.error)),
             Err(bad) => return ready(Some(Message::Response(bad.id, Err(bad.error)))).boxed(),
         }
         ready(None).boxed()
+    }
+
+    fn on_response(&self, id: &Json, outcome: Outcome) {
+        if let Some(session) = &self.session {
+            session.on_response(id, outcome);
+        }
     }
 
     fn on_request(

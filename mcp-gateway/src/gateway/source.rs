@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_cache::{CatalogSource, Change, Presence};
+use mcp_config::Redactor;
 use mcp_transport::wire::{Outcome, Peer, Request};
 use mcp_transport::{Call, State, Upstream};
 
@@ -17,7 +18,12 @@ impl CatalogSource for Source {
 
     async fn page(&self, request: &Request) -> Result<Outcome, String> {
         let reply = self.0.housekeeping(Call::new(request)).await;
-        reply.map_err(|error| error.to_string())
+        let outcome = reply.map_err(|error| error.to_string())?;
+        Ok(outcome.map_err(|error| {
+            let redactor = Redactor::for_server(self.0.server());
+            let message = redactor.redact(&error.message()).into_owned();
+            error.with_message(&message)
+        }))
     }
 
     async fn changed(&self) -> Change {

@@ -1,5 +1,7 @@
 //! What the two HTTP transports share: requests, bounded bodies, event streams and errors.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
@@ -9,6 +11,8 @@ use reqwest::{Client, Response, Url};
 use crate::wire::{Frame, FrameBuffer, Message, RpcError, SseDecoder, SseEvent, WireLimits};
 use crate::{Error, ErrorKind, Target};
 
+/// For requests whose answer we can do without: the rest of a stream, the DELETE of a session.
+pub(super) const COURTESY: Duration = Duration::from_secs(2);
 const EVENT_STREAM: &str = "text/event-stream";
 
 /// A URL with the client and static headers that reach it.

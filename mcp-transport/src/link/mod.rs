@@ -24,7 +24,7 @@ use crate::wire::headers::ParamHeaders;
 pub(crate) enum Link {
     Stdio(StdioLink),
     Streamable(Arc<StreamableLink>),
-    Sse(SseLink),
+    Sse(Arc<SseLink>),
 }
 
 impl Link {
@@ -39,7 +39,10 @@ impl Link {
         match self {
             Self::Stdio(link) => link.send(&message, Some(flight)).await,
             Self::Streamable(link) => link.request(message, flight, mirrored).await,
-            Self::Sse(link) => link.send(&message, Some(flight)).await,
+            Self::Sse(link) => {
+                link.request(message, flight);
+                Ok(())
+            }
         }
     }
 

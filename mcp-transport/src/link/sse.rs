@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use super::http::{Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
+use super::http::{COURTESY, Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
 use crate::session::{Flight, Router};
 use crate::wire::Message;
 use crate::{Delivery, Error, ErrorKind};
@@ -17,7 +17,10 @@ pub(crate) struct SseLink {
 
 impl SseLink {
     /// Opens the stream, which lives until `router` is closed.
-    pub(crate) async fn open(mut endpoint: Endpoint, router: Arc<Router>) -> Result<Self, Error> {
+    pub(crate) async fn open(
+        mut endpoint: Endpoint,
+        router: Arc<Router>,
+    ) -> Result<Arc<Self>, Error> {
         let rejected = |problem| Error::not_sent(ErrorKind::Rejected, problem);
         let response = endpoint.get_events(HeaderMap::new()).await?;
         if !response.status().is_success() {
@@ -49,20 +52,40 @@ impl SseLink {
         endpoint.url = url;
 
         router.spawn(read_events(events, router.clone()));
-        Ok(Self {
+        Ok(Arc::new(Self {
             messages: endpoint,
             router,
-        })
+        }))
+    }
+
+    /// The reply often overtakes the POST's own 202. Dropping the POST then would close its
+    /// connection, so it runs in a task and gets a moment more.
+    pub(super) fn request(self: &Arc<Self>, message: Message, flight: &Arc<Flight>) {
+        let (link, flight) = (self.clone(), flight.clone());
+        self.router.spawn(async move {
+            if !flight.begin_sending() {
+                return;
+            }
+            let abandoned = async {
+                flight.landed.cancelled().await;
+                tokio::time::sleep(COURTESY).await;
+            };
+            tokio::select! {
+                posted = link.send(&message, Some(&flight)) => {
+                    if let Err(error) = posted {
+                        flight.finish(Err(error));
+                    }
+                }
+                () = abandoned => {}
+            }
+        });
     }
 
     pub(super) async fn send(
         &self,
         message: &Message,
-        flight: Option<&Arc<Flight>>,
+        flight: Option<&Flight>,
     ) -> Result<(), Error> {
-        if flight.is_some_and(|flight| !flight.begin_sending()) {
-            return Ok(());
-        }
         let target = &self.router.target;
         let response = self.messages.post(message, HeaderMap::new()).await;
         let response = response.inspect_err(|error| self.router.end_if_unreachable(error))?;

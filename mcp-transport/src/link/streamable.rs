@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::http::{Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
+use super::http::{COURTESY, Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
 use crate::backoff::Backoff;
 use crate::session::{Flight, Router};
 use crate::wire::headers::{self, ParamHeaders};
@@ -16,8 +16,6 @@ use crate::wire::names::method;
 use crate::wire::{ListKinds, Message, RpcError, SseDecoder, Version};
 use crate::{Delivery, Error, ErrorKind};
 
-/// For requests whose answer we can do without: the rest of a stream, the DELETE of a session.
-const COURTESY: Duration = Duration::from_secs(2);
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
 const SHORTEST_RETRY: Duration = Duration::from_millis(50);
 /// How many times in a row resuming a reply may fail to open a stream.

@@ -15,7 +15,9 @@ use crate::{Error, ErrorKind, Partition};
 pub(super) struct Seats {
     taken: Mutex<Vec<Occupant>>,
     /// Signalled when a seat is freed or its occupant falls idle.
-    pub(super) changed: Notify,
+    changed: Notify,
+    /// Has one more owner for each connection that seeks a seat.
+    seekers: Arc<()>,
 }
 
 struct Occupant {
@@ -37,6 +39,13 @@ enum Scope {
 }
 
 impl Seats {
+    /// Signalling takes a lock that every call would share, so it is done only for a listener.
+    pub(super) fn occupant_fell_idle(&self) {
+        if Arc::strong_count(&self.seekers) > 1 {
+            self.changed.notify_waiters();
+        }
+    }
+
     pub(super) fn any(&self, matches: impl Fn(&Partition) -> bool) -> bool {
         let taken = self.taken.lock();
         taken
@@ -52,7 +61,7 @@ impl Seats {
         limits: &Limits,
     ) -> Result<Seat<'a>, Error> {
         let deadline = Instant::now() + limits.queue_wait;
-        let mut victim = None;
+        let (_seeking, mut victim) = (self.seekers.clone(), None);
         loop {
             let mut changed = pin!(self.changed.notified());
             changed.as_mut().enable();

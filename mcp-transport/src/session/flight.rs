@@ -24,7 +24,7 @@ pub(crate) struct Flight {
     /// The client's own progress token.
     pub(super) progress_token: Option<Json>,
     /// Cancelled when nobody waits for the reply any more.
-    pub(super) landed: CancellationToken,
+    pub(crate) landed: CancellationToken,
     delivery: AtomicU8,
     reply: Mutex<Option<oneshot::Sender<Reply>>>,
     activity: Mutex<Activity>,

@@ -22,7 +22,8 @@ async fn each_partition_has_one_connection_however_many_calls_race_to_open_it() 
 
 #[tokio::test(start_paused = true)]
 async fn every_cap_evicts_the_longest_idle_and_refuses_when_all_are_busy() {
-    let caps: [(&str, fn(&mut Limits)); 3] = [
+    type Edit = fn(&mut Limits);
+    let caps: [(&str, Edit); 3] = [
         ("max_processes`", |limits| limits.max_processes = 2),
         ("max_processes_per_server`", |limits| {
             limits.max_processes_per_server = 2

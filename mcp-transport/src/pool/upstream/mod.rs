@@ -256,16 +256,8 @@ impl Upstream {
 
     /// Whether this upstream already behaves as `server` under `limits` would.
     pub fn runs(&self, server: &Server, limits: &Limits) -> bool {
-        let (mine, fixed) = (self.server(), &self.target.limits);
-        let mut wanted = server.clone();
-        // These only change how the server is shown.
-        wanted.description.clone_from(&mine.description);
-        wanted.aliases.clone_from(&mine.aliases);
-        wanted.tools.clone_from(&mine.tools);
-        wanted.tool_name_prefix = mine.tool_name_prefix;
-        wanted.resource_tools = mine.resource_tools;
-        wanted.prompt_tools = mine.prompt_tools;
-        wanted == *mine
+        let fixed = &self.target.limits;
+        self.server().runs_like(server)
             && self.max_calls
                 == server
                     .max_concurrency
