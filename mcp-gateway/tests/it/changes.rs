@@ -156,3 +156,23 @@ async fn a_change_during_a_refresh_is_not_lost() {
     mock.next_call().await.answer_as_usual();
     client.wait_for_tool("mock_new").await;
 }
+
+#[tokio::test]
+async fn a_restarted_server_is_listed_afresh_and_subscribed_to_again() {
+    each(Upstream::ALL, async |upstream| {
+        let mock = Mock::start("mock", upstream);
+        mock.script().add_resource(README, "readme");
+        let client = any_client(setup().server(&mock)).await;
+        client.list("resources").await;
+        let mut stream = client.listen(&[&json!(README)]).await;
+        mock.announce_update(README).await;
+        stream.until(UPDATED).await;
+
+        mock.script().add_tool("new");
+        mock.restart().await;
+        client.wait_for_tool("mock_new").await;
+        mock.announce_update(README).await;
+        stream.until(UPDATED).await;
+    })
+    .await;
+}

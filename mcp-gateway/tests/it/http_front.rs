@@ -119,9 +119,9 @@ async fn a_second_get_stream_replaces_the_first() {
     client.open_stream().await;
 }
 
-/// One test for all three kinds of stream, because each takes a whole keep-alive interval.
+/// One test for all three, because each takes a whole keep-alive interval.
 #[tokio::test]
-async fn every_quiet_stream_gets_comments() {
+async fn quiet_streams_get_comments_and_a_slow_reply_becomes_a_stream() {
     let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
     let gateway = setup().server(&mock).serve().await;
     let legacy = gateway.connect(Era::Legacy).await;
@@ -129,9 +129,12 @@ async fn every_quiet_stream_gets_comments() {
     let mut streams = [legacy.open_stream().await, modern.listen(&[]).await];
     let (mut slow, call) = begin_held(&modern, &mock, hold()).await;
 
-    for stream in streams.iter_mut().chain([&mut slow]) {
+    for stream in &mut streams {
         stream.comment().await;
     }
+    assert_eq!(slow.status().await, 200);
     call.reply_text("at last");
-    assert_eq!(slow.reply().await.text(), "at last");
+    let reply = slow.reply().await;
+    assert_eq!(reply.header("content-type"), Some("text/event-stream"));
+    assert_eq!(reply.text(), "at last");
 }

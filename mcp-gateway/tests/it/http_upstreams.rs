@@ -174,3 +174,32 @@ async fn events_are_read_in_every_legal_spelling() {
         assert_eq!(exchange.reply().await.text(), "whole");
     }
 }
+
+#[tokio::test]
+async fn a_legacy_server_that_issues_no_session_id_works() {
+    let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+    mock.script().intercept(|received| {
+        let result = match received.kind() {
+            "initialize" => json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "stateless", "version": "1"},
+            }),
+            "tools/list" => json!({"tools": [{"name": "greet"}]}),
+            "tools/call" => json!({"content": [{"type": "text", "text": "hello"}]}),
+            "notifications/initialized" => return Some(HttpReply::new(202, "text/plain", "")),
+            _ => return Some(HttpReply::error(405, "not allowed")),
+        };
+        let response = json!({"jsonrpc": "2.0", "id": received["id"], "result": result});
+        Some(HttpReply::new(
+            200,
+            "application/json",
+            response.to_string(),
+        ))
+    });
+    let client = any_client(setup().server(&mock)).await;
+    assert_eq!(client.call("mock_greet", json!({})).await.text(), "hello");
+    assert_eq!(mock.last("tools/call").header("mcp-session-id"), None);
+    client.gateway().stop().await;
+    assert_eq!(mock.count("DELETE"), 0);
+}

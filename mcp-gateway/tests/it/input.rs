@@ -150,3 +150,21 @@ async fn one_round_can_hold_several_questions_or_none() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_legacy_clients_change_of_roots_reaches_a_server_that_may_know_them() {
+    each(Route::between(Era::Legacy, Era::Legacy), async |route| {
+        const CHANGED: &str = "notifications/roots/list_changed";
+        let (mock, client) = connect_capable(route, json!({"forward_roots": true})).await;
+        client.reach("mock_echo").await;
+        let before = mock.count(CHANGED);
+        client.notify(CHANGED, json!({})).await;
+        // The server can only ask during a call, so the news may wait for the next one.
+        let told = || async {
+            client.reach("mock_echo").await;
+            (mock.count(CHANGED) > before).then_some(())
+        };
+        eventually("the server to hear of the change", told).await;
+    })
+    .await;
+}

@@ -35,3 +35,4 @@ mod stopping;
 mod support;
 mod tls;
 mod tools;
+mod url_elicitation;

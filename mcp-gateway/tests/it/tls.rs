@@ -25,6 +25,16 @@ async fn the_systems_roots_are_trusted() {
     assert_reachable(setup().env("SSL_CERT_FILE", &authority.root).server(&mock)).await;
 }
 
+/// A minimal container has none.
+#[tokio::test]
+async fn a_plain_url_needs_no_system_roots() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let setup = setup().server(&mock);
+    let no_roots = setup.directory().join("no-roots.pem");
+    std::fs::write(&no_roots, "").unwrap();
+    assert_reachable(setup.env("SSL_CERT_FILE", no_roots)).await;
+}
+
 #[tokio::test]
 async fn an_untrusted_certificate_is_refused_unless_verification_is_off() {
     let (authority, stranger) = (Authority::generate(), Authority::generate());
