@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_config::{ClientCertificate, Secret, Tls, Verification};
+use mcp_config::{ClientCertificate, Remote, Secret, Tls, Verification};
 use parking_lot::Mutex;
 use pkcs8::{EncryptedPrivateKeyInfoRef, LineEnding, SecretDocument};
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Certificate, Client, Identity, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, StatusCode, Url};
 
 use super::http::causes;
 use crate::{Error, ErrorKind};
@@ -25,8 +25,8 @@ pub(crate) struct HttpClients(Arc<Mutex<Option<Client>>>);
 
 impl HttpClients {
     /// Certificate files are read for each new session, so a renewed one is picked up.
-    pub(crate) async fn client(&self, tls: &Tls) -> Result<Client, Error> {
-        let (shared, tls) = (self.0.clone(), tls.clone());
+    pub(crate) async fn client(&self, remote: &Remote) -> Result<Client, Error> {
+        let (shared, tls) = (self.0.clone(), remote.tls.clone());
         let built = tokio::task::spawn_blocking(move || {
             if tls != Tls::default() {
                 return build(&tls);
@@ -37,18 +37,28 @@ impl HttpClients {
             }
         });
         let built = built.await.map_err(|_| Error::stopped())?;
+        // A machine with no roots at all, such as a slim container, can still speak plain HTTP.
+        let is_plain = Url::parse(remote.url.expose()).is_ok_and(|url| url.scheme() == "http");
+        let built = built.or_else(|problem| match is_plain {
+            true => builder().tls_certs_only([]).build().map_err(|_| problem),
+            false => Err(problem),
+        });
         built.map_err(|problem| Error::not_sent(ErrorKind::Setup, problem))
     }
 }
 
-fn build(tls: &Tls) -> Result<Client, String> {
-    let mut builder = Client::builder()
+fn builder() -> ClientBuilder {
+    Client::builder()
         .user_agent(concat!("mcp-gateway/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::custom(follow_within_origin))
         .referer(false)
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_CONNECTION)
-        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS_PER_HOST);
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS_PER_HOST)
+}
+
+fn build(tls: &Tls) -> Result<Client, String> {
+    let mut builder = builder();
     builder = match &tls.verification {
         Verification::Authority(path) => builder.tls_certs_only(authorities(path)?),
         Verification::Off => builder.tls_danger_accept_invalid_certs(true),

@@ -1,4 +1,4 @@
-//! Puts an outcome into the client's era. Within one era nothing changes.
+//! Puts an outcome into the client's era. Within one era a valid outcome does not change.
 
 use crate::Client;
 use crate::wire::names::{META, meta, method};
@@ -11,8 +11,9 @@ pub(super) fn translate(
     to: &Client,
 ) -> Outcome {
     match (from.is_modern(), to.version.is_modern()) {
-        (false, true) => match outcome {
-            Ok(result) => Ok(modern_result(result, request)),
+        (_, true) => match outcome {
+            Ok(result) => Ok(modern_result(result, request, from)),
+            Err(error) if from.is_modern() => Err(error),
             Err(error) => modern_error(error, request, to),
         },
         (true, false) => outcome
@@ -26,10 +27,13 @@ fn is_cacheable(request: &Request) -> bool {
     request.method() == method::READ_RESOURCE || ListKind::read_by(request.method()).is_some()
 }
 
-fn modern_result(mut result: Object, request: &Request) -> Object {
-    result.set("resultType", "complete");
-    // A legacy server promised nothing, so the hints are the strictest.
-    if is_cacheable(request) {
+/// Modern clients refuse a result that lacks these members, which some modern servers omit too.
+fn modern_result(mut result: Object, request: &Request, from: Version) -> Object {
+    if !from.is_modern() || !result.has("resultType") {
+        result.set("resultType", "complete");
+    }
+    // The server promised nothing, so the hints are the strictest.
+    if is_cacheable(request) && result.text("resultType").as_deref() == Some("complete") {
         for (hint, strictest) in [("ttlMs", Json::from(0)), ("cacheScope", "private".into())] {
             if !result.has(hint) {
                 result.set(hint, strictest);

@@ -135,7 +135,7 @@ impl StandardConnector {
                 }
                 _ => return Err(Error::not_sent(ErrorKind::Setup, "unknown transport")),
             };
-            let endpoint = link::Endpoint::new(self.http.client(&remote.tls).await?, remote)?;
+            let endpoint = link::Endpoint::new(self.http.client(remote).await?, remote)?;
             match uses_sse {
                 true => SseLink::open(endpoint, router).await.map(Link::Sse),
                 false => Ok(Link::Streamable(StreamableLink::new(endpoint, router))),
