@@ -1,0 +1,147 @@
+//! A [`Sampler`] for an OpenAI-compatible chat completions endpoint.
+
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::header::CONTENT_TYPE;
+use mcp_config::{Llm, Redactor, Remote, Server};
+use mcp_transport::wire::{Json, Object};
+use reqwest::redirect::Policy;
+use reqwest::{Client, StatusCode};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::{Sampler, SamplingError, SamplingRequest};
+
+const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
+
+/// Samples through `llm`. Nothing is opened until the first request.
+pub(crate) fn openai(llm: &Llm) -> Arc<dyn Sampler> {
+    Arc::new(ChatCompletions {
+        llm: llm.clone(),
+        client: OnceCell::new(),
+    })
+}
+
+struct ChatCompletions {
+    llm: Llm,
+    client: OnceCell<Client>,
+}
+
+#[async_trait]
+impl Sampler for ChatCompletions {
+    async fn sample(&self, request: SamplingRequest) -> Result<Object, SamplingError> {
+        let mut body = request::body(&request)?;
+        // Each pass but the last takes a member out of the body, so there are at most four.
+        loop {
+            let (status, text) = self.post(&body).await?;
+            let reply = Json::parse(text.as_str()).ok();
+            let reply = reply.and_then(|reply| reply.object().ok());
+            let reply = reply.unwrap_or_default();
+            if status.is_success() && !reply.has("error") {
+                return reply::result(&reply, request.model.as_deref());
+            }
+            let error = reply.object("error").unwrap_or_default();
+            let complaint = error.text("message").unwrap_or(text.into());
+            let parameter = error.text("param").unwrap_or_default();
+            if status != StatusCode::BAD_REQUEST || !adapt(&mut body, &complaint, &parameter) {
+                return Err(self.rejection(status, &complaint));
+            }
+        }
+    }
+}
+
+/// Changes what the endpoint turned down, if the request can do without it.
+///
+/// `max_tokens` goes first because the two mistakes differ: a model that wants
+/// `max_completion_tokens` says so, while a server that does not know that name may ignore it and
+/// generate without a limit.
+fn adapt(body: &mut Object, complaint: &str, parameter: &str) -> bool {
+    if complaint.contains("max_completion_tokens")
+        && let Some(limit) = body.remove("max_tokens")
+    {
+        body.set("max_completion_tokens", limit);
+        return true;
+    }
+    matches!(parameter, "temperature" | "stop") && body.remove(parameter).is_some()
+}
+
+impl ChatCompletions {
+    async fn post(&self, body: &Object) -> Result<(StatusCode, String), SamplingError> {
+        let url = self.url()?;
+        let client = self.client.get_or_try_init(|| build_client(&url)).await?;
+        let mut post = client.post(url);
+        if let Some(key) = &self.llm.api_key {
+            post = post.bearer_auth(key.expose());
+        }
+        let post = post.header(CONTENT_TYPE, "application/json");
+        let sent = post.body(body.to_json().to_string()).send().await;
+        let mut response = sent.map_err(unreachable)?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
+                let problem = format!("the model's reply exceeds {MAX_REPLY_BYTES} bytes");
+                return Err(SamplingError::failed(problem));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok((response.status(), String::from_utf8_lossy(&bytes).into()))
+    }
+
+    /// Extends the path and keeps the query, in which some providers take a version or a key.
+    fn url(&self) -> Result<Url, SamplingError> {
+        let invalid = || SamplingError::failed("`gateway.llm.base_url` is not an HTTP URL");
+        let mut url = Url::parse(self.llm.base_url.expose()).map_err(|_| invalid())?;
+        (url.path_segments_mut().map_err(|()| invalid())?)
+            .pop_if_empty()
+            .extend(["chat", "completions"]);
+        Ok(url)
+    }
+
+    fn rejection(&self, status: StatusCode, complaint: &str) -> SamplingError {
+        let detail = match status.as_u16() {
+            300..=399 => "redirects are not followed; check `gateway.llm.base_url`".into(),
+            // These replies tend to quote a part of the key, which no redactor would recognise.
+            401 | 403 => "check `gateway.llm.api_key`".into(),
+            _ => format!("{:.300}", self.redactor().redact(complaint.trim())),
+        };
+        SamplingError::failed(format!("the model endpoint answered {status}: {detail}"))
+    }
+
+    fn redactor(&self) -> Redactor {
+        let endpoint = Server::new("llm", Remote::new(self.llm.base_url.clone()));
+        let keys = self.llm.api_key.iter();
+        keys.fold(Redactor::for_server(&endpoint), Redactor::with)
+    }
+}
+
+/// Loading the system's certificates reads files, so it is done off the runtime.
+async fn build_client(url: &Url) -> Result<Client, SamplingError> {
+    let builder = || {
+        Client::builder()
+            .user_agent(concat!("mcp-gateway/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+    };
+    let is_plain = url.scheme() == "http";
+    let built = tokio::task::spawn_blocking(move || match builder().build() {
+        // A system with no certificates can still reach a local model.
+        Err(_) if is_plain => builder().tls_certs_only([]).build(),
+        built => built,
+    })
+    .await;
+    let built = built.map_err(|_| SamplingError::failed("the gateway is stopping"))?;
+    built.map_err(unreachable)
+}
+
+/// Names the root cause, and never the URL.
+fn unreachable(error: reqwest::Error) -> SamplingError {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+    SamplingError::failed(format!("the request to the model endpoint failed: {cause}"))
+}
