@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: one module for each kind of run, over the programs that they share.
 
 mod calls;
+mod chaos;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,9 +28,18 @@ pub(crate) struct Options {
 enum Run {
     /// Small tool calls, direct and through the gateway (the default).
     Calls,
+    /// Calls while servers are killed, hung and restarted and the config is rewritten.
+    Chaos(chaos::Options),
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()> {
+    match options.run.unwrap_or(Run::Calls) {
+        Run::Calls => calls::run(&rig(workspace, options)?),
+        Run::Chaos(chaos) => chaos::run(workspace, chaos, options.dev),
+    }
+}
+
+fn rig(workspace: &Workspace, options: &Options) -> anyhow::Result<Rig> {
     let names = ["mcp-gateway", "loadgen"];
     let [gateway, loadgen] = if options.dev {
         workspace.build(names)?
@@ -52,9 +62,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
         std::thread::available_parallelism()?,
         options.seconds,
     );
-    match options.run.unwrap_or(Run::Calls) {
-        Run::Calls => calls::run(&rig),
-    }
+    Ok(rig)
 }
 
 /// The built programs, and how to put load on whatever they are arranged into.

@@ -1,0 +1,62 @@
+//! The program behind `cargo xtask bench chaos`. It needs Linux, for `/proc` and for adopting orphans.
+//!
+//! The servers are the test kit's mocks, so every side effect is recorded in this process, where
+//! no fault can lose the record. The seed fixes the calls and the faults, but not how they interleave.
+
+mod census;
+mod clients;
+mod edits;
+mod faults;
+mod fleet;
+mod ledger;
+mod run;
+mod verdict;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+use testkit::Setup;
+
+#[derive(Parser)]
+struct Options {
+    /// The gateway's binary.
+    #[arg(long)]
+    gateway: PathBuf,
+    /// Where to leave the gateway's log.
+    #[arg(long)]
+    log: PathBuf,
+    #[arg(long)]
+    seed: u64,
+    #[arg(long)]
+    calls: usize,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match supervise(Options::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn supervise(options: Options) -> anyhow::Result<()> {
+    let _orphanage = census::Orphanage::open()?;
+    // It starts with no servers, which shows how many descriptors it needs for itself.
+    let setup = Setup::new(&options.gateway);
+    let gateway = setup.serve().await;
+
+    // Far slower than any machine that the run can pass on.
+    let limit = Duration::from_secs(360 + options.calls as u64 / 50);
+    let run = run::run(setup, gateway.clone(), options.seed, options.calls);
+    // A task, because the test kit reports what it objects to by panicking.
+    let outcome = tokio::time::timeout(limit, tokio::spawn(run)).await;
+    std::fs::write(&options.log, gateway.log())?;
+    println!("The gateway's log is {}", options.log.display());
+    outcome.with_context(|| format!("the run took over {limit:?}"))??
+}
