@@ -70,7 +70,7 @@ pub(crate) struct Context {
 }
 
 pub(crate) struct Follower {
-    name: String,
+    pub(crate) name: String,
     pub(crate) source: Arc<dyn CatalogSource>,
     context: Arc<Context>,
     pub(crate) record: Mutex<Record>,

@@ -6,7 +6,7 @@
 //! ```
 //! use mcp_auth::Caller;
 //! use mcp_config::Config;
-//! use mcp_gateway::{Gateway, Options, Origin};
+//! use mcp_gateway::{ApplyError, Gateway, Options, Origin};
 //! use mcp_transport::Client;
 //! use mcp_transport::wire::{Object, Request, Version};
 //!
@@ -29,6 +29,6 @@ mod sampling;
 mod workspace;
 
 pub use front::{HttpFront, ListenError, serve_stdio};
-pub use gateway::{Gateway, Options, Origin, ServerStatus};
+pub use gateway::{ApplyError, Gateway, Options, Origin, ServerStatus};
 pub use reload::ConfigFile;
 pub use sampling::{Sampler, SamplingError, SamplingRequest};

@@ -87,15 +87,17 @@ impl ConfigFile {
 }
 
 fn apply(gateway: &Gateway, loaded: Result<Config, Diagnostic>) {
-    *gateway.0.config_error.lock() = loaded.as_ref().err().map(ToString::to_string);
-    match loaded {
-        Ok(config) => {
-            if config.settings.listen != gateway.config().settings.listen {
-                tracing::warn!("`gateway.listen` takes effect at the next start");
-            }
-            gateway.apply(config);
-            tracing::info!("reloaded the config");
-        }
+    let before = gateway.config();
+    let applied = loaded.map_err(|error| error.to_string());
+    let applied =
+        applied.and_then(|config| gateway.apply(config).map_err(|error| error.to_string()));
+    match &applied {
+        Ok(()) => tracing::info!("reloaded the config"),
         Err(error) => tracing::error!("keeping the last good config: {error}"),
+    }
+    *gateway.0.config_error.lock() = applied.err();
+    let (before, after) = (&before.settings, &gateway.config().settings);
+    if (&before.listen, &before.database) != (&after.listen, &after.database) {
+        tracing::warn!("`gateway.listen` and `gateway.database` take effect at the next start");
     }
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use http::HeaderMap;
 use mcp_config::{Limits, Redactor, Server};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::process::StderrTail;
+use crate::secrets::Secrets;
 use crate::session::Dialect;
 use crate::wire::{ListKinds, Notification, Outcome, Peer, RpcError, WireLimits};
 use crate::{Call, Error, Responder};
@@ -52,6 +54,22 @@ pub trait Connection: Send + Sync {
     async fn close(&self);
 }
 
+/// Supplies finished headers, which may change while a connection lives.
+#[async_trait]
+pub trait HeaderSource: Send + Sync {
+    /// The headers for the next request. Values marked as sensitive are kept out of errors.
+    async fn headers(&self) -> Result<HeaderMap, Error>;
+
+    /// The server answered `sent` with 401, or with 403 and a challenge. True if there are now other
+    /// headers, with which the request is tried once more.
+    async fn rejected(
+        &self,
+        status: u16,
+        challenge: Option<&str>,
+        sent: &HeaderMap,
+    ) -> Result<bool, Error>;
+}
+
 /// Receives `notifications/resources/updated`. It must not block.
 pub type UpdateSink = Arc<dyn Fn(Notification) + Send + Sync>;
 
@@ -76,13 +94,15 @@ impl Subscription {
 pub struct Workspace {
     /// Its working directory, unless the entry sets `cwd`.
     pub directory: PathBuf,
+    /// The directory above it that no child can alter. No symlink is followed below here.
+    pub root: PathBuf,
 }
 
 impl Workspace {
-    /// A workspace at `directory`, which is made when a child first needs it.
-    pub fn new(directory: impl Into<PathBuf>) -> Self {
-        let directory = directory.into();
-        Self { directory }
+    /// A workspace at `directory` below `root`, which is made when a child first needs it.
+    pub fn new(root: impl Into<PathBuf>, directory: impl Into<PathBuf>) -> Self {
+        let (root, directory) = (root.into(), directory.into());
+        Self { directory, root }
     }
 }
 
@@ -100,7 +120,9 @@ pub struct Target {
     pub sampler: Option<Arc<dyn Responder>>,
     /// Hears when the server's lists change. It must not block.
     pub on_lists_changed: Option<Arc<dyn Fn(ListKinds) + Send + Sync>>,
-    pub(crate) redactor: Arc<Redactor>,
+    /// Supplies the headers of HTTP requests, over the entry's static ones.
+    pub headers: Option<Arc<dyn HeaderSource>>,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) stderr: Arc<StderrTail>,
     pub(crate) dialect: Arc<Mutex<Dialect>>,
 }
@@ -109,7 +131,8 @@ impl Target {
     /// A target for `server` under the default limits.
     pub fn new(server: Server) -> Self {
         Self {
-            redactor: Arc::new(Redactor::for_server(&server)),
+            secrets: Secrets::new(Redactor::for_server(&server)),
+            headers: None,
             server: Arc::new(server),
             limits: Arc::default(),
             workspace: None,
@@ -122,7 +145,7 @@ impl Target {
 
     /// The last few kilobytes that the server's processes wrote to stderr, without secrets.
     pub fn stderr_tail(&self) -> String {
-        self.stderr.read(&self.redactor)
+        self.stderr.read(&self.secrets)
     }
 
     pub(crate) fn wire_limits(&self) -> WireLimits {
@@ -137,7 +160,7 @@ impl Target {
 
     /// A server's own words, made safe for one line of a log or an error.
     pub(crate) fn quote(&self, text: &str) -> String {
-        let redacted = self.redactor.redact(text);
+        let redacted = self.secrets.redact(text);
         let printable = redacted
             .chars()
             .map(|c| if c.is_control() { ' ' } else { c });

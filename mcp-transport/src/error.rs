@@ -25,6 +25,12 @@ pub enum ErrorKind {
     Timeout,
     /// The server wants credentials, or other ones.
     Unauthorized,
+    /// The caller has no usable credential.
+    Denied,
+    /// A person must sign in before there can be a credential.
+    NeedsLogin,
+    /// A credential could not be had just now.
+    NoCredential,
     /// The server no longer knows our session.
     SessionLost,
     /// The server refused the handshake, or answered with an HTTP error below 500.
@@ -105,7 +111,11 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         let needs_a_person = matches!(
             self.kind,
-            ErrorKind::Setup | ErrorKind::Unauthorized | ErrorKind::Rejected
+            ErrorKind::Setup
+                | ErrorKind::Denied
+                | ErrorKind::Unauthorized
+                | ErrorKind::NeedsLogin
+                | ErrorKind::Rejected
         );
         self.delivery == Delivery::NotSent && !needs_a_person
     }

@@ -24,12 +24,16 @@ mod pool;
 #[cfg(feature = "client")]
 mod process;
 #[cfg(feature = "client")]
+mod secrets;
+#[cfg(feature = "client")]
 mod session;
 
 #[cfg(feature = "client")]
 pub use {
     call::{Call, Client, ClientChannel, ClientId, LogLevel, Responder},
-    connection::{Connection, Connector, Subscription, Target, UpdateSink, Workspace},
+    connection::{
+        Connection, Connector, HeaderSource, Subscription, Target, UpdateSink, Workspace,
+    },
     error::{Delivery, Error, ErrorKind, Side},
     pool::{Changes, Partition, Pool, State, Status, Upstream},
     session::StandardConnector,

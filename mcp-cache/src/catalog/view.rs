@@ -68,16 +68,12 @@ impl Route {
 
 impl List {
     pub(super) fn new(routes: Vec<Route>, hints: Hints) -> Self {
-        let mut hasher = DefaultHasher::new();
-        for route in routes.iter().filter(|route| route.is_listed) {
-            (&route.name, route.item.fingerprint).hash(&mut hasher);
-        }
         let names = routes.iter().map(|route| route.name.clone());
         Self {
+            fingerprint: fingerprint(routes.iter().filter(|route| route.is_listed)),
             by_name: names.zip(0..).collect(),
             routes,
             hints,
-            fingerprint: hasher.finish(),
             rendered: Default::default(),
         }
     }
@@ -111,24 +107,50 @@ impl View {
         self.list(kind).fingerprint
     }
 
+    /// Like [`View::fingerprint`], of the entries that `admits`.
+    pub fn fingerprint_where(&self, kind: ListKind, admits: impl Fn(&Route) -> bool) -> u64 {
+        fingerprint(self.entries(kind).filter(|route| admits(route)))
+    }
+
     /// The whole list as a result for a client of `version`. Many clients read only one page.
     pub fn list_result(&self, kind: ListKind, version: Version) -> Object {
-        let (list, is_modern) = (self.list(kind), version.is_modern());
-        let render = |route| self.render(kind, route, is_modern);
-        let entries = list.rendered[usize::from(is_modern)]
-            .get_or_init(|| self.entries(kind).map(render).collect());
-        let result = Object::new().with(kind.words().entries, entries.clone());
-        if !is_modern {
+        let rendered = &self.list(kind).rendered[usize::from(version.is_modern())];
+        let entries = rendered.get_or_init(|| self.render_all(kind, version, |_| true));
+        self.result(kind, version, entries.clone())
+    }
+
+    /// Like [`View::list_result`], with only the entries that `admits`.
+    pub fn list_result_where(
+        &self,
+        kind: ListKind,
+        version: Version,
+        admits: impl Fn(&Route) -> bool,
+    ) -> Object {
+        self.result(kind, version, self.render_all(kind, version, admits))
+    }
+
+    fn result(&self, kind: ListKind, version: Version, entries: Json) -> Object {
+        let result = Object::new().with(kind.words().entries, entries);
+        if !version.is_modern() {
             return result;
         }
-        let scope = if list.hints.is_public {
-            "public"
-        } else {
-            "private"
-        };
+        let hints = self.list(kind).hints;
+        let scope = if hints.is_public { "public" } else { "private" };
         (result.with("resultType", "complete"))
-            .with("ttlMs", list.hints.ttl_ms)
+            .with("ttlMs", hints.ttl_ms)
             .with("cacheScope", scope)
+    }
+
+    fn render_all(
+        &self,
+        kind: ListKind,
+        version: Version,
+        admits: impl Fn(&Route) -> bool,
+    ) -> Json {
+        let admitted = self.entries(kind).filter(|route| admits(route));
+        admitted
+            .map(|route| self.render(kind, route, version.is_modern()))
+            .collect()
     }
 
     fn render(&self, kind: ListKind, route: &Route, is_modern: bool) -> Object {
@@ -148,4 +170,10 @@ impl View {
         }
         definition
     }
+}
+
+fn fingerprint<'a>(routes: impl Iterator<Item = &'a Route>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    routes.for_each(|route| (&route.name, route.item.fingerprint).hash(&mut hasher));
+    hasher.finish()
 }

@@ -53,13 +53,27 @@ impl Redactor {
 
     /// `text` without its secrets; borrowed when it has none.
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask(text, shapes::find(text))
+    }
+
+    /// `text` without the exact values that this redactor knows, for text that should otherwise
+    /// pass unchanged.
+    pub fn redact_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask(text, [])
+    }
+
+    fn mask<'t>(
+        &self,
+        text: &'t str,
+        shaped: impl IntoIterator<Item = Range<usize>>,
+    ) -> Cow<'t, str> {
         // Everything is found before anything is replaced: masking one of two overlapping
         // secrets would leave the rest of the other unrecognisable, and readable.
         let exact = self.values.iter().flat_map(|value| {
             let found = text.match_indices(value.expose());
             found.map(|(start, value)| start..start + value.len())
         });
-        let mut secrets: Vec<Range<usize>> = exact.chain(shapes::find(text)).collect();
+        let mut secrets: Vec<Range<usize>> = exact.chain(shaped).collect();
         if secrets.is_empty() {
             return Cow::Borrowed(text);
         }

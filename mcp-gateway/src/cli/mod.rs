@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
 enum Command {
     /// Serve every configured server over HTTP, at /mcp
     Serve {
-        /// A loopback address [default: gateway.listen, else 127.0.0.1:8765]
+        /// An address, on loopback unless gateway.auth is set [default: gateway.listen, else 127.0.0.1:8765]
         #[arg(long, env = "MCP_GATEWAY_LISTEN", value_name = "HOST:PORT")]
         listen: Option<String>,
     },

@@ -14,7 +14,11 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
     let loaded = places.load()?;
     let mut options = places.options(&loaded)?;
     let address = listen.or_else(|| loaded.config.settings.listen.clone());
-    let front = HttpFront::bind(address.as_deref().unwrap_or(DEFAULT_ADDRESS)).await?;
+    let front = HttpFront::bind(
+        address.as_deref().unwrap_or(DEFAULT_ADDRESS),
+        &loaded.config.settings,
+    )
+    .await?;
     options.secret_key = key("MCP_GATEWAY_SECRET_KEY", &options.data_dir, "secret.key")?;
     let front = front.with_admin_key(key(
         "MCP_GATEWAY_ADMIN_KEY",

@@ -13,10 +13,9 @@ pub(super) struct SeenLists(Mutex<Option<[u64; 4]>>);
 impl SeenLists {
     /// Notes the lists as they are now, and says which differ from before.
     pub(super) fn catch_up(&self, origin: &Origin, catalog: &Catalog) -> ListKinds {
-        let view = origin.view(catalog).ok();
         let mut now = [0; 4];
         for kind in ListKinds::ALL.iter() {
-            now[kind as usize] = view.map_or(0, |view| view.fingerprint(kind));
+            now[kind as usize] = origin.fingerprint(catalog, kind);
         }
         let before = self.0.lock().replace(now).unwrap_or(now);
         let has_changed = |kind: &ListKind| before[*kind as usize] != now[*kind as usize];
@@ -31,17 +30,31 @@ impl SeenLists {
         wanted: ListKinds,
         tell: impl Fn(Notification),
     ) {
-        let mut catalogs = gateway.0.cache.watch();
+        let mut reloads = gateway.0.reloads.subscribe();
+        // A reload replaces a caller's personal catalog.
         loop {
-            let changed = self.catch_up(origin, &catalogs.borrow_and_update());
-            let changed = changed.iter().filter(|kind| wanted.contains(*kind));
-            let mut methods: Vec<_> = changed.map(|kind| kind.words().changed).collect();
-            methods.dedup();
-            for method in methods {
-                tell(Notification::new(method, Object::new()));
+            let cache = gateway.cache(origin);
+            if gateway.is_personal(&cache) {
+                for kind in wanted.iter() {
+                    cache.for_list(kind, origin.server.as_deref()).await;
+                }
             }
-            if catalogs.changed().await.is_err() {
-                return;
+            let mut catalogs = cache.watch();
+            loop {
+                let catalog = catalogs.borrow_and_update().clone();
+                let changed = self.catch_up(origin, &catalog);
+                let changed = changed.iter().filter(|kind| wanted.contains(*kind));
+                let mut methods: Vec<_> = changed.map(|kind| kind.words().changed).collect();
+                methods.dedup();
+                methods
+                    .into_iter()
+                    .for_each(|method| tell(Notification::new(method, Object::new())));
+                drop(catalog);
+                tokio::select! {
+                    biased;
+                    _ = reloads.changed() => break,
+                    _ = catalogs.changed() => {}
+                }
             }
         }
     }

@@ -1,9 +1,11 @@
 //! Takes from a request what is addressed to the gateway, so that none of it goes upstream.
 
-use mcp_auth::Caller;
+use mcp_auth::Supplied;
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Object, Request, RpcError, Version};
 use mcp_transport::{Client, LogLevel};
+
+use super::visit::{Visit, VisitError, malformed};
 
 const CONTEXT: &str = "mcp-gateway/context";
 
@@ -58,27 +60,41 @@ impl HopMeta {
         Ok(client)
     }
 
-    /// `caller`, with the user and thread that the request names in their place.
-    pub(super) fn caller(&self, mut caller: Caller) -> Result<Caller, RpcError> {
+    /// `visit`, with the user, thread and secrets that the request names in place of its own.
+    pub(super) fn amend(&self, mut visit: Visit) -> Result<Visit, VisitError> {
         let Some(context) = &self.context else {
-            return Ok(caller);
+            return Ok(visit);
         };
-        let invalid = |problem: String| RpcError::invalid_params(format!("`{CONTEXT}`: {problem}"));
-        let context = context
-            .object()
-            .map_err(|error| invalid(format!("it {error}")))?;
-        for (key, value) in context.iter().filter(|(_, value)| !value.is_null()) {
-            let id = value.text().unwrap_or_default();
-            let named = match key {
-                "user" => caller.with_user(&id),
-                "thread" => caller.with_thread(&id),
-                "secrets" => Ok(caller),
+        let open = |json: &Json| {
+            json.object()
+                .map_err(|error| malformed(format_args!("part of `{CONTEXT}` {error}")))
+        };
+        for (key, value) in open(context)?.iter().filter(|(_, value)| !value.is_null()) {
+            match key {
+                "user" => visit.act_as(&value.text().unwrap_or_default())?,
+                "thread" => visit.enter_thread(&value.text().unwrap_or_default())?,
+                "secrets" => {
+                    let mut named = Supplied::default();
+                    for (key, secret) in open(value)?.iter().filter(|(_, secret)| !secret.is_null())
+                    {
+                        let secret = secret.text().filter(|_| named.set_secret(key, ""));
+                        let unusable = || {
+                            malformed(format_args!(
+                                "the secret {key:.64} is no string, or is given twice"
+                            ))
+                        };
+                        visit.supplied.set_secret(key, secret.ok_or_else(unusable)?);
+                    }
+                }
                 // A misspelt key would quietly put the call into someone else's process.
-                _ => return Err(invalid(format!("unknown key {key:.64}"))),
-            };
-            caller = named.map_err(|error| invalid(error.to_string()))?;
+                _ => {
+                    return Err(malformed(format_args!(
+                        "`{CONTEXT}` has the unknown key {key:.64}"
+                    )));
+                }
+            }
         }
-        Ok(caller)
+        Ok(visit)
     }
 }
 

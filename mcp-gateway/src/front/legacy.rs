@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use mcp_auth::Caller;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
     Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError, Version,
@@ -18,6 +17,7 @@ use super::changes::SeenLists;
 use super::inbound::log_level;
 use super::outbox::Outbox;
 use super::running::Running;
+use super::visit::Visit;
 use crate::{Gateway, Origin};
 
 /// Numbers the revisions of clients' roots. Zero is a modern client's.
@@ -29,7 +29,7 @@ fn next_serial() -> u64 {
 
 pub(super) struct Session {
     gateway: Gateway,
-    /// The session's own user, client and server. Each request adds its thread and its channel.
+    /// The session's client and server, and its latest grant. Each request brings its own caller.
     origin: Mutex<Origin>,
     pub(super) running: Running,
     /// What belongs to no request: the GET stream on HTTP, and stdout on stdio.
@@ -77,38 +77,51 @@ impl Session {
         })
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        self.origin.lock().clone()
+    pub(super) fn key(&self) -> Option<Arc<str>> {
+        self.origin.lock().session.clone()
+    }
+
+    /// A subscription was allowed by the grant of its time, so none outlives a change of grant.
+    pub(super) fn origin_of(&self, visit: Visit) -> Origin {
+        let mut own = self.origin.lock();
+        if own.grant != visit.identity.grant {
+            own.grant = visit.identity.grant.clone();
+            self.subscriptions.lock().clear();
+        }
+        let mut origin = visit.origin(own.client.clone());
+        origin.server.clone_from(&own.server);
+        origin.session.clone_from(&own.session);
+        origin
     }
 
     pub(super) fn version(&self) -> Version {
         self.origin.lock().client.version
     }
 
-    pub(super) async fn initialize(&self) -> Outcome {
-        let origin = self.origin();
+    pub(super) async fn initialize(&self, visit: Visit) -> Outcome {
+        let origin = self.origin_of(visit);
         let result = self.gateway.describe(&origin).await?;
-        self.seen.catch_up(&origin, &self.gateway.0.cache.current());
+        self.seen
+            .catch_up(&origin, &self.gateway.cache(&origin).current());
         Ok(result)
     }
 
     /// Queues list changes for as long as the future is polled, starting with those that were missed.
-    pub(super) async fn announce_changes(&self) {
+    pub(super) async fn announce_changes(&self, origin: Origin) {
         let tell = |news| self.outbox.push_once(news);
         self.seen
-            .announce(&self.gateway, &self.origin(), ListKinds::ALL, tell)
+            .announce(&self.gateway, &origin, ListKinds::ALL, tell)
             .await;
     }
 
     /// Answers a request. What the server says meanwhile goes to `outbox`, if the client reads one.
     pub(super) async fn serve(
         self: Arc<Self>,
-        caller: Caller,
+        visit: Visit,
         request: Request,
         outbox: Arc<Outbox>,
     ) -> Outcome {
-        let mut origin = self.origin();
-        origin.caller = caller;
+        let mut origin = self.origin_of(visit);
         let uri = || {
             request
                 .params
@@ -155,15 +168,14 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn on_notification(&self, caller: Caller, notification: Notification) {
+    pub(super) fn on_notification(&self, visit: Visit, notification: Notification) {
         match notification.method() {
             method::CANCELLED => self.running.cancel(&notification),
             method::ROOTS_CHANGED => self.origin.lock().client.roots_revision = next_serial(),
             // Progress is about a request of ours, under a token that means nothing upstream.
             method::INITIALIZED | method::PROGRESS => {}
             other if other.starts_with("notifications/") => {
-                let mut origin = self.origin();
-                origin.caller = caller;
+                let origin = self.origin_of(visit);
                 self.gateway.relay_notification(&origin, notification);
             }
             // A request without its id could be run by a lax server, unchecked.

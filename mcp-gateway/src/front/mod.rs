@@ -10,11 +10,14 @@ mod outbox;
 mod parking;
 mod running;
 mod stdio;
+mod visit;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use mcp_transport::wire::{Object, RpcError, WireLimits};
+use mcp_auth::{Caller, RateLimiter};
+use mcp_transport::wire::names::method;
+use mcp_transport::wire::{ListKind, Object, RpcError, WireLimits};
 use tokio_util::sync::CancellationToken;
 
 pub use http::{HttpFront, ListenError};
@@ -22,12 +25,15 @@ pub use stdio::serve_stdio;
 
 use crate::Gateway;
 
+const RETRY_AFTER_KEY: &str = "retry_after_seconds";
+
 /// What all the clients of one front share.
 struct Front {
     gateway: Gateway,
     parking: parking::Parking,
     requests: Arc<AtomicUsize>,
     streams: Arc<AtomicUsize>,
+    rates: RateLimiter,
     /// Cancelled when the front begins to stop, which ends its notification streams.
     draining: CancellationToken,
 }
@@ -43,6 +49,7 @@ impl Front {
             parking: parking::Parking::default(),
             requests: Arc::default(),
             streams: Arc::default(),
+            rates: RateLimiter::default(),
         })
     }
 
@@ -61,10 +68,28 @@ impl Front {
         Ticket::take(&self.streams, limit, "limits.max_sessions")
     }
 
+    /// What a client must do merely to connect and to see its tools is free.
+    fn check_rate(&self, caller: &Caller, name: &str) -> Result<(), RpcError> {
+        let is_free = matches!(
+            name,
+            method::INITIALIZE | method::DISCOVER | method::PING | method::SET_LOG_LEVEL
+        ) || ListKind::read_by(name).is_some();
+        let limit = self.gateway.config().settings.limits.calls_per_minute;
+        let Some(Err(wait)) = limit
+            .filter(|_| !is_free)
+            .map(|limit| self.rates.admit(caller.user(), limit))
+        else {
+            return Ok(());
+        };
+        let seconds = wait.as_secs() + 1;
+        let message = format!("Over `limits.calls_per_minute`; try again in {seconds} seconds");
+        Err(RpcError::internal(message).with_data(not_sent().with(RETRY_AFTER_KEY, seconds)))
+    }
+
     /// A listen lasts for hours, and must not use up the room for calls.
     fn admit(&self, method: &str) -> Result<Ticket, RpcError> {
         match method {
-            mcp_transport::wire::names::method::LISTEN => self.admit_stream(),
+            method::LISTEN => self.admit_stream(),
             _ => self.admit_request(),
         }
     }
@@ -87,10 +112,14 @@ impl Drop for Ticket {
 }
 
 fn overloaded(setting: &str) -> RpcError {
-    let data = Object::new()
+    RpcError::internal(format!("The gateway is at `{setting}`; try again shortly"))
+        .with_data(not_sent())
+}
+
+fn not_sent() -> Object {
+    Object::new()
         .with("outcome", "not_sent")
-        .with("retryable", true);
-    RpcError::internal(format!("The gateway is at `{setting}`; try again shortly")).with_data(data)
+        .with("retryable", true)
 }
 
 /// 128 random bits, as hex.

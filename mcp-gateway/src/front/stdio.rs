@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all, ready};
-use mcp_auth::Caller;
+use mcp_auth::Identity;
 use mcp_transport::ClientId;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
@@ -24,7 +24,8 @@ use super::inbound::HopMeta;
 use super::legacy::{Session, greet};
 use super::outbox::Outbox;
 use super::running::Running;
-use crate::{Gateway, Origin};
+use super::visit::Visit;
+use crate::Gateway;
 
 const READ_BYTES: usize = 64 * 1024;
 /// Reading pauses while the client leaves this much output unread.
@@ -143,7 +144,7 @@ impl Conversation {
                 };
             }
             Ok(Message::Notification(notification)) => match session {
-                Some(session) => session.on_notification(Caller::local(), notification),
+                Some(session) => session.on_notification(local_visit(), notification),
                 None if notification.method() == method::CANCELLED => {
                     self.running.cancel(&notification)
                 }
@@ -170,19 +171,20 @@ impl Conversation {
     ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
         let ticket = self.front.admit(request.method())?;
         let hop = HopMeta::take(&mut request);
-        let (caller, outbox) = (hop.caller(Caller::local())?, self.outbox.clone());
+        let (visit, outbox) = (hop.amend(local_visit())?, self.outbox.clone());
+        self.front.check_rate(&visit.caller, request.method())?;
         let work = match (&self.session, request.method()) {
             _ if hop.is_modern() => {
                 let mut client = hop.client()?;
                 client.id = self.client_id.clone();
-                let origin = Origin::new(caller, client);
+                let origin = visit.origin(client);
                 self.front
                     .clone()
                     .serve_modern(origin, id.clone(), request, outbox)
                     .boxed()
             }
-            (Some(session), _) => session.clone().serve(caller, request, outbox).boxed(),
-            (None, method::INITIALIZE) => self.initialize(caller, &request.params)?,
+            (Some(session), _) => session.clone().serve(visit, request, outbox).boxed(),
+            (None, method::INITIALIZE) => self.initialize(visit, &request.params)?,
             (None, method::PING) => ready(Ok(Object::new())).boxed(),
             (None, _) => {
                 let problem = "Send `initialize` first, or put the protocol version in `_meta`";
@@ -194,13 +196,13 @@ impl Conversation {
 
     fn initialize(
         &mut self,
-        caller: Caller,
+        visit: Visit,
         params: &Object,
     ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
         let mut client = greet(params)?;
         client.id = self.client_id.clone();
         let gateway = self.front.gateway.clone();
-        let origin = Origin::new(caller, client);
+        let origin = visit.clone().origin(client);
         let session = Session::new(
             gateway.clone(),
             origin,
@@ -209,8 +211,8 @@ impl Conversation {
         );
         self.session = Some(session.clone());
         Ok(async move {
-            let result = session.initialize().await?;
-            gateway.spawn(async move { session.announce_changes().await });
+            let result = session.initialize(visit.clone()).await?;
+            gateway.spawn(async move { session.announce_changes(session.origin_of(visit)).await });
             Ok(result)
         }
         .boxed())
@@ -231,6 +233,11 @@ impl Conversation {
         let _ = timeout(LAST_WRITES, self.tasks.wait()).await;
         self.outbox.close();
     }
+}
+
+/// Whoever can start the process can read its config, so there is nothing to authenticate.
+fn local_visit() -> Visit {
+    Visit::new(Identity::local())
 }
 
 async fn write_all(

@@ -6,7 +6,6 @@ use mcp_cache::ServerCatalog;
 use mcp_transport::wire::names::{META, TASKS_EXTENSION, meta};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Version};
 
-use super::origin::no_such_server;
 use super::{Gateway, Origin};
 
 /// Some clients give a handshake only ten seconds.
@@ -36,18 +35,18 @@ impl Gateway {
     /// The result of `initialize` or of `server/discover`, by the client's era.
     pub(crate) async fn describe(&self, origin: &Origin) -> Outcome {
         let catalog = self
-            .0
-            .cache
+            .cache(origin)
             .for_handshake(origin.server.as_deref(), HANDSHAKE_WAIT)
             .await;
+        let servers = catalog
+            .servers()
+            .iter()
+            .filter(|server| origin.grant.touches(server.name()));
+        let servers: Vec<_> = servers.collect();
         let (capabilities, info, instructions) = match &origin.server {
-            None => (
-                capabilities(catalog.servers()),
-                None,
-                merged_instructions(catalog.servers()),
-            ),
+            None => (capabilities(&servers), None, merged_instructions(&servers)),
             Some(name) => {
-                let server = catalog.server(name).ok_or_else(|| no_such_server(name))?;
+                let server = origin.server_in(&catalog, name)?;
                 let peer = server.peer().cloned();
                 let (info, instructions) =
                     peer.map(|p| (p.info, p.instructions)).unwrap_or_default();
@@ -81,9 +80,9 @@ impl Gateway {
 }
 
 /// A server that is still starting may turn out to have anything, and a legacy client asks only once.
-fn capabilities(servers: &[ServerCatalog]) -> Object {
+fn capabilities(servers: &[&ServerCatalog]) -> Object {
     let any = |has: &dyn Fn(&Peer) -> bool| {
-        let may_have = |server: &ServerCatalog| {
+        let may_have = |server: &&ServerCatalog| {
             server
                 .peer()
                 .map_or(server.is_pending(ListKind::Tools), has)
@@ -124,7 +123,7 @@ fn own_capabilities(server: &ServerCatalog) -> Object {
     own.edit("extensions", |extensions| {
         extensions.remove(TASKS_EXTENSION)
     });
-    for (name, routed) in capabilities(std::slice::from_ref(server)).iter() {
+    for (name, routed) in capabilities(&[server]).iter() {
         if name != "extensions" {
             own.set(name, routed.clone());
         }
@@ -132,7 +131,7 @@ fn own_capabilities(server: &ServerCatalog) -> Object {
     own
 }
 
-fn merged_instructions(servers: &[ServerCatalog]) -> Option<String> {
+fn merged_instructions(servers: &[&ServerCatalog]) -> Option<String> {
     let sections = servers.iter().filter_map(|server| {
         let instructions = server.peer()?.instructions.as_deref()?.trim();
         let name = server.name();

@@ -1,24 +1,85 @@
 //! What a client is told when its call got no answer.
 
+use mcp_cache::Catalog;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, Object, Outcome, RpcError};
+use mcp_transport::wire::{Json, ListKind, Object, Outcome, RpcError};
 use mcp_transport::{Delivery, Error, ErrorKind};
 
-use super::{Origin, own_result};
+use super::{Gateway, Origin, own_result, sign_in};
 
-pub(super) fn explain(error: &Error, server: &str, method: &str, origin: &Origin) -> Outcome {
-    let ErrorKind::BreakerOpen(wait) = error.kind() else {
-        return Err(rpc_error(error, server));
-    };
-    let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
-    let advice = format!(
-        "The MCP server {server:?} is unavailable: {error}. This call was not sent. Do not retry it \
-         now; use another tool or tell the user. The server can be tried again in {seconds} seconds."
-    );
-    // A model reads a tool's error, but may never be shown a protocol error.
-    match method {
-        method::CALL_TOOL => Ok(text_result(&advice, true, origin)),
-        _ => Err(rpc_error(error, server).with_message(&advice)),
+impl Gateway {
+    pub(super) fn explain(
+        &self,
+        origin: &Origin,
+        error: &Error,
+        server: &str,
+        method: &str,
+    ) -> Outcome {
+        let Some(advice) = self.advice(origin, error, server) else {
+            return Err(rpc_error(error, server));
+        };
+        // A model reads a tool's error, but may never be shown a protocol error.
+        match method {
+            method::CALL_TOOL => Ok(text_result(&advice, true, origin)),
+            _ => Err(rpc_error(error, server).with_message(&advice)),
+        }
+    }
+
+    /// For the failures about which a model or its user can do something.
+    fn advice(&self, origin: &Origin, error: &Error, server: &str) -> Option<String> {
+        let remedy = match error.kind() {
+            ErrorKind::BreakerOpen(wait) => {
+                let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+                format!(
+                    "Do not retry it now; use another tool or tell the user. \
+                     The server can be tried again in {seconds} seconds."
+                )
+            }
+            ErrorKind::NeedsLogin => sign_in::advice(self, origin, server),
+            ErrorKind::Denied => "Do not retry it; tell the user.".into(),
+            _ => return None,
+        };
+        Some(format!(
+            "The MCP server {server:?} is unavailable: {error}. This call was not sent. {remedy}"
+        ))
+    }
+
+    /// A name may be unknown only because its server could not be listed, which is worth saying.
+    pub(super) async fn explain_unknown(
+        &self,
+        origin: &Origin,
+        catalog: &Catalog,
+        kind: ListKind,
+        name: &str,
+    ) -> RpcError {
+        let noun = kind.words().entries.trim_end_matches('s');
+        let likely_owner = || Some(catalog.likely_owner(kind, name)?.name());
+        let suspect = origin.server.as_deref().or_else(likely_owner);
+        let reason = match suspect.filter(|server| origin.grant.touches(server)) {
+            Some(server) => self.why_unlisted(origin, server).await,
+            None => None,
+        };
+        let reason = reason
+            .map(|reason| format!(". {reason}"))
+            .unwrap_or_default();
+        RpcError::invalid_params(format!("Unknown {noun}: {name:.200}{reason}"))
+    }
+
+    async fn why_unlisted(&self, origin: &Origin, server: &str) -> Option<String> {
+        let source = self.source(server)?;
+        let error = match self.partition(origin, &source) {
+            Err(denial) => denial,
+            // The gateway's own connection says nothing of how this caller's would fare.
+            Ok(partition) if source.chain.is_some() => {
+                source.upstream.peer(&partition).await.err()?
+            }
+            Ok(_) => {
+                let status = source.upstream.status();
+                status.last_error.filter(|_| status.state.is_down())?
+            }
+        };
+        let plain = || format!("The MCP server {server:?} is down: {error}");
+        Some(self.advice(origin, &error, server).unwrap_or_else(plain))
     }
 }
 

@@ -1,35 +1,42 @@
 //! The runtime: the set of upstreams, their catalog, and the way of a request between them.
 
 mod claims_file;
+mod credentials;
 mod describe;
 mod failure;
 mod options;
 mod origin;
+mod partition;
+mod personal;
 mod pipeline;
 mod resources;
+mod roster;
+mod sign_in;
 mod source;
 mod status;
 mod subscribe;
 mod utility;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use mcp_auth::Sealer;
-use mcp_cache::{CatalogCache, CatalogSource};
-use mcp_config::{Config, Server};
-use mcp_transport::{Pool, Target, Upstream};
+use mcp_cache::CatalogCache;
+use mcp_config::Config;
+use mcp_transport::{Pool, Upstream};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use describe::own_result;
 pub use options::Options;
 pub use origin::Origin;
+pub use roster::ApplyError;
+pub(crate) use roster::Roster;
 pub use status::ServerStatus;
 
-use crate::sampling;
 use crate::workspace::Workspaces;
 use source::Source;
 
@@ -44,21 +51,19 @@ pub(crate) struct Inner {
     /// Requests read this without a lock. Writers hold `applying`.
     roster: ArcSwap<Roster>,
     applying: Mutex<()>,
+    /// Ticks after each new roster.
+    pub(crate) reloads: watch::Sender<()>,
+    /// Whether a front listens beyond loopback.
+    pub(crate) is_exposed: AtomicBool,
     pool: Arc<Pool>,
-    pub(crate) cache: Arc<CatalogCache>,
+    /// What the gateway's own credentials list. Requests go through [`Gateway::cache`].
+    cache: Arc<CatalogCache>,
     pub(crate) sealer: Sealer,
     workspaces: Workspaces,
     options: Options,
     /// Why the config file's latest content is not in use.
     pub(crate) config_error: Mutex<Option<String>>,
     pub(crate) stopped: CancellationToken,
-}
-
-/// A config and the upstreams that run it.
-#[derive(Default)]
-struct Roster {
-    config: Arc<Config>,
-    sources: HashMap<String, Arc<Source>>,
 }
 
 impl Gateway {
@@ -72,6 +77,8 @@ impl Gateway {
         let gateway = Self(Arc::new(Inner {
             roster: ArcSwap::default(),
             applying: Mutex::new(()),
+            reloads: watch::Sender::new(()),
+            is_exposed: AtomicBool::new(false),
             pool: Pool::new(config.settings.limits.clone()),
             cache: CatalogCache::new(claims.clone()),
             sealer: Sealer::new(&options.secret_key),
@@ -80,7 +87,7 @@ impl Gateway {
             config_error: Mutex::default(),
             stopped: CancellationToken::new(),
         }));
-        gateway.apply(config);
+        gateway.adopt(config);
         if let Some(path) = claims_path {
             gateway.spawn(claims_file::keep_current(
                 path,
@@ -88,31 +95,8 @@ impl Gateway {
                 gateway.0.cache.watch(),
             ));
         }
-        gateway.spawn(gateway.clone().expire_workspaces());
+        gateway.spawn(gateway.clone().sweep());
         gateway
-    }
-
-    /// Moves to `config`. A server whose entry is the same, or differs only in how it is shown,
-    /// keeps its processes; the others finish their calls and restart.
-    pub fn apply(&self, config: Config) {
-        for warning in &config.warnings {
-            tracing::warn!("{warning}");
-        }
-        for error in &config.errors {
-            tracing::error!("{error}");
-        }
-        let _turn = self.0.applying.lock();
-        self.reconcile(Arc::new(config), None);
-    }
-
-    /// Restarts one server once its calls have finished. False if no such server is running.
-    pub fn restart(&self, server: &str) -> bool {
-        let _turn = self.0.applying.lock();
-        let is_running = self.upstream(server).is_some();
-        if is_running {
-            self.reconcile(self.config(), Some(server));
-        }
-        is_running
     }
 
     /// Reads every server's lists again, and closes every breaker.
@@ -121,8 +105,9 @@ impl Gateway {
         roster
             .sources
             .values()
-            .for_each(|source| source.0.reset_breaker());
+            .for_each(|source| source.upstream.reset_breaker());
         self.0.cache.reset();
+        roster.personal.reset(None);
     }
 
     /// Fails the calls in progress, and returns when every child process has ended.
@@ -136,56 +121,16 @@ impl Gateway {
         self.0.roster.load().config.clone()
     }
 
-    fn reconcile(&self, config: Arc<Config>, restarting: Option<&str>) {
-        let before = self.0.roster.load_full();
-        let settings = &config.settings;
-        self.0.pool.set_limits(settings.limits.clone());
-        let has_same_model = before.config.settings.llm == settings.llm;
-        let source_for = |server: &Server| {
-            let kept = before.sources.get(&server.name).filter(|source| {
-                source.0.runs(server, &settings.limits)
-                    && (has_same_model || server.sampling.is_none())
-                    && restarting != Some(&server.name)
-            });
-            let source = kept
-                .cloned()
-                .unwrap_or_else(|| self.launch(server, &config));
-            (server.name.clone(), source)
-        };
-        let sources: HashMap<_, _> = config.servers().map(source_for).collect();
-
-        // The roster goes first, so that whatever a catalog names can be found in it.
-        let followed: Vec<_> = (config.servers())
-            .filter_map(|server| {
-                let source: Arc<dyn CatalogSource> = sources.get(&server.name)?.clone();
-                Some((server.clone(), source))
-            })
-            .collect();
-        let after = Arc::new(Roster { config, sources });
-        self.0.roster.store(after.clone());
-        self.0.cache.reconcile(followed, &after.config.settings);
-        for (name, source) in &before.sources {
-            if !after
-                .sources
-                .get(name)
-                .is_some_and(|kept| Arc::ptr_eq(kept, source))
-            {
-                source.0.retire();
-            }
-        }
+    pub(crate) fn roster(&self) -> Arc<Roster> {
+        self.0.roster.load_full()
     }
 
-    fn launch(&self, server: &Server, config: &Config) -> Arc<Source> {
-        let llm = config.settings.llm.as_ref();
-        let sampler = (self.0.options.sampler.clone()).or_else(|| llm.map(sampling::openai));
-        let default_model = llm.and_then(|llm| llm.model.clone());
-        let mut target = Target::new(server.clone());
-        target.sampler = sampler.and_then(|s| sampling::responder(server, s, default_model));
-        Arc::new(Source(Upstream::start(&self.0.pool, target)))
+    fn source(&self, server: &str) -> Option<Arc<Source>> {
+        self.0.roster.load().sources.get(server).cloned()
     }
 
     fn upstream(&self, server: &str) -> Option<Arc<Upstream>> {
-        Some(self.0.roster.load().sources.get(server)?.0.clone())
+        Some(self.source(server)?.upstream.clone())
     }
 
     pub(crate) fn has_server(&self, server: &str) -> bool {
@@ -197,8 +142,13 @@ impl Gateway {
         tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    async fn expire_workspaces(self) {
+    async fn sweep(self) {
         loop {
+            self.0
+                .roster
+                .load()
+                .personal
+                .expire(&self.config().settings.limits);
             let unused_for = self.config().settings.workspaces.expire_after;
             if let Some(unused_for) = unused_for {
                 let is_running = |directory: &std::path::Path| self.0.pool.works_in(directory);

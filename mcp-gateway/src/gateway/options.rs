@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcp_auth::Key;
+use mcp_auth::{Key, MemoryTokenStore, TokenStore};
 
 use crate::Sampler;
 
@@ -19,17 +19,20 @@ pub struct Options {
     /// Tells this gateway's stored names from those of others in the same data directory: the path
     /// of its config file, say. With `None`, names are not stored.
     pub identity: Option<String>,
+    /// Keeps OAuth tokens.
+    pub token_store: Arc<dyn TokenStore>,
     /// Answers servers' sampling requests, in place of `gateway.llm`.
     pub sampler: Option<Arc<dyn Sampler>>,
 }
 
 impl Options {
-    /// Options with a random secret key.
+    /// Options with a random secret key, and tokens kept in memory only.
     pub fn new(data_dir: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self {
             data_dir: std::path::absolute(data_dir)?,
             secret_key: Key::random().map_err(io::Error::other)?,
             identity: None,
+            token_store: Arc::new(MemoryTokenStore::default()),
             sampler: None,
         })
     }

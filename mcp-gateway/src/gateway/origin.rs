@@ -1,14 +1,12 @@
-//! Where a request comes from, and which connection that entitles it to.
+//! Where a request comes from, and what of the catalog it may see. Every path to a tool, prompt or
+//! resource asks here.
 
 use std::sync::Arc;
 
-use mcp_auth::Caller;
-use mcp_cache::{Catalog, View};
-use mcp_config::{Endpoint, Isolation, Server};
-use mcp_transport::wire::RpcError;
-use mcp_transport::{Client, Partition};
-
-use super::Gateway;
+use mcp_auth::{Caller, Grant, Supplied};
+use mcp_cache::{Catalog, Route, ServerCatalog, View};
+use mcp_transport::Client;
+use mcp_transport::wire::{ListKind, Object, RpcError};
 
 /// Who makes a request, through what client, and of which part of the gateway.
 #[derive(Clone)]
@@ -16,6 +14,10 @@ use super::Gateway;
 pub struct Origin {
     /// The user and thread.
     pub caller: Caller,
+    /// What the caller may reach. The rest does not seem to exist.
+    pub grant: Grant,
+    /// The secrets and headers that came with the request, for the credential chain.
+    pub supplied: Supplied,
     /// The client, whose era the outcome will be in.
     pub client: Client,
     /// One server to address under its own names, in place of all of them merged.
@@ -25,71 +27,92 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// A request of all servers, outside any session.
+    /// A request of all servers, by a caller who may reach everything, outside any session.
     pub fn new(caller: Caller, client: Client) -> Self {
         Self {
             caller,
+            grant: Grant::everything(),
+            supplied: Supplied::default(),
             client,
             server: None,
             session: None,
         }
     }
 
-    pub(crate) fn view<'a>(&self, catalog: &'a Catalog) -> Result<&'a View, RpcError> {
+    pub(super) fn server_in<'a>(
+        &self,
+        catalog: &'a Catalog,
+        name: &str,
+    ) -> Result<&'a ServerCatalog, RpcError> {
+        let server = catalog.server(name).filter(|_| self.grant.touches(name));
+        server.ok_or_else(|| no_such_server(name))
+    }
+
+    fn view<'a>(&self, catalog: &'a Catalog) -> Result<&'a View, RpcError> {
         match &self.server {
             None => Ok(catalog.merged()),
-            Some(name) => Ok(catalog
-                .server(name)
-                .ok_or_else(|| no_such_server(name))?
-                .view()),
+            Some(name) => Ok(self.server_in(catalog, name)?.view()),
         }
+    }
+
+    pub(super) fn admits(&self, catalog: &Catalog, route: &Route) -> bool {
+        (self.grant).admits(catalog.server_of(route).name(), route.own_name())
+    }
+
+    /// Where `name` leads, if the caller may go there.
+    pub(crate) fn route<'a>(
+        &self,
+        catalog: &'a Catalog,
+        kind: ListKind,
+        name: &str,
+    ) -> Option<&'a Route> {
+        let route = self.view(catalog).ok()?.route(kind, name);
+        route.filter(|route| self.admits(catalog, route))
+    }
+
+    pub(super) fn list(&self, catalog: &Catalog, kind: ListKind) -> Result<Object, RpcError> {
+        let (view, version) = (self.view(catalog)?, self.client.version);
+        Ok(match self.grant.is_everything() {
+            true => view.list_result(kind, version),
+            false => view.list_result_where(kind, version, |route| self.admits(catalog, route)),
+        })
+    }
+
+    /// Changes exactly when [`Origin::list`] does.
+    pub(crate) fn fingerprint(&self, catalog: &Catalog, kind: ListKind) -> u64 {
+        match self.view(catalog) {
+            Ok(view) if self.grant.is_everything() => view.fingerprint(kind),
+            Ok(view) => view.fingerprint_where(kind, |route| self.admits(catalog, route)),
+            Err(_) => 0,
+        }
+    }
+
+    /// The server behind `uri` and its own spelling of it, if the caller may read that.
+    pub(super) fn resolve_uri<'a>(
+        &self,
+        catalog: &'a Catalog,
+        uri: &'a str,
+    ) -> Option<(&'a ServerCatalog, &'a str)> {
+        let resolved = match &self.server {
+            Some(name) => catalog.server(name).map(|server| (server, uri)),
+            None => catalog.resolve_uri(uri),
+        };
+        resolved.filter(|(server, own_uri)| self.may_read(server.name(), own_uri))
+    }
+
+    /// A pattern matches text, and `a/../b` is not the text that a server will take it for.
+    pub(super) fn may_read(&self, server: &str, own_uri: &str) -> bool {
+        let could_climb = || {
+            let decoded = percent_encoding::percent_decode_str(own_uri).decode_utf8_lossy();
+            decoded
+                .split(['/', '\\', '?', '#'])
+                .any(|segment| matches!(segment, "." | ".."))
+                || !self.grant.admits(server, &decoded)
+        };
+        self.grant.covers(server) || (self.grant.admits(server, own_uri) && !could_climb())
     }
 }
 
 pub(super) fn no_such_server(name: &str) -> RpcError {
     RpcError::invalid_params(format!("No server named {name:.128} is running"))
-}
-
-impl Gateway {
-    /// The local user's default thread uses the connection that discovery has already opened, so a
-    /// developer's dozen servers are a dozen processes.
-    pub(super) fn partition(&self, origin: &Origin, server: &Server) -> Partition {
-        let caller = &origin.caller;
-        let (session, thread) = match server.isolation {
-            Isolation::Shared => return Partition::home(),
-            Isolation::User => (None, None),
-            Isolation::Session => (origin.session.as_deref(), caller.thread()),
-            _ => (None, caller.thread()),
-        };
-        if caller.is_local() && session.is_none() && thread.is_none() {
-            return Partition::home();
-        }
-        // No thread id holds a control character.
-        let key = [thread.unwrap_or_default(), session.unwrap_or_default()].join("\n");
-        let partition = Partition::new(caller.user(), key);
-        match self.tree(origin, server) {
-            Some(tree) => partition.in_workspace(tree.workspace()),
-            None => partition,
-        }
-    }
-
-    /// The thread's files, where `server` runs a process of its own for the thread.
-    pub(super) fn tree(
-        &self,
-        origin: &Origin,
-        server: &Server,
-    ) -> Option<crate::workspace::ThreadTree> {
-        let is_per_thread = matches!(server.isolation, Isolation::Thread | Isolation::Session);
-        let has_workspace = is_per_thread && matches!(server.endpoint, Endpoint::Stdio(_));
-        has_workspace.then(|| self.0.workspaces.tree(&origin.caller))?
-    }
-
-    /// Closes the connections that only `origin`'s session could use.
-    pub(crate) fn end_session(&self, origin: &Origin) {
-        for source in self.0.roster.load().sources.values() {
-            if source.0.server().isolation == Isolation::Session && origin.session.is_some() {
-                source.0.release(&self.partition(origin, source.0.server()));
-            }
-        }
-    }
 }

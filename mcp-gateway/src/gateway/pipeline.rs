@@ -9,7 +9,7 @@ use mcp_transport::wire::{ListKind, Notification, Object, Outcome, Request, RpcE
 use mcp_transport::{Call, ErrorKind};
 
 use super::origin::no_such_server;
-use super::{Gateway, Origin, failure, own_result};
+use super::{Gateway, Origin, own_result};
 
 impl Gateway {
     /// Answers one request of any era. Dropping the future cancels it upstream.
@@ -28,7 +28,9 @@ impl Gateway {
             (method::DISCOVER, _) if origin.client.version.is_modern() => {
                 self.describe(origin).await
             }
-            (unknown, Some(server)) if !belongs_to_a_hop(unknown) => {
+            (unknown, Some(server))
+                if !belongs_to_a_hop(unknown) && origin.grant.covers(server) =>
+            {
                 self.send(origin, server, &request, ParamHeaders::NONE)
                     .await
             }
@@ -42,18 +44,32 @@ impl Gateway {
                 "Invalid cursor: the list has one page",
             ));
         }
-        let catalog = self.0.cache.for_list(kind, origin.server.as_deref()).await;
-        let version = origin.client.version;
-        Ok(own_result(
-            origin.view(&catalog)?.list_result(kind, version),
-            version,
-        ))
+        let catalog = self
+            .cache(origin)
+            .for_list(kind, origin.server.as_deref())
+            .await;
+        let list = self.scoped(origin, origin.list(&catalog, kind)?);
+        Ok(own_result(list, origin.client.version))
+    }
+
+    /// Whatever auth or a user's credential may have shaped must stay out of shared caches.
+    pub(super) fn scoped(&self, origin: &Origin, mut result: Object) -> Object {
+        let roster = self.0.roster.load();
+        let is_shaped = !roster.authenticator.is_open()
+            || !origin.grant.is_everything()
+            || roster.personal.can_exist();
+        if is_shaped && result.has("cacheScope") {
+            result.set("cacheScope", "private");
+        }
+        result
     }
 
     async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
         let catalog = self.catalog_for(origin, ListKind::Tools, &name).await;
-        let route = self.resolve(origin, &catalog, ListKind::Tools, &name)?;
+        let route = self
+            .resolve(origin, &catalog, ListKind::Tools, &name)
+            .await?;
         let server = catalog.server_of(route);
         if let Some(utility) = route.utility() {
             return self.run_utility(origin, server, utility, request).await;
@@ -90,7 +106,9 @@ impl Gateway {
     async fn get_prompt(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
         let catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
-        let route = self.resolve(origin, &catalog, ListKind::Prompts, &name)?;
+        let route = self
+            .resolve(origin, &catalog, ListKind::Prompts, &name)
+            .await?;
         rename(&mut request.params, route);
         self.relay(origin, &catalog, catalog.server_of(route), &request)
             .await
@@ -102,37 +120,23 @@ impl Gateway {
         kind: ListKind,
         name: &str,
     ) -> Arc<Catalog> {
-        self.0
-            .cache
+        self.cache(origin)
             .for_name(kind, origin.server.as_deref(), name)
             .await
     }
 
-    pub(super) fn resolve<'a>(
+    /// The route of `name`, or what to answer instead.
+    pub(super) async fn resolve<'a>(
         &self,
         origin: &Origin,
         catalog: &'a Catalog,
         kind: ListKind,
         name: &str,
     ) -> Result<&'a Route, RpcError> {
-        origin.view(catalog)?.route(kind, name).ok_or_else(|| {
-            let noun = kind.words().entries.trim_end_matches('s');
-            let mut message = format!("Unknown {noun}: {name:.200}");
-            let suspect = origin
-                .server
-                .as_deref()
-                .or_else(|| Some(catalog.likely_owner(kind, name)?.name()));
-            if let Some(upstream) = suspect.and_then(|server| self.upstream(server))
-                && let status = upstream.status()
-                && let Some(error) = status.last_error.filter(|_| status.state.is_down())
-            {
-                message += &format!(
-                    ". The MCP server {:?} is down: {error}",
-                    upstream.server().name
-                );
-            }
-            RpcError::invalid_params(message)
-        })
+        match origin.route(catalog, kind, name) {
+            Some(route) => Ok(route),
+            None => Err(self.explain_unknown(origin, catalog, kind, name).await),
+        }
     }
 
     /// Sends a request that is already in `server`'s own words, and exposes the URIs in its result.
@@ -159,34 +163,37 @@ impl Gateway {
         let call = Call::new(request)
             .for_client(&origin.client)
             .mirroring(headers);
-        let mut upstream = self
-            .upstream(server)
-            .ok_or_else(|| no_such_server(server))?;
+        let mut source = self.source(server).ok_or_else(|| no_such_server(server))?;
         loop {
-            let partition = self.partition(origin, upstream.server());
-            let error = match upstream.call(&partition, call).await {
-                Ok(outcome) => return outcome,
+            let reply = match self.partition(origin, &source) {
+                Ok(partition) => source.upstream.call(&partition, call).await,
+                Err(denial) => Err(denial),
+            };
+            let error = match reply {
+                Ok(outcome) => return outcome.map(|result| self.scoped(origin, result)),
                 Err(error) => error,
             };
             // A reload may have replaced the upstream between finding it and calling it.
             let was_replaced = error.kind() == ErrorKind::Stopped && error.is_retryable();
-            match self.upstream(server) {
-                Some(successor) if was_replaced && !Arc::ptr_eq(&successor, &upstream) => {
-                    upstream = successor
+            match self.source(server) {
+                Some(successor) if was_replaced && !Arc::ptr_eq(&successor, &source) => {
+                    source = successor
                 }
-                _ => return failure::explain(&error, server, request.method(), origin),
+                _ => return self.explain(origin, &error, server, request.method()),
             }
         }
     }
 
     /// Passes on a notification that we do not know, where there is one server that it can be for.
     pub(crate) fn relay_notification(&self, origin: &Origin, notification: Notification) {
-        if let Some(upstream) = origin
+        if let Some(server) = origin
             .server
             .as_ref()
-            .and_then(|server| self.upstream(server))
+            .filter(|server| origin.grant.covers(server))
+            && let Some(source) = self.source(server)
+            && let Ok(partition) = self.partition(origin, &source)
         {
-            upstream.notify(&self.partition(origin, upstream.server()), notification);
+            source.upstream.notify(&partition, notification);
         }
     }
 }

@@ -55,7 +55,9 @@ impl Gateway {
         let server = if reference.text("type").as_deref() == Some("ref/prompt") {
             let name = routing_text(&reference, "name")?;
             catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
-            let route = self.resolve(origin, &catalog, ListKind::Prompts, &name)?;
+            let route = self
+                .resolve(origin, &catalog, ListKind::Prompts, &name)
+                .await?;
             rename(&mut reference, route);
             catalog.server_of(route)
         } else {
@@ -81,10 +83,11 @@ impl Gateway {
     }
 
     pub(super) async fn catalog_for_uris(&self, origin: &Origin) -> Arc<Catalog> {
-        let mut catalog = self.0.cache.current();
+        let cache = self.cache(origin);
+        let mut catalog = cache.current();
         for kind in [ListKind::Resources, ListKind::Templates] {
             if catalog.is_pending(kind) {
-                catalog = self.0.cache.for_list(kind, origin.server.as_deref()).await;
+                catalog = cache.for_list(kind, origin.server.as_deref()).await;
             }
         }
         catalog
@@ -96,14 +99,12 @@ pub(super) fn resolve_uri<'a>(
     catalog: &'a Catalog,
     uri: &'a str,
 ) -> Result<(&'a ServerCatalog, &'a str), RpcError> {
-    let resolved = match &origin.server {
-        Some(name) => catalog.server(name).map(|server| (server, uri)),
-        None => catalog.resolve_uri(uri),
-    };
-    resolved.ok_or_else(|| not_found(origin, uri))
+    origin
+        .resolve_uri(catalog, uri)
+        .ok_or_else(|| not_found(origin, uri))
 }
 
-fn not_found(origin: &Origin, uri: &str) -> RpcError {
+pub(super) fn not_found(origin: &Origin, uri: &str) -> RpcError {
     let code = match origin.client.version.is_modern() {
         true => RpcError::INVALID_PARAMS,
         false => RpcError::RESOURCE_NOT_FOUND,

@@ -33,22 +33,25 @@ impl Gateway {
         let (server, own_uri) = resolve_uri(origin, &catalog, uri)?;
         let (server, own_uri) = (server.name().to_owned(), own_uri.to_owned());
 
-        let (cache, is_merged) = (self.0.cache.clone(), origin.server.is_none());
+        let mut origin = origin.clone();
+        origin.client.channel = None;
+        let (cache, reader) = (self.cache(&origin), origin.clone());
         let (name, subscribed, asked) = (server.clone(), own_uri.clone(), uri.to_owned());
         let sink = Arc::new(move |mut update: Notification| {
             let updated = update.params.text("uri").unwrap_or_default().into_owned();
+            if !reader.may_read(&name, &updated) {
+                return;
+            }
             let catalog = cache.current();
             let shown = match catalog.server(&name) {
                 _ if updated == subscribed => asked.as_str().into(),
-                Some(server) if is_merged => catalog.expose_uri(server, &updated),
+                Some(server) if reader.server.is_none() => catalog.expose_uri(server, &updated),
                 _ => updated.as_str().into(),
             };
             update.params.set("uri", &*shown);
             sink(update);
         });
 
-        let mut origin = origin.clone();
-        origin.client.channel = None;
         let gateway = self.clone();
         let interest = Interest {
             gateway,
@@ -71,15 +74,20 @@ impl Gateway {
 
 impl Interest {
     async fn open(&self) -> Result<(Arc<Upstream>, Subscription), RpcError> {
-        let upstream = self.gateway.upstream(&self.server);
-        let upstream = upstream.ok_or_else(|| no_such_server(&self.server))?;
-        let partition = self.gateway.partition(&self.origin, upstream.server());
-        let subscribed = upstream
-            .subscribe(partition, self.own_uri.clone(), self.sink.clone())
-            .await;
-        let subscription =
-            subscribed.map_err(|error| failure::rpc_error(&error, &self.server))??;
-        Ok((upstream, subscription))
+        let source = self
+            .gateway
+            .source(&self.server)
+            .ok_or_else(|| no_such_server(&self.server))?;
+        let failed = |error| failure::rpc_error(&error, &self.server);
+        let partition = self
+            .gateway
+            .partition(&self.origin, &source)
+            .map_err(failed)?;
+        let subscribing =
+            source
+                .upstream
+                .subscribe(partition, self.own_uri.clone(), self.sink.clone());
+        Ok((source.upstream.clone(), subscribing.await.map_err(failed)??))
     }
 
     async fn renew(&self, mut held: (Arc<Upstream>, Subscription)) {

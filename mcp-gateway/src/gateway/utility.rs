@@ -1,11 +1,12 @@
 //! The tools that stand in for resources and prompts. Their results have Hermes Agent's shapes.
 
-use mcp_cache::{ServerCatalog, Utility};
+use mcp_cache::{Route, ServerCatalog, Utility};
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 
 use super::failure::text_result;
 use super::pipeline::routing_text;
+use super::resources::not_found;
 use super::{Gateway, Origin};
 
 impl Gateway {
@@ -20,11 +21,13 @@ impl Gateway {
         let outcome = match utility {
             Utility::ListResources => {
                 let keys = ["uri", "name", "description", "mimeType"];
-                self.summarise(server, ListKind::Resources, &keys).await
+                self.summarise(origin, server, ListKind::Resources, &keys)
+                    .await
             }
             Utility::ListPrompts => {
                 let keys = ["name", "description", "arguments"];
-                self.summarise(server, ListKind::Prompts, &keys).await
+                self.summarise(origin, server, ListKind::Prompts, &keys)
+                    .await
             }
             _ => self.fetch(origin, server, utility, call).await,
         };
@@ -38,11 +41,19 @@ impl Gateway {
         })
     }
 
-    async fn summarise(&self, server: &ServerCatalog, kind: ListKind, keys: &[&str]) -> Outcome {
-        let catalog = self.0.cache.for_list(kind, Some(server.name())).await;
+    async fn summarise(
+        &self,
+        origin: &Origin,
+        server: &ServerCatalog,
+        kind: ListKind,
+        keys: &[&str],
+    ) -> Outcome {
+        let catalog = self.cache(origin).for_list(kind, Some(server.name())).await;
         let view = catalog.server(server.name()).unwrap_or(server).view();
+        let is_granted = |route: &&Route| origin.grant.admits(server.name(), route.own_name());
         let entries = view
             .entries(kind)
+            .filter(is_granted)
             .map(|route| only(route.definition(), keys));
         Ok(Object::new().with(kind.words().entries, entries.collect::<Json>()))
     }
@@ -57,16 +68,26 @@ impl Gateway {
     ) -> Outcome {
         let arguments = call.params.object("arguments").unwrap_or_default();
         let mut params = only(&call.params, &["_meta", "inputResponses", "requestState"]);
-        let catalog = self.0.cache.current();
+        let catalog = self.cache(origin).current();
         let request = if utility == Utility::ReadResource {
             let uri = routing_text(&arguments, "uri")?;
             let resolved = catalog
                 .resolve_uri(&uri)
                 .filter(|(owner, _)| owner.name() == server.name());
-            params.set("uri", resolved.map_or(&*uri, |(_, own_uri)| own_uri));
+            let own_uri = resolved.map_or(&*uri, |(_, own_uri)| own_uri);
+            if !origin.may_read(server.name(), own_uri) {
+                return Err(not_found(origin, &uri));
+            }
+            params.set("uri", own_uri);
             Request::new(method::READ_RESOURCE, params)
         } else {
-            params.set("name", routing_text(&arguments, "name")?.as_str());
+            let name = routing_text(&arguments, "name")?;
+            if !origin.grant.admits(server.name(), &name) {
+                return Err(RpcError::invalid_params(format!(
+                    "Unknown prompt: {name:.200}"
+                )));
+            }
+            params.set("name", name.as_str());
             if let Some(arguments) = arguments.get("arguments").filter(|a| !a.is_null()) {
                 params.set("arguments", arguments.clone());
             }

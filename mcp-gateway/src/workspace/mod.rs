@@ -65,7 +65,7 @@ pub(crate) struct ThreadTree {
 impl ThreadTree {
     /// Where the thread's child processes work.
     pub(crate) fn workspace(&self) -> Workspace {
-        Workspace::new(self.user_data().join(WORKSPACE))
+        Workspace::new(self.usage.root(), self.user_data().join(WORKSPACE))
     }
 
     /// Puts the real path in place of each argument that is a virtual one. A path inside longer

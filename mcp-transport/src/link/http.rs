@@ -1,15 +1,17 @@
 //! What the two HTTP transports share: requests, bounded bodies, event streams and errors.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use mcp_config::Remote;
 use reqwest::{Client, Response, Url};
 
+use crate::secrets::Secrets;
 use crate::wire::{Frame, FrameBuffer, Message, RpcError, SseDecoder, SseEvent, WireLimits};
-use crate::{Error, ErrorKind, Target};
+use crate::{Error, ErrorKind, HeaderSource, Target};
 
 /// For requests whose answer we can do without: the rest of a stream, the DELETE of a session.
 pub(super) const COURTESY: Duration = Duration::from_secs(2);
@@ -18,13 +20,19 @@ const EVENT_STREAM: &str = "text/event-stream";
 /// A URL with the client and static headers that reach it.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
-    client: Client,
+    client: Arc<Client>,
+    source: Option<Arc<dyn HeaderSource>>,
+    secrets: Arc<Secrets>,
     pub(super) url: Url,
     headers: HeaderMap,
 }
 
 impl Endpoint {
-    pub(crate) fn new(client: Client, remote: &Remote) -> Result<Self, Error> {
+    pub(crate) fn new(
+        client: Arc<Client>,
+        remote: &Remote,
+        target: &Target,
+    ) -> Result<Self, Error> {
         let setup = |problem: String| Error::not_sent(ErrorKind::Setup, problem);
         let url = Url::parse(remote.url.expose());
         let url = url.map_err(|error| setup(format!("`url` is not a URL: {error}")))?;
@@ -39,6 +47,8 @@ impl Endpoint {
         }
         Ok(Self {
             client,
+            source: target.headers.clone(),
+            secrets: target.secrets.clone(),
             url,
             headers,
         })
@@ -68,8 +78,49 @@ impl Endpoint {
         headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Error> {
+        let Some(source) = &self.source else {
+            return self
+                .send_once(method, HeaderMap::new(), headers, body)
+                .await;
+        };
+        let mut may_retry = true;
+        loop {
+            let credentials = source.headers().await?;
+            self.secrets.note_sent(&credentials);
+            let sending = self.send_once(
+                method.clone(),
+                credentials.clone(),
+                headers.clone(),
+                body.clone(),
+            );
+            let response = sending.await?;
+            let status = response.status().as_u16();
+            let challenge = response
+                .headers()
+                .get(WWW_AUTHENTICATE)
+                .and_then(|c| c.to_str().ok());
+            let is_rejected = status == 401 || (status == 403 && challenge.is_some());
+            if !(is_rejected
+                && std::mem::take(&mut may_retry)
+                && source.rejected(status, challenge, &credentials).await?)
+            {
+                return Ok(response);
+            }
+        }
+    }
+
+    async fn send_once(
+        &self,
+        method: Method,
+        credentials: HeaderMap,
+        headers: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response, Error> {
         let mut request = self.client.request(method, self.url.clone());
-        request = request.headers(self.headers.clone()).headers(headers);
+        request = request
+            .headers(self.headers.clone())
+            .headers(credentials)
+            .headers(headers);
         if let Some(body) = body {
             request = request.body(body);
         }
@@ -168,7 +219,7 @@ impl Refusal {
     pub(super) fn rpc_error(&self, target: &Target) -> Option<RpcError> {
         match self.body.parse().into_messages().next()? {
             Ok(Message::Response(_, Err(error))) if self.status != StatusCode::UNAUTHORIZED => {
-                let message = target.redactor.redact(&error.message()).into_owned();
+                let message = target.secrets.redact(&error.message()).into_owned();
                 Some(error.with_message(&message))
             }
             _ => None,

@@ -300,6 +300,10 @@ impl StreamableLink {
 fn is_final(error: &Error) -> bool {
     matches!(
         error.kind(),
-        ErrorKind::Rejected | ErrorKind::SessionLost | ErrorKind::Unauthorized
+        ErrorKind::Rejected
+            | ErrorKind::SessionLost
+            | ErrorKind::Unauthorized
+            | ErrorKind::NeedsLogin
+            | ErrorKind::Denied
     )
 }

@@ -1,7 +1,7 @@
 //! HTTP clients: trust, client certificates, proxies and redirects.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcp_config::{ClientCertificate, Remote, Secret, Tls, Verification};
@@ -19,28 +19,35 @@ const MAX_IDLE_CONNECTIONS_PER_HOST: usize = 256;
 const IDLE_CONNECTION: Duration = Duration::from_secs(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Loading the system's roots is slow, so servers with no TLS settings share one client.
+/// Loading the system's roots is slow, so servers with no TLS settings share one client. It
+/// goes, with its idle sockets, when the last of them does.
 #[derive(Clone, Default)]
-pub(crate) struct HttpClients(Arc<Mutex<Option<Client>>>);
+pub(crate) struct HttpClients(Arc<Mutex<Weak<Client>>>);
 
 impl HttpClients {
     /// Certificate files are read for each new session, so a renewed one is picked up.
-    pub(crate) async fn client(&self, remote: &Remote) -> Result<Client, Error> {
+    pub(crate) async fn client(&self, remote: &Remote) -> Result<Arc<Client>, Error> {
         let (shared, tls) = (self.0.clone(), remote.tls.clone());
         let built = tokio::task::spawn_blocking(move || {
             if tls != Tls::default() {
-                return build(&tls);
+                return build(&tls).map(Arc::new);
             }
-            match &mut *shared.lock() {
-                Some(client) => Ok(client.clone()),
-                empty => Ok(empty.insert(build(&tls)?).clone()),
-            }
+            let mut shared = shared.lock();
+            let client = shared
+                .upgrade()
+                .map_or_else(|| build(&tls).map(Arc::new), Ok)?;
+            *shared = Arc::downgrade(&client);
+            Ok(client)
         });
         let built = built.await.map_err(|_| Error::stopped())?;
         // A machine with no roots at all, such as a slim container, can still speak plain HTTP.
         let is_plain = Url::parse(remote.url.expose()).is_ok_and(|url| url.scheme() == "http");
         let built = built.or_else(|problem| match is_plain {
-            true => builder().tls_certs_only([]).build().map_err(|_| problem),
+            true => builder()
+                .tls_certs_only([])
+                .build()
+                .map(Arc::new)
+                .map_err(|_| problem),
             false => Err(problem),
         });
         built.map_err(|problem| Error::not_sent(ErrorKind::Setup, problem))

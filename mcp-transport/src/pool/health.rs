@@ -131,7 +131,9 @@ impl Health {
     pub(super) fn could_not_connect(&self, error: &Error) {
         self.status.send_modify(|status| {
             status.state = match error.kind() {
-                ErrorKind::Unauthorized => State::NeedsLogin,
+                ErrorKind::Unauthorized | ErrorKind::Denied | ErrorKind::NeedsLogin => {
+                    State::NeedsLogin
+                }
                 _ if status.peer.is_some() => State::Reconnecting,
                 _ => State::Failed,
             };

@@ -19,7 +19,7 @@ pub use health::{Changes, State, Status};
 use seats::Seats;
 pub use upstream::Upstream;
 
-use crate::{Connector, StandardConnector, Workspace};
+use crate::{Connector, HeaderSource, StandardConnector, Workspace};
 
 /// The limits and the lifetime that a set of upstreams share.
 pub struct Pool {
@@ -75,11 +75,12 @@ impl Pool {
 }
 
 /// Says which calls may share a connection. The pool reads no meaning into its text.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Partition {
     owner: Arc<str>,
     key: Arc<str>,
     workspace: Option<Workspace>,
+    credential: Option<(Arc<str>, Arc<dyn HeaderSource>)>,
 }
 
 impl Partition {
@@ -94,6 +95,7 @@ impl Partition {
             owner: owner.into(),
             key: key.into(),
             workspace: None,
+            credential: None,
         }
     }
 
@@ -103,8 +105,15 @@ impl Partition {
         self
     }
 
+    /// Has the partition's connection send `headers`. It is never shared with another `credential`.
+    pub fn with_credential(mut self, credential: Arc<str>, headers: Arc<dyn HeaderSource>) -> Self {
+        self.key = format!("{credential}\n{}", self.key).into();
+        self.credential = Some((credential, headers));
+        self
+    }
+
     fn is_home(&self) -> bool {
-        self.owner.is_empty()
+        self.owner.is_empty() && self.credential.is_none()
     }
 
     fn identity(&self) -> (Arc<str>, Arc<str>) {

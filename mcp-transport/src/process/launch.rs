@@ -61,7 +61,7 @@ fn prepare(entry: &Stdio, workspace: Option<&Workspace>) -> Result<Command, Stri
     }
     let mut variables = environment::inherited();
     if let Some(workspace) = workspace {
-        let temporary = make_workspace(&workspace.directory).map_err(|error| {
+        let temporary = make_workspace(workspace).map_err(|error| {
             let directory = workspace.directory.display();
             format!("cannot make the workspace {directory}: {error}")
         })?;
@@ -130,21 +130,20 @@ fn put_on_path(program: &Path, variables: &mut Variables) {
 }
 
 /// Makes the workspace and returns its temporary directory. An earlier child could have left a
-/// symlink in place of either, which would lead this one out of the tree.
-fn make_workspace(directory: &Path) -> io::Result<PathBuf> {
+/// symlink at any level, which would lead this one out of the tree.
+fn make_workspace(workspace: &Workspace) -> io::Result<PathBuf> {
     let mut builder = std::fs::DirBuilder::new();
     builder.recursive(true);
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
 
-    let private = directory.join(".mcp");
-    let temporary = private.join("tmp");
-    for level in [directory, &private, &temporary] {
-        if level.is_symlink() {
-            let problem = format!("{} is a symlink", level.display());
-            return Err(io::Error::other(problem));
-        }
-        builder.create(level)?;
+    let temporary = workspace.directory.join(".mcp").join("tmp");
+    let mut levels = temporary
+        .ancestors()
+        .take_while(|level| *level != workspace.root);
+    if let Some(link) = levels.find(|level| level.is_symlink()) {
+        return Err(io::Error::other(format!("{} is a symlink", link.display())));
     }
+    builder.create(&temporary)?;
     Ok(temporary)
 }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use mcp_config::Redactor;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::secrets::Secrets;
 
 const SHOWN_BYTES: usize = 4096;
 /// More is kept than shown, so that a secret on the edge of what is shown is still whole when the
@@ -26,9 +27,9 @@ impl StderrTail {
         }
     }
 
-    pub(crate) fn read(&self, redactor: &Redactor) -> String {
+    pub(crate) fn read(&self, secrets: &Secrets) -> String {
         let text = self.text();
-        let text = redactor.redact(&text);
+        let text = secrets.redact(&text);
         let start = text.ceil_char_boundary(text.len().saturating_sub(SHOWN_BYTES));
         let is_printable = |c: &char| !c.is_control() || matches!(c, '\n' | '\t');
         text[start..].trim().chars().filter(is_printable).collect()

@@ -43,7 +43,9 @@ impl Channel {
     where
         F: Future<Output = Result<Link, Error>>,
     {
-        let (router, outgoing) = Router::new(target.clone());
+        let mut target = target.clone();
+        target.secrets = target.secrets.for_new_connection();
+        let (router, outgoing) = Router::new(target);
         let link = Arc::new(open_link(router.clone()).await?);
         router.spawn(send_in_background(outgoing, link.clone()));
         Ok(Self {

@@ -7,9 +7,9 @@ use mcp_config::{Endpoint, Era, RemoteTransport};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::Session;
 use super::channel::Channel;
 use super::handshake::{self, Probed};
+use super::{Router, Session};
 use crate::link::{self, HttpClients, Link, SseLink, StdioLink, StreamableLink};
 use crate::wire::Peer;
 use crate::{Connection, Connector, Delivery, Error, ErrorKind, Target};
@@ -79,7 +79,7 @@ impl StandardConnector {
                 "HTTP+SSE"
             };
             let kind = match error.kind() {
-                ErrorKind::Unauthorized => ErrorKind::Unauthorized,
+                kind @ (ErrorKind::Unauthorized | ErrorKind::NeedsLogin) => kind,
                 _ => first_error.kind(),
             };
             Error::not_sent(kind, format!("{first_error}; as {other}: {error}"))
@@ -125,7 +125,7 @@ impl StandardConnector {
     }
 
     async fn open_channel(&self, target: &Target, uses_sse: bool) -> Result<Channel, Error> {
-        let open_link = |router| async move {
+        let open_link = |router: Arc<Router>| async move {
             let remote = match &target.server.endpoint {
                 Endpoint::Remote(remote) => remote,
                 Endpoint::Stdio(entry) => {
@@ -135,7 +135,8 @@ impl StandardConnector {
                 }
                 _ => return Err(Error::not_sent(ErrorKind::Setup, "unknown transport")),
             };
-            let endpoint = link::Endpoint::new(self.http.client(remote).await?, remote)?;
+            let endpoint =
+                link::Endpoint::new(self.http.client(remote).await?, remote, &router.target)?;
             match uses_sse {
                 true => SseLink::open(endpoint, router).await.map(Link::Sse),
                 false => Ok(Link::Streamable(StreamableLink::new(endpoint, router))),

@@ -125,7 +125,18 @@ async fn discover(channel: &Channel) -> Result<Discovery, Error> {
             let problem = format!("the server refused `server/discover`: {error}");
             Ok(Discovery::NotModern(rejected(channel, &problem)))
         }
-        Err(error) if error.kind() == ErrorKind::Unreachable => Err(error),
+        // These say nothing about the era, and `initialize` would meet them too.
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::Unreachable
+                    | ErrorKind::NeedsLogin
+                    | ErrorKind::NoCredential
+                    | ErrorKind::Denied
+            ) =>
+        {
+            Err(error)
+        }
         Err(error) => Ok(Discovery::NotModern(error)),
     }
 }

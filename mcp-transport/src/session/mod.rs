@@ -97,6 +97,7 @@ impl Connection for OwnedSession {
             true => self.0.call_modern(call).await?,
             false => self.0.call_legacy(call).await?,
         };
+        let outcome = self.0.channel.target().secrets.scrub(outcome);
         Ok(match call.client {
             Some(client) => bridge::translate(outcome, call.request, version, client),
             None => outcome,

@@ -125,7 +125,8 @@ impl Session {
     async fn change_upstream(&self, method: &str, uri: &str) -> super::flight::Reply {
         if !self.peer.version.is_modern() {
             let params = Object::new().with("uri", uri);
-            return self.ask(method, params, self.start_patience()).await;
+            let outcome = self.ask(method, params, self.start_patience()).await?;
+            return Ok(self.channel.target().secrets.scrub(outcome));
         }
         let watchers = &self.router().watchers;
         watchers.wanted.send_modify(|count| *count += 1);

@@ -103,6 +103,13 @@ impl RpcError {
         self.members.get("data")
     }
 
+    /// `edit` must leave `code` alone.
+    #[cfg(feature = "client")]
+    pub(crate) fn edited(mut self, edit: impl FnOnce(&mut Object)) -> Self {
+        edit(&mut self.members);
+        self
+    }
+
     pub(super) fn members(&self) -> &Object {
         &self.members
     }

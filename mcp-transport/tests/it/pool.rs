@@ -2,7 +2,7 @@
 
 use futures_util::future::{join, join_all};
 use mcp_config::Limits;
-use mcp_transport::{ErrorKind, State};
+use mcp_transport::{ErrorKind, Partition, State};
 use tokio::time::{Instant, sleep};
 
 use crate::fake::{SECOND, World, call, start};
@@ -158,7 +158,7 @@ async fn a_lazy_server_starts_on_first_use_and_soon_stops_if_it_was_only_listed(
     let upstream = start(&pool, "a", |server| server.lazy = true);
     sleep(SECOND * 3600).await;
     assert!(world.attempts.lock().is_empty());
-    upstream.peer().await.unwrap();
+    upstream.peer(&Partition::home()).await.unwrap();
     sleep(SECOND * 6).await;
     assert!(world.open().is_empty());
     call(&upstream, "", "ok").await.unwrap();

@@ -8,11 +8,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::header::WWW_AUTHENTICATE;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::App;
+use super::authenticate::{bearer, identify};
 use crate::ServerStatus;
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -24,14 +25,18 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
 }
 
 async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let header = request
-        .headers()
-        .get(AUTHORIZATION)
-        .and_then(|h| h.to_str().ok());
-    let presented = header.and_then(|header| header.split_once(' '));
-    let presented = presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    match presented.zip(app.admin_key.as_ref()) {
-        Some(((_, token), key)) if key.matches(token.trim()) => next.run(request).await,
+    let token = bearer(request.headers());
+    let is_admin_key = token
+        .zip(app.admin_key.as_ref())
+        .is_some_and(|(token, key)| key.matches(token));
+    if is_admin_key {
+        return next.run(request).await;
+    }
+    match identify(&app.front.gateway, token).await {
+        Ok(identity) if identity.is_admin => next.run(request).await,
+        Ok(identity) if !identity.caller.is_local() => {
+            failure(StatusCode::FORBIDDEN, "This token is not an admin's")
+        }
         _ => {
             let refusal = failure(
                 StatusCode::UNAUTHORIZED,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::{HOST, ORIGIN};
+use http::header::{HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode, Uri};
 use mcp_config::Settings;
@@ -48,11 +48,15 @@ pub(super) fn cors(gateway: Gateway) -> CorsLayer {
         .allow_origin(AllowOrigin::predicate(allowed))
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([headers::SESSION_ID])
+        .expose_headers([headers::SESSION_ID, WWW_AUTHENTICATE, RETRY_AFTER])
         .vary([ORIGIN])
 }
 
 fn is_our_host(header: &HeaderValue, settings: &Settings) -> bool {
+    // A page has no token, so with auth a name that we were not told of can do no harm.
+    if settings.auth.is_some() && settings.public_url.is_none() {
+        return true;
+    }
     let public_host = settings.public_url.as_ref().and_then(|url| url.host_str());
     Authority::try_from(header.as_bytes()).is_ok_and(|authority| {
         is_loopback(&authority)

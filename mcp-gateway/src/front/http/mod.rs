@@ -1,15 +1,18 @@
 //! The gateway as a Streamable HTTP server.
 
 mod admin;
+mod authenticate;
 mod guard;
 mod mcp;
 mod post;
 mod reply;
 mod sessions;
+mod visitor;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::Router;
@@ -17,6 +20,7 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use futures_util::FutureExt;
 use mcp_auth::Key;
+use mcp_config::Settings;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::time::timeout;
 
@@ -39,8 +43,8 @@ pub struct HttpFront {
 pub enum ListenError {
     /// Anyone who could reach that address could call every tool.
     #[error(
-        "refusing to listen on {0}: without inbound auth the gateway listens on loopback only; \
-         use an address such as 127.0.0.1:8765"
+        "refusing to listen on {0}: without `gateway.auth` the gateway listens on loopback only; \
+         add that, or use an address such as 127.0.0.1:8765"
     )]
     NotLoopback(String),
     /// The address is malformed or taken.
@@ -55,13 +59,14 @@ struct App {
 }
 
 impl HttpFront {
-    /// Binds `host:port`, which must be on loopback.
-    pub async fn bind(address: &str) -> Result<Self, ListenError> {
+    /// Binds `host:port`, which must be on loopback unless `settings` has `auth`.
+    pub async fn bind(address: &str, settings: &Settings) -> Result<Self, ListenError> {
         let unavailable = |cause| ListenError::Unavailable(address.to_owned(), cause);
         let mut candidates: Vec<_> = lookup_host(address).await.map_err(unavailable)?.collect();
-        if candidates
-            .iter()
-            .any(|candidate| !candidate.ip().is_loopback())
+        if settings.auth.is_none()
+            && candidates
+                .iter()
+                .any(|candidate| !candidate.ip().is_loopback())
         {
             return Err(ListenError::NotLoopback(address.to_owned()));
         }
@@ -90,6 +95,10 @@ impl HttpFront {
     /// Serves until `stop` is ready. Requests in progress then get `limits.shutdown_grace` to
     /// finish, and the gateway is shut down.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) {
+        gateway
+            .0
+            .is_exposed
+            .fetch_or(!self.address.ip().is_loopback(), Ordering::SeqCst);
         let front = Front::new(gateway.clone());
         let app = Arc::new(App {
             front: front.clone(),
@@ -123,10 +132,25 @@ fn router(app: Arc<App>) -> Router {
     let endpoint = post(post::post).get(mcp::get).delete(mcp::delete);
     let mut router = Router::new();
     // Both spellings are served, since a redirect from one to the other breaks clients.
-    for path in ["/mcp", "/mcp/", "/mcp/servers/{*server}"] {
+    for path in [
+        "/mcp",
+        "/mcp/",
+        "/mcp/servers/{*server}",
+        "/mcp/groups/{*group}",
+    ] {
         router = router.route(path, endpoint.clone());
     }
+    let metadata = get(authenticate::resource_metadata);
     router
+        .route_layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            authenticate::require_identity,
+        ))
+        .route(authenticate::METADATA_PATH, metadata.clone())
+        .route(
+            &format!("{}/{{*path}}", authenticate::METADATA_PATH),
+            metadata,
+        )
         .route("/healthz", get(async || "ok\n"))
         .nest("/api/mcp", admin::routes(app.clone()))
         .layer(guard::cors(app.front.gateway.clone()))

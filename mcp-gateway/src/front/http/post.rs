@@ -19,8 +19,8 @@ use mcp_transport::wire::{
 use tokio::time::timeout;
 
 use super::App;
-use super::mcp::Visitor;
-use super::reply::{Refusal, Shape, Work, json};
+use super::reply::{Refusal, Shape, StreamKind, Work, json};
+use super::visitor::Visitor;
 use crate::Origin;
 use crate::front::inbound::HopMeta;
 use crate::front::legacy::{Session, allow_batch};
@@ -108,6 +108,7 @@ async fn on_request(
         return initialize(app, visitor, id, &request).await;
     }
     let outbox = Arc::<Outbox>::default();
+    let is_listen = request.method() == method::LISTEN;
     let has_session = visitor.headers.contains_key(headers::SESSION_ID);
     let (shape, answer) = if hop.is_modern() || (visitor.claims_later_version() && !has_session) {
         (
@@ -122,13 +123,20 @@ async fn on_request(
         )
     };
     let future = Some(answer.map(Vec::from_iter).boxed());
-    Ok(Work {
+    let work = Work {
         future,
         outbox,
         shape,
+    };
+    let mut response = work.respond(visitor.accepts_events()).await;
+    if let Some(kind) = response
+        .extensions_mut()
+        .get_mut::<StreamKind>()
+        .filter(|_| is_listen)
+    {
+        *kind = StreamKind::Notifications;
     }
-    .respond(visitor.accepts_events())
-    .await)
+    Ok(response)
 }
 
 async fn initialize(
@@ -143,7 +151,7 @@ async fn initialize(
     let outcome = app
         .sessions
         .find(gateway, visitor, &session_id)?
-        .initialize()
+        .initialize(visitor.visit.clone())
         .await;
     let response = json(
         StatusCode::OK,
@@ -167,7 +175,7 @@ async fn modern(
             headers::mismatch(&headers::VERSION, "is missing or does not match the body").into(),
         );
     }
-    let mut origin = Origin::new(hop.caller(visitor.caller.clone())?, hop.client()?);
+    let mut origin = hop.amend(visitor.visit.clone())?.origin(hop.client()?);
     origin.server.clone_from(&visitor.server);
     // A named thread is one conversation. Without one, nothing ties two requests to one client.
     if let Some(thread) = origin.caller.thread() {
@@ -177,6 +185,9 @@ async fn modern(
         .front
         .admit(request.method())
         .map_err(Refusal::overloaded)?;
+    app.front
+        .check_rate(&origin.caller, request.method())
+        .map_err(Refusal::rate_limited)?;
     verify_headers(app, visitor, &origin, &request).await?;
     if request.method() == method::LISTEN && !visitor.accepts_events() {
         let error = RpcError::invalid_request("Accept must allow text/event-stream");
@@ -213,7 +224,7 @@ async fn verify_headers(
         .gateway
         .catalog_for(origin, ListKind::Tools, &tool)
         .await;
-    let route = origin.view(&catalog)?.route(ListKind::Tools, &tool);
+    let route = origin.route(&catalog, ListKind::Tools, &tool);
     let mirrored = route.map_or(ParamHeaders::NONE, |route| route.param_headers());
     headers::verify(request, mirrored, &visitor.headers)
 }
@@ -227,11 +238,14 @@ fn legacy(
     outbox: &Arc<Outbox>,
 ) -> Result<Answer, Refusal> {
     let ticket = app.front.admit_request().map_err(Refusal::overloaded)?;
-    let caller = hop.caller(visitor.caller.clone());
+    let visit = hop.amend(visitor.visit.clone())?;
+    app.front
+        .check_rate(&visit.caller, request.method())
+        .map_err(Refusal::rate_limited)?;
     let (running, outbox) = (session.running.clone(), outbox.clone());
     let work = running.run(&id, async move {
         let _ticket = ticket;
-        session.serve(caller?, request, outbox).await
+        session.serve(visit, request, outbox).await
     });
     Ok(work
         .map(|outcome| Some(Message::Response(id, outcome?)))
@@ -241,7 +255,7 @@ fn legacy(
 fn on_other(session: &Session, visitor: &Visitor, message: Message) {
     match message {
         Message::Notification(notification) => {
-            session.on_notification(visitor.caller.clone(), notification)
+            session.on_notification(visitor.visit.clone(), notification)
         }
         Message::Response(id, outcome) => session.on_response(&id, outcome),
         Message::Request(..) => {}

@@ -17,7 +17,9 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::front::RETRY_AFTER_KEY;
 use crate::front::outbox::Outbox;
+use crate::front::visit::VisitError;
 
 /// Well under the minute after which proxies and clients give up on a silent response.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -41,6 +43,10 @@ impl Refusal {
         self
     }
 
+    pub(super) fn rate_limited(error: RpcError) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, error)
+    }
+
     pub(super) fn overloaded(error: RpcError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
     }
@@ -52,12 +58,26 @@ impl From<RpcError> for Refusal {
     }
 }
 
+impl From<VisitError> for Refusal {
+    fn from(error: VisitError) -> Self {
+        match error {
+            VisitError::Malformed(error) => error.into(),
+            VisitError::Forbidden(error) => Self::new(StatusCode::FORBIDDEN, error),
+        }
+    }
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
+        let data = self.error.data().and_then(|data| data.object().ok());
+        let seconds = data.and_then(|data| data.get(RETRY_AFTER_KEY)?.decode::<u64>());
         let body = Message::Response(self.id, Err(self.error)).to_bytes();
         let mut response = json(self.status, body);
-        if self.status == StatusCode::SERVICE_UNAVAILABLE {
-            (response.headers_mut()).insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        if matches!(
+            self.status,
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS
+        ) {
+            (response.headers_mut()).insert(RETRY_AFTER, seconds.unwrap_or(1).into());
         }
         response
     }
@@ -141,7 +161,7 @@ impl Work {
         let messages = stream::unfold((self, cancels_on_drop), async |state| {
             Some((state.0.outbox.next().await?, state))
         });
-        events(messages)
+        events(messages, StreamKind::Reply)
     }
 }
 
@@ -157,7 +177,17 @@ impl Drop for Work {
     }
 }
 
-pub(super) fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
+/// Marks a response as a stream, for the layer that ends it when its token lapses.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StreamKind {
+    Reply,
+    Notifications,
+}
+
+pub(super) fn events(
+    messages: impl Stream<Item = Message> + Send + 'static,
+    kind: StreamKind,
+) -> Response {
     let chunks = stream::unfold(messages.boxed(), async |mut messages| {
         let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
             Ok(message) => message?.to_event(),
@@ -170,5 +200,5 @@ pub(super) fn events(messages: impl Stream<Item = Message> + Send + 'static) -> 
         (CACHE_CONTROL, "no-cache, no-transform"),
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    (headers, Body::from_stream(chunks)).into_response()
+    (headers, axum::Extension(kind), Body::from_stream(chunks)).into_response()
 }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::mcp::Visitor;
 use super::reply::Refusal;
+use super::visitor::Visitor;
 use crate::front::legacy::{Session, greet};
 use crate::front::running::Running;
 use crate::front::{nonce, overloaded};
@@ -103,7 +103,8 @@ impl Sessions {
 
         self.make_room(gateway.config().settings.limits.max_sessions)?;
         let key: Arc<str> = key.into();
-        let mut origin = Origin::new(visitor.caller.clone(), greet(&sealed)?);
+        let mut origin = Origin::new(visitor.visit.caller.clone(), greet(&sealed)?);
+        origin.grant = visitor.visit.identity.grant.clone();
         origin.server.clone_from(&visitor.server);
         origin.session = Some(key.clone());
         let entry = self.live.entry(key).or_insert_with(|| Entry {
@@ -118,18 +119,14 @@ impl Sessions {
     pub(super) fn replace_stream(&self, session: &Session) -> CancellationToken {
         let token = CancellationToken::new();
         let guard = token.clone().drop_guard();
-        if let Some(mut entry) = session
-            .origin()
-            .session
-            .and_then(|key| self.live.get_mut(&key))
-        {
+        if let Some(mut entry) = session.key().and_then(|key| self.live.get_mut(&key)) {
             entry.stream = Some(guard);
         }
         token
     }
 
     pub(super) fn delete(&self, gateway: &Gateway, session: &Session) {
-        let Some(key) = session.origin().session else {
+        let Some(key) = session.key() else {
             return;
         };
         if self.deleted.len() >= gateway.config().settings.limits.max_sessions {
@@ -172,10 +169,11 @@ impl Sessions {
     }
 }
 
-fn binding(visitor: &Visitor) -> [&str; 3] {
+fn binding(visitor: &Visitor) -> [&str; 4] {
     [
         "session",
-        visitor.caller.user(),
+        visitor.visit.caller.user(),
+        visitor.group.as_deref().unwrap_or_default(),
         visitor.server.as_deref().unwrap_or_default(),
     ]
 }

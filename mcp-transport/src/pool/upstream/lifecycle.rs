@@ -22,7 +22,7 @@ impl Upstream {
     /// the breaker bounds, so that one made just after the server is back succeeds.
     pub(super) async fn supervise(self: Arc<Self>) {
         let connect = async || {
-            let _ = self.peer().await;
+            let _ = self.peer(&Partition::home()).await;
         };
         if !self.server().lazy {
             connect().await;
@@ -134,6 +134,13 @@ impl Upstream {
         };
         let mut target = self.target.clone();
         target.workspace.clone_from(&slot.partition.workspace);
+        if let Some((credential, headers)) = slot.partition.credential.clone() {
+            let changes = self.personal_changes.clone();
+            target.headers = Some(headers);
+            target.on_lists_changed = Some(Arc::new(move |kinds| {
+                let _ = changes.send((credential.clone(), kinds));
+            }));
+        }
         Ok((self.pool.connector.connect(&target).await?, seat))
     }
 

@@ -4,20 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
+use futures_util::{Stream, stream};
 use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Semaphore, SemaphorePermit, broadcast};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::breaker::{Breakers, Pass};
 use super::health::Health;
 use super::slot::{Lease, Slot};
 use super::{Changes, Partition, Pool, State, Status};
-use crate::backoff::Backoff;
-use crate::wire::{Notification, Outcome, Peer, RpcError};
-use crate::{Call, Delivery, Error, ErrorKind, Subscription, Target, UpdateSink};
+use crate::wire::{ListKinds, Notification, Outcome, Peer};
+use crate::{Call, Delivery, Error, ErrorKind, Target};
 
 mod lifecycle;
+mod subscribe;
+
+/// A listener that falls further behind reads every list again.
+const PERSONAL_CHANGES: usize = 64;
 
 /// A server that is kept connected, or reconnected, until it is retired or its pool shuts down.
 pub struct Upstream {
@@ -31,6 +35,8 @@ pub struct Upstream {
     everyone: Arc<str>,
     health: Arc<Health>,
     was_unreachable: AtomicBool,
+    /// Changes heard on connections with a credential of their own, by that credential.
+    personal_changes: broadcast::Sender<(Arc<str>, ListKinds)>,
     retired: CancellationToken,
 }
 
@@ -59,6 +65,7 @@ impl Upstream {
             breakers: Breakers::default(),
             everyone: Arc::default(),
             health,
+            personal_changes: broadcast::Sender::new(PERSONAL_CHANGES),
             was_unreachable: AtomicBool::new(false),
             retired: pool.stopping.child_token(),
         });
@@ -80,20 +87,19 @@ impl Upstream {
         reply
     }
 
-    /// Makes a call of our own, such as a list, on the home connection. The breaker and the cap on
+    /// Makes a call of our own, such as a list, on `partition`'s connection. The breaker and the cap on
     /// calls are for clients, and do not apply.
-    pub async fn housekeeping(self: &Arc<Self>, call: Call<'_>) -> Result<Outcome, Error> {
-        self.send(&Partition::home(), call).await?.1
+    pub async fn housekeeping(
+        self: &Arc<Self>,
+        partition: &Partition,
+        call: Call<'_>,
+    ) -> Result<Outcome, Error> {
+        self.send(partition, call).await?.1
     }
 
-    /// What the server says about itself, connecting to it if need be.
-    pub async fn peer(self: &Arc<Self>) -> Result<Peer, Error> {
-        Ok(self
-            .lease(&Partition::home())?
-            .connection()
-            .await?
-            .peer()
-            .clone())
+    /// What the server says about itself on `partition`'s connection, which is opened if need be.
+    pub async fn peer(self: &Arc<Self>, partition: &Partition) -> Result<Peer, Error> {
+        Ok(self.lease(partition)?.connection().await?.peer().clone())
     }
 
     async fn send(
@@ -163,59 +169,6 @@ impl Upstream {
         })
     }
 
-    /// Sends updates of `uri` to `sink` until the subscription is dropped or the upstream is retired,
-    /// subscribing again on each new connection. The connection does not expire meanwhile.
-    pub async fn subscribe(
-        self: &Arc<Self>,
-        partition: Partition,
-        uri: String,
-        sink: UpdateSink,
-    ) -> Result<Result<Subscription, RpcError>, Error> {
-        let upstream = self.clone();
-        let mut held = match self.hold(&partition, &uri, &sink).await? {
-            Ok(held) => held,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        let renew = async move {
-            let mut backoff = Backoff::default();
-            loop {
-                let since = tokio::time::Instant::now();
-                held.0.slot.retired.cancelled().await;
-                drop(held);
-                backoff.reset_if_stable(since.elapsed());
-                held = loop {
-                    sleep(backoff.next_delay()).await;
-                    if let Ok(Ok(held)) = upstream.hold(&partition, &uri, &sink).await {
-                        break held;
-                    }
-                };
-            }
-        };
-        let (subscription, dropped) = Subscription::new();
-        self.spawn(async move {
-            tokio::select! {
-                () = renew => {}
-                () = dropped => {}
-            }
-        });
-        Ok(Ok(subscription))
-    }
-
-    async fn hold(
-        self: &Arc<Self>,
-        partition: &Partition,
-        uri: &str,
-        sink: &UpdateSink,
-    ) -> Result<Result<(Lease, Subscription), RpcError>, Error> {
-        let lease = self.lease(partition)?;
-        let subscribed = lease
-            .connection()
-            .await?
-            .subscribe(uri, sink.clone())
-            .await?;
-        Ok(subscribed.map(|subscription| (lease, subscription)))
-    }
-
     /// Passes a notification to `partition`'s connection, if it has one open.
     pub fn notify(&self, partition: &Partition, notification: Notification) {
         let slot = self
@@ -232,6 +185,15 @@ impl Upstream {
         self.slots
             .get(&partition.identity())
             .inspect(|slot| slot.retire());
+    }
+
+    /// Closes every connection of `owner` once its calls have finished.
+    pub fn release_all_of(&self, owner: &str) {
+        let owned = self
+            .slots
+            .iter()
+            .filter(|slot| *slot.partition.owner == *owner);
+        owned.for_each(|slot| slot.retire());
     }
 
     /// Takes no more calls, and closes each connection once its calls have finished.
@@ -252,6 +214,25 @@ impl Upstream {
     /// Waits until the lists need attention. Changes pile up into one answer, for one listener.
     pub async fn changes(&self) -> Changes {
         self.health.next_changes().await
+    }
+
+    /// The lists that are announced as changed, from now on, to connections with `credential`.
+    pub fn changes_for(
+        &self,
+        credential: Arc<str>,
+    ) -> impl Stream<Item = ListKinds> + Send + use<> {
+        let listener = (self.personal_changes.subscribe(), credential);
+        stream::unfold(listener, async |(mut changes, credential)| {
+            let kinds = loop {
+                match changes.recv().await {
+                    Ok((heard_by, kinds)) if heard_by == credential => break kinds,
+                    Ok(_) => {}
+                    Err(broadcast::error::RecvError::Lagged(_)) => break ListKinds::ALL,
+                    Err(broadcast::error::RecvError::Closed) => return None,
+                }
+            };
+            Some((kinds, (changes, credential)))
+        })
     }
 
     /// Whether this upstream already behaves as `server` under `limits` would.

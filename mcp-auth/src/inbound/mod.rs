@@ -1,0 +1,177 @@
+//! Who a request is from, and what it may reach. Whatever cannot be verified is refused.
+
+mod grant;
+mod jwks;
+mod jwt;
+mod rate;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use mcp_config::{ApiKey, Group, Settings};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+pub use grant::Grant;
+pub use rate::RateLimiter;
+
+use crate::Caller;
+
+/// Checks bearer tokens against one version of the config.
+#[derive(Default)]
+pub struct Authenticator {
+    /// `None` when there is no `auth` block.
+    keys: Option<Vec<([u8; 32], Identity)>>,
+    jwt: Option<Arc<jwt::Verifier>>,
+    groups: BTreeMap<String, Group>,
+}
+
+/// What a token proves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The user, in the default thread.
+    pub caller: Caller,
+    /// What they may reach.
+    pub grant: Grant,
+    /// Whether they may use the admin routes.
+    pub is_admin: bool,
+    /// Whether they may name another user.
+    pub may_act_as_user: bool,
+    /// When the proof runs out.
+    pub expires_at: Option<SystemTime>,
+}
+
+/// Why a request has no identity. Its text quotes nothing of the token.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AuthError {
+    /// No token was sent.
+    #[error("a bearer token is required")]
+    Missing,
+    /// The token was good, and no longer is.
+    #[error("the token has expired")]
+    Expired,
+    /// The token is not good.
+    #[error("{0}")]
+    Invalid(&'static str),
+    /// It cannot be checked just now.
+    #[error("the issuer's keys cannot be fetched")]
+    Unavailable,
+}
+
+impl Identity {
+    /// The user `local`, who stands for everyone when there is no inbound auth.
+    pub fn local() -> Self {
+        Self {
+            may_act_as_user: true,
+            ..Self::plain(Caller::local(), Grant::everything())
+        }
+    }
+
+    fn plain(caller: Caller, grant: Grant) -> Self {
+        Self {
+            caller,
+            grant,
+            is_admin: false,
+            may_act_as_user: false,
+            expires_at: None,
+        }
+    }
+
+    /// Whether a request with this identity may name `user` as its user. Only `local` may be
+    /// `local`, whose connections and sign-ins are the gateway's own.
+    pub fn may_act_as(&self, user: &str) -> bool {
+        self.may_act_as_user && (self.caller.is_local() || user != Caller::local().user())
+    }
+}
+
+impl Authenticator {
+    /// An authenticator for `settings`.
+    pub fn new(settings: &Settings) -> Self {
+        Self::default().updated(settings)
+    }
+
+    /// An authenticator for `settings` that keeps the issuer's keys, if it has the same issuer.
+    pub fn updated(&self, settings: &Settings) -> Self {
+        let groups = settings.groups.clone();
+        let known = |key: &ApiKey| {
+            let grant = match &key.groups {
+                Some(names) => Grant::of(&groups, names),
+                None => Grant::everything(),
+            };
+            let identity = Identity {
+                is_admin: key.admin,
+                may_act_as_user: key.act_as_user,
+                ..Identity::plain(authenticated(&key.user)?, grant)
+            };
+            Some((Sha256::digest(key.key.expose()).into(), identity))
+        };
+        let auth = settings.auth.as_ref();
+        let jwt = auth.and_then(|auth| auth.jwt.as_ref()).map(|config| {
+            let kept = self
+                .jwt
+                .clone()
+                .filter(|verifier| verifier.config == *config);
+            kept.unwrap_or_else(|| Arc::new(jwt::Verifier::new(config.clone())))
+        });
+        Self {
+            keys: auth.map(|auth| auth.keys.iter().filter_map(known).collect()),
+            jwt,
+            groups,
+        }
+    }
+
+    /// Whether there is no `auth` block, so that everyone is the user `local`.
+    pub fn is_open(&self) -> bool {
+        self.keys.is_none()
+    }
+
+    /// The identity behind a bearer token.
+    pub async fn authenticate(&self, token: Option<&str>) -> Result<Identity, AuthError> {
+        let Some(keys) = &self.keys else {
+            return Ok(Identity::local());
+        };
+        let token = token
+            .filter(|token| !token.is_empty())
+            .ok_or(AuthError::Missing)?;
+        // Digests have one length, and every key is compared, so the time says nothing of any key.
+        let presented = Sha256::digest(token);
+        let matches = keys
+            .iter()
+            .filter(|(digest, _)| digest.ct_eq(&presented[..]).into());
+        if let Some((_, identity)) = matches.fold(None, |first, key| first.or(Some(key))) {
+            return Ok(identity.clone());
+        }
+
+        let verifier = self
+            .jwt
+            .as_ref()
+            .ok_or(AuthError::Invalid("the token is not a known key"))?;
+        let claims = verifier.verify(token).await?;
+        let caller = authenticated(&claims.user)
+            .ok_or(AuthError::Invalid("the token names no usable user"))?;
+        let grant = match self.groups.is_empty() {
+            true => Grant::everything(),
+            false => Grant::of(&self.groups, &claims.groups),
+        };
+        Ok(Identity {
+            expires_at: Some(claims.expires_at),
+            ..Identity::plain(caller, grant)
+        })
+    }
+
+    /// The grant of `group` alone, if it exists and `identity` has all of it.
+    pub fn narrow(&self, identity: &Identity, group: &str) -> Option<Grant> {
+        let is_allowed = self.groups.contains_key(group) && identity.grant.includes_group(group);
+        is_allowed.then(|| Grant::of(&self.groups, &[group.to_owned()]))
+    }
+}
+
+fn authenticated(user: &str) -> Option<Caller> {
+    Caller::local()
+        .with_user(user)
+        .ok()
+        .filter(|caller| !caller.is_local())
+}

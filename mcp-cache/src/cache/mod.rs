@@ -1,0 +1,256 @@
+//! The set of followed servers, and the catalog that is published from it.
+
+mod waiting;
+
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+use futures_util::future::OptionFuture;
+use mcp_config::{Server, Settings};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::follower::{Context, Follower, Record};
+use crate::{Catalog, CatalogSource, Claims, ServerCatalog, catalog};
+
+/// Follows a set of servers, all in parallel, until it is dropped.
+pub struct CatalogCache {
+    current: ArcSwap<Catalog>,
+    published: watch::Sender<Arc<Catalog>>,
+    context: Arc<Context>,
+    /// The cache that this one overlays.
+    base: Option<Arc<CatalogCache>>,
+    state: Mutex<State>,
+    _publisher: AbortOnDropHandle<()>,
+}
+
+struct State {
+    members: Vec<Member>,
+    /// An overlay's own sources.
+    personal: Vec<Followed>,
+    settings: Settings,
+    claims: Claims,
+    /// Until this moment lists wait for slow servers. Set by the first reconciliation.
+    warm_up_ends: Option<Instant>,
+    /// Names can move until a client may have seen them.
+    names_are_fixed: bool,
+}
+
+#[derive(Clone)]
+struct Member {
+    config: Arc<Server>,
+    followed: Followed,
+}
+
+#[derive(Clone)]
+struct Followed {
+    follower: Arc<Follower>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+impl CatalogCache {
+    /// An empty cache that honours the `claims` of an earlier run. Needs a tokio runtime.
+    pub fn new(claims: Claims) -> Arc<Self> {
+        Self::build(claims, None)
+    }
+
+    /// A cache in which `personal` sources stand in for the servers of those names, for a caller
+    /// whose own credentials decide what is listed. Every other server is shared with `self`, and
+    /// follows it. A personal source is not read until it is needed.
+    pub fn overlay(
+        self: &Arc<Self>,
+        personal: impl IntoIterator<Item = (String, Arc<dyn CatalogSource>)>,
+    ) -> Arc<Self> {
+        let claims = self.state.lock().claims.clone();
+        let overlay = Self::build(claims, Some(self.clone()));
+        let mut state = overlay.state.lock();
+        let follow = |(name, source): (String, _)| overlay.follow(&name, source, Record::default());
+        let own: Vec<_> = personal.into_iter().map(follow).collect();
+        state.personal = own;
+        overlay.publish(&mut state);
+        drop(state);
+        overlay
+    }
+
+    fn build(claims: Claims, base: Option<Arc<Self>>) -> Arc<Self> {
+        let settings = Settings::default();
+        let (mut empty, _) = catalog::build(std::iter::empty(), &settings.naming, &claims);
+        empty.contested = claims.clone();
+        let empty = Arc::new(empty);
+        let context = Arc::new(Context {
+            limits: ArcSwap::default(),
+            news: Notify::new(),
+        });
+        let base_news = base.as_ref().map(|base| base.watch());
+        let (built, is_built) = oneshot::channel();
+        let publisher = tokio::spawn(publish_news(is_built, context.clone(), base_news));
+        let cache = Arc::new(Self {
+            current: ArcSwap::new(empty.clone()),
+            published: watch::Sender::new(empty),
+            _publisher: AbortOnDropHandle::new(publisher),
+            context,
+            base,
+            state: Mutex::new(State {
+                members: Vec::new(),
+                personal: Vec::new(),
+                settings,
+                claims,
+                warm_up_ends: None,
+                names_are_fixed: false,
+            }),
+        });
+        let _ = built.send(Arc::downgrade(&cache));
+        cache
+    }
+
+    /// Makes `servers` the followed set. One whose source is the same `Arc` as before is not read
+    /// again, and a `lazy` one is not read until a client needs it.
+    pub fn reconcile(
+        &self,
+        servers: impl IntoIterator<Item = (Server, Arc<dyn CatalogSource>)>,
+        settings: &Settings,
+    ) {
+        self.context.limits.store(Arc::new(settings.limits.clone()));
+        let mut state = self.state.lock();
+        let mut former = std::mem::take(&mut state.members);
+        for (config, source) in servers {
+            let earlier = former
+                .iter()
+                .position(|member| member.config.name == config.name);
+            let followed = match earlier.map(|place| former.swap_remove(place).followed) {
+                Some(kept) if Arc::ptr_eq(&kept.follower.source, &source) => kept,
+                earlier => {
+                    let record = earlier.map(|earlier| earlier.follower.record.lock().clone());
+                    self.follow(&config.name, source, record.unwrap_or_default())
+                }
+            };
+            if !config.lazy {
+                followed.follower.start();
+            }
+            let config = Arc::new(config);
+            state.members.push(Member { config, followed });
+        }
+        state.settings = settings.clone();
+        (state.warm_up_ends)
+            .get_or_insert_with(|| Instant::now() + settings.limits.first_list_wait);
+        self.publish(&mut state);
+    }
+
+    fn follow(&self, name: &str, source: Arc<dyn CatalogSource>, record: Record) -> Followed {
+        let follower = Arc::new(Follower::new(name, source, self.context.clone(), record));
+        let task = AbortOnDropHandle::new(tokio::spawn(follower.clone().follow()));
+        Followed {
+            follower,
+            _task: Arc::new(task),
+        }
+    }
+
+    /// Takes an overlay's servers and settings from its base, as they are now.
+    fn inherit(&self, state: &mut State, base: &State) {
+        let inherited = |member: &Member| {
+            let own = state
+                .personal
+                .iter()
+                .find(|own| own.follower.name == member.config.name);
+            own.map_or(member.clone(), |own| {
+                let mut config = Server::clone(&member.config);
+                config.lazy = true;
+                Member {
+                    config: Arc::new(config),
+                    followed: own.clone(),
+                }
+            })
+        };
+        state.members = base.members.iter().map(inherited).collect();
+        state.settings = base.settings.clone();
+        state.warm_up_ends = base.warm_up_ends;
+        state.names_are_fixed = base.names_are_fixed;
+        self.context
+            .limits
+            .store(Arc::new(base.settings.limits.clone()));
+    }
+
+    fn publish(&self, state: &mut State) {
+        if let Some(base) = &self.base {
+            self.inherit(state, &base.state.lock());
+        }
+        let records = (state.members.iter())
+            .map(|m| (m.config.clone(), m.followed.follower.record.lock().clone()));
+        let (mut catalog, held) = catalog::build(records, &state.settings.naming, &state.claims);
+        catalog
+            .contested
+            .keep(&self.current.load().contested, &held);
+        state.names_are_fixed |= catalog.pending.is_empty() && !catalog.servers().is_empty();
+        if state.names_are_fixed {
+            state.claims = held;
+        }
+        let catalog = Arc::new(catalog);
+        let before = self.current.swap(catalog.clone());
+        if self.base.is_none() {
+            log_new_warnings(&before, &catalog);
+        }
+        self.published.send_replace(catalog);
+    }
+
+    /// The latest catalog, at once and without a lock.
+    pub fn current(&self) -> Arc<Catalog> {
+        self.current.load_full()
+    }
+
+    /// Sees each new catalog. A slow reader skips to the latest.
+    pub fn watch(&self) -> watch::Receiver<Arc<Catalog>> {
+        self.published.subscribe()
+    }
+
+    /// Has every list read again, and discards the reads that are under way. In an overlay, only the
+    /// personal ones.
+    pub fn reset(&self) {
+        let state = self.state.lock();
+        let shared = state
+            .members
+            .iter()
+            .filter(|_| self.base.is_none())
+            .map(|member| &member.followed);
+        shared
+            .chain(&state.personal)
+            .for_each(|followed| followed.follower.reset());
+    }
+}
+
+/// One build serves however much news arrived during the last.
+async fn publish_news(
+    cache: oneshot::Receiver<Weak<CatalogCache>>,
+    context: Arc<Context>,
+    mut base: Option<watch::Receiver<Arc<Catalog>>>,
+) {
+    let cache = cache.await.unwrap_or_default();
+    loop {
+        tokio::select! {
+            () = context.news.notified() => {}
+            Some(Ok(())) = OptionFuture::from(base.as_mut().map(watch::Receiver::changed)) => {}
+        }
+        let Some(cache) = cache.upgrade() else { return };
+        cache.publish(&mut cache.state.lock());
+    }
+}
+
+fn log_new_warnings(before: &Catalog, after: &Catalog) {
+    for server in after
+        .servers()
+        .iter()
+        .filter(|server| !server.warnings().is_empty())
+    {
+        let known = before
+            .server(server.name())
+            .map_or(&[][..], ServerCatalog::warnings);
+        for warning in server
+            .warnings()
+            .iter()
+            .filter(|warning| !known.contains(warning))
+        {
+            tracing::warn!(server = server.name(), "{warning}");
+        }
+    }
+}

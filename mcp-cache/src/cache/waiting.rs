@@ -1,0 +1,116 @@
+//! How long each kind of request waits for servers that have not been read yet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_config::Server;
+use mcp_transport::wire::{ListKind, ListKinds};
+use tokio::time::{Instant, timeout_at};
+
+use super::CatalogCache;
+use crate::{Catalog, ServerCatalog, naming};
+
+impl CatalogCache {
+    /// The catalog from which to answer a request for the list `kind` of `server`, or of all servers.
+    /// It waits up to `limits.first_list_wait` after the start for slow servers, wakes lazy ones that
+    /// were never read, and has expired lists read again in the background.
+    pub async fn for_list(&self, kind: ListKind, server: Option<&str>) -> Arc<Catalog> {
+        let concerns = |config: &Server| server.is_none_or(|name| name == config.name);
+        for member in self
+            .state
+            .lock()
+            .members
+            .iter()
+            .filter(|m| concerns(&m.config))
+        {
+            member.followed.follower.refresh_if_expired(kind);
+        }
+        let deadline = self.wake(&concerns);
+        let catalog = self.settled(kind, &concerns, Some(deadline)).await;
+        if server.is_some() || catalog.pending.is_empty() {
+            return catalog;
+        }
+        let mut state = self.state.lock();
+        if catalog.pending.contains(kind) && !std::mem::replace(&mut state.names_are_fixed, true) {
+            self.publish(&mut state);
+        }
+        self.current()
+    }
+
+    /// The catalog in which to look up `name`, exposed by all servers or the own name of `server`.
+    /// It waits only for servers that are still starting and might have the name.
+    pub async fn for_name(&self, kind: ListKind, server: Option<&str>, name: &str) -> Arc<Catalog> {
+        let catalog = self.current();
+        if !catalog.pending.contains(kind) {
+            return catalog;
+        }
+        let concerns = |config: &Server| match server {
+            Some(server) => server == config.name,
+            None => naming::could_produce(config, &catalog.naming, name),
+        };
+        let deadline = self.wake(&concerns);
+        let settled = self.settled(kind, &concerns, Some(deadline)).await;
+        let view = server
+            .and_then(|name| settled.server(name))
+            .map_or(settled.merged(), ServerCatalog::view);
+        match view.route(kind, name) {
+            Some(_) => settled,
+            None => self.settled(kind, &concerns, None).await,
+        }
+    }
+
+    /// The catalog from which to tell a client what `server`, or all servers, can do. Clients give a
+    /// handshake less time than a list, so it waits at most `patience`.
+    pub async fn for_handshake(&self, server: Option<&str>, patience: Duration) -> Arc<Catalog> {
+        let concerns = |config: &Server| server.map_or(!config.lazy, |name| name == config.name);
+        if !self.current.load().pending.is_empty() {
+            let deadline = self.wake(&concerns).min(Instant::now() + patience);
+            for kind in ListKinds::ALL.iter() {
+                self.settled(kind, &concerns, Some(deadline)).await;
+            }
+        }
+        self.current()
+    }
+
+    /// The catalog once every server, lazy or not, has delivered its list of `kind` or failed to.
+    pub async fn complete(&self, kind: ListKind) -> Arc<Catalog> {
+        self.wake(&|_| true);
+        self.settled(kind, &|_| true, None).await
+    }
+
+    /// Starts reading the servers concerned, and says until when they are worth waiting for.
+    fn wake(&self, concerns: &impl Fn(&Server) -> bool) -> Instant {
+        let state = self.state.lock();
+        let lazy = state
+            .members
+            .iter()
+            .filter(|m| m.config.lazy && concerns(&m.config));
+        let deadlines = lazy
+            .map(|member| member.followed.follower.start() + state.settings.limits.first_list_wait);
+        deadlines
+            .chain(state.warm_up_ends)
+            .max()
+            .unwrap_or_else(Instant::now)
+    }
+
+    async fn settled(
+        &self,
+        kind: ListKind,
+        concerns: &impl Fn(&Server) -> bool,
+        deadline: Option<Instant>,
+    ) -> Arc<Catalog> {
+        let is_awaited =
+            |server: &ServerCatalog| server.is_pending(kind) && concerns(&server.config);
+        let mut catalogs = self.watch();
+        let arrived = async {
+            let _ = catalogs
+                .wait_for(|catalog| !catalog.servers().iter().any(is_awaited))
+                .await;
+        };
+        match deadline {
+            Some(deadline) => drop(timeout_at(deadline, arrived).await),
+            None => arrived.await,
+        }
+        self.current()
+    }
+}

@@ -1,0 +1,193 @@
+//! Bearer tokens on the way in, and telling a client where to get one.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::{FutureExt, StreamExt};
+use http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
+use mcp_auth::{AuthError, Identity};
+use mcp_transport::wire::RpcError;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::App;
+use super::reply::{Refusal, StreamKind};
+use crate::Gateway;
+
+pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+/// The token of a request that has exactly one.
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let mut values = headers.get_all(AUTHORIZATION).iter();
+    let value = values.next().filter(|_| values.next().is_none())?;
+    let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub(super) async fn identify(
+    gateway: &Gateway,
+    token: Option<&str>,
+) -> Result<Identity, AuthError> {
+    let authenticator = &gateway.roster().authenticator;
+    if authenticator.is_open() && gateway.0.is_exposed.load(Ordering::SeqCst) {
+        return Err(AuthError::Invalid(
+            "the gateway listens beyond loopback and has no `auth`",
+        ));
+    }
+    authenticator.authenticate(token).await
+}
+
+/// Gives the request its [`Identity`], and ends its response if a reload takes that away.
+pub(super) async fn require_identity(
+    State(app): State<Arc<App>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let gateway = &app.front.gateway;
+    let reloads = gateway.0.reloads.subscribe();
+    let token = bearer(request.headers()).map(str::to_owned);
+    let host = request.headers().get(HOST).cloned();
+    let refuse = |error| challenge(gateway, host.as_ref(), &error);
+    let identity = match identify(gateway, token.as_deref()).await {
+        Ok(identity) => identity,
+        Err(error) => return refuse(error),
+    };
+    request.extensions_mut().insert(identity.clone());
+
+    let mut proof = Proof {
+        gateway: gateway.clone(),
+        token,
+        identity,
+        reloads,
+    };
+    let response = tokio::select! {
+        biased;
+        response = next.run(request) => response,
+        error = proof.lapsed(StreamKind::Reply) => return refuse(error),
+    };
+    let Some(kind) = response.extensions().get::<StreamKind>().copied() else {
+        return response;
+    };
+    let lapsed = async move { proof.lapsed(kind).map(drop).await };
+    response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapsed)))
+}
+
+/// What a response in progress rests on.
+struct Proof {
+    gateway: Gateway,
+    token: Option<String>,
+    identity: Identity,
+    reloads: watch::Receiver<()>,
+}
+
+impl Proof {
+    /// A call that was allowed may finish unless its token is revoked. A stream of notifications
+    /// also ends when the token expires or its grant changes, and the client opens another.
+    async fn lapsed(&mut self, kind: StreamKind) -> AuthError {
+        let is_strict = kind == StreamKind::Notifications;
+        let expires_at = self.identity.expires_at.filter(|_| is_strict);
+        let expired = async {
+            match expires_at {
+                Some(at) => {
+                    tokio::time::sleep(at.duration_since(SystemTime::now()).unwrap_or_default())
+                        .await
+                }
+                None => std::future::pending().await,
+            }
+        };
+        let revoked = async {
+            // A look that was interrupted is taken again, since `seen` moves only after it.
+            let mut seen = self.reloads.clone();
+            while seen.changed().await.is_ok() {
+                match identify(&self.gateway, self.token.as_deref()).await {
+                    Ok(now)
+                        if now.caller != self.identity.caller
+                            || (is_strict && !is_same(&now, &self.identity)) =>
+                    {
+                        return AuthError::Invalid("the token no longer means what it did");
+                    }
+                    Ok(_) | Err(AuthError::Expired) => self.reloads = seen.clone(),
+                    Err(error) => return error,
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = expired => AuthError::Expired,
+            error = revoked => error,
+        }
+    }
+}
+
+fn is_same(one: &Identity, other: &Identity) -> bool {
+    one.grant == other.grant && one.may_act_as_user == other.may_act_as_user
+}
+
+fn challenge(gateway: &Gateway, host: Option<&http::HeaderValue>, error: &AuthError) -> Response {
+    let body = RpcError::invalid_request(format!("Not authenticated: {error}"));
+    if *error == AuthError::Unavailable {
+        return Refusal::overloaded(body).into_response();
+    }
+    let mut challenge = String::from(r#"Bearer realm="mcp-gateway""#);
+    if *error != AuthError::Missing {
+        challenge += &format!(r#", error="invalid_token", error_description="{error}""#);
+    }
+    if let Some(base) = issuer(gateway).and_then(|_| base_url(gateway, host)) {
+        challenge += &format!(r#", resource_metadata="{base}{METADATA_PATH}/mcp""#);
+    }
+    (
+        [(WWW_AUTHENTICATE, challenge)],
+        Refusal::new(StatusCode::UNAUTHORIZED, body),
+    )
+        .into_response()
+}
+
+/// RFC 9728. Every endpoint belongs to the one resource `/mcp`, since tokens have one audience.
+pub(super) async fn resource_metadata(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
+    let gateway = &app.front.gateway;
+    let Some((issuer, base)) = issuer(gateway).zip(base_url(gateway, headers.get(HOST))) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let metadata = json!({
+        "resource": format!("{base}/mcp"),
+        "resource_name": "mcp-gateway",
+        "authorization_servers": [issuer],
+        "bearer_methods_supported": ["header"],
+    });
+    Json(metadata).into_response()
+}
+
+fn issuer(gateway: &Gateway) -> Option<String> {
+    Some(
+        gateway
+            .config()
+            .settings
+            .auth
+            .as_ref()?
+            .jwt
+            .as_ref()?
+            .issuer
+            .clone(),
+    )
+}
+
+/// Where clients reach the gateway, with no final slash.
+pub(super) fn base_url(gateway: &Gateway, host: Option<&http::HeaderValue>) -> Option<String> {
+    if let Some(url) = &gateway.config().settings.public_url {
+        let path = url.path().trim_end_matches('/');
+        let origin = url.origin().ascii_serialization();
+        return Some(format!(
+            "{origin}{}",
+            path.strip_suffix("/mcp").unwrap_or(path)
+        ));
+    }
+    let host = http::uri::Authority::try_from(host?.as_bytes()).ok()?;
+    Some(format!("http://{host}"))
+}

@@ -1,0 +1,154 @@
+//! What an HTTP request says before its body is read: who it is from, and at which endpoint.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path};
+use http::header::ACCEPT;
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use mcp_auth::Identity;
+use mcp_transport::wire::{RpcError, Version, headers};
+
+use super::App;
+use super::reply::Refusal;
+use crate::front::inbound::unsupported_version;
+use crate::front::legacy::Session;
+use crate::front::visit::{Visit, VisitError, malformed};
+use crate::gateway::Roster;
+
+const SECRET_PREFIX: &str = "x-mcp-secret-";
+
+pub(super) struct Visitor {
+    pub(super) visit: Visit,
+    /// The server of `/mcp/servers/{server}`.
+    pub(super) server: Option<Arc<str>>,
+    /// The group of `/mcp/groups/{group}`.
+    pub(super) group: Option<String>,
+    pub(super) headers: HeaderMap,
+}
+
+impl FromRequestParts<Arc<App>> for Visitor {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
+        // What a caller may not reach looks the same as what does not exist.
+        let not_found = || {
+            let error = RpcError::invalid_request("No such server or group is available");
+            Refusal::new(StatusCode::NOT_FOUND, error)
+        };
+        let (gateway, roster) = (&app.front.gateway, app.front.gateway.roster());
+        let mut identity: Identity = parts.extensions.remove().ok_or_else(not_found)?;
+        let path = Option::<Path<HashMap<String, String>>>::from_request_parts(parts, app).await;
+        let Path(mut path) = path
+            .map_err(|_| not_found())?
+            .unwrap_or(Path(HashMap::new()));
+
+        let group = path
+            .remove("group")
+            .map(|name| name.trim_end_matches('/').to_owned());
+        if let Some(group) = &group {
+            identity.grant = roster
+                .authenticator
+                .narrow(&identity, group)
+                .ok_or_else(not_found)?;
+        }
+        let server = path.get("server").map(|name| {
+            let mut spellings = [name, name.trim_end_matches('/')].into_iter();
+            let known =
+                spellings.find(|name| gateway.has_server(name) && identity.grant.touches(name));
+            known.map(Arc::from).ok_or_else(not_found)
+        });
+        let headers = std::mem::take(&mut parts.headers);
+        Ok(Self {
+            server: server.transpose()?,
+            group,
+            visit: visit(identity, &headers, &roster)?,
+            headers,
+        })
+    }
+}
+
+/// The caller that the `X-Mcp-*` headers make of `identity`.
+pub(super) fn visit(
+    identity: Identity,
+    headers: &HeaderMap,
+    roster: &Roster,
+) -> Result<Visit, VisitError> {
+    let mut visit = Visit::new(identity);
+    for name in headers.keys().map(|name| name.as_str()) {
+        let mut values = headers
+            .get_all(name)
+            .iter()
+            .map(|v| String::from_utf8_lossy(v.as_bytes()));
+        if roster.forwarded_headers.contains(name) {
+            let separator = if name == "cookie" { "; " } else { ", " };
+            visit
+                .supplied
+                .set_header(name, values.collect::<Vec<_>>().join(separator));
+            continue;
+        }
+        if !name.starts_with("x-mcp-") {
+            continue;
+        }
+        let twice = || malformed(format_args!("{name} is sent twice"));
+        let value = values
+            .next()
+            .filter(|_| values.next().is_none())
+            .ok_or_else(twice)?;
+        // Decoded with loss, two different ids could become one.
+        let id = if value.contains(char::REPLACEMENT_CHARACTER) {
+            ""
+        } else {
+            &*value
+        };
+        match (name, name.strip_prefix(SECRET_PREFIX)) {
+            ("x-mcp-user", _) => visit.act_as(id)?,
+            ("x-mcp-thread", _) => visit.enter_thread(id)?,
+            (_, Some(key)) if !visit.supplied.set_secret(key, &*value) => return Err(twice()),
+            _ => {}
+        }
+    }
+    Ok(visit)
+}
+
+impl Visitor {
+    pub(super) fn header(&self, name: &http::HeaderName) -> Option<&str> {
+        Some(self.headers.get(name)?.to_str().unwrap_or_default())
+    }
+
+    /// Whether the version header names no legacy revision.
+    pub(super) fn claims_later_version(&self) -> bool {
+        let claimed = self.header(&headers::VERSION);
+        claimed.is_some_and(|date| Version::parse(date).is_none_or(Version::is_modern))
+    }
+
+    pub(super) fn accepts_events(&self) -> bool {
+        let mut accepted = self
+            .headers
+            .get_all(ACCEPT)
+            .iter()
+            .filter_map(|value| value.to_str().ok());
+        !self.headers.contains_key(ACCEPT)
+            || accepted.any(|types| {
+                ["text/event-stream", "text/*", "*/*"]
+                    .iter()
+                    .any(|t| types.contains(t))
+            })
+    }
+
+    pub(super) fn session(&self, app: &App) -> Result<Arc<Session>, Refusal> {
+        let id = self.header(&headers::SESSION_ID).ok_or_else(|| {
+            RpcError::invalid_request(
+                "Missing Mcp-Session-Id: send `initialize` first, or put the protocol version in `_meta`",
+            )
+        })?;
+        if let Some(date) = self
+            .header(&headers::VERSION)
+            .filter(|date| Version::parse(date).is_none())
+        {
+            return Err(unsupported_version(date).into());
+        }
+        app.sessions.find(&app.front.gateway, self, id)
+    }
+}

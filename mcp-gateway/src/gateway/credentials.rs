@@ -1,0 +1,79 @@
+//! Joins the credential chain to the transport, which sees only finished headers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use mcp_auth::{Credential, CredentialError, OAuthSource, Rejection};
+use mcp_transport::{Error, ErrorKind, HeaderSource};
+
+use super::Gateway;
+
+/// Hiding anything shorter would shred the errors that it occurs in.
+const SHORTEST_SECRET: usize = 4;
+
+pub(super) struct Headers(pub(super) Credential);
+
+#[async_trait]
+impl HeaderSource for Headers {
+    async fn headers(&self) -> Result<HeaderMap, Error> {
+        let mut headers = HeaderMap::new();
+        for (name, secret) in self.0.added_headers().await.map_err(refusal)? {
+            let header = HeaderName::try_from(&name)
+                .ok()
+                .zip(HeaderValue::from_str(secret.expose()).ok());
+            let illegal = || {
+                refusal(CredentialError::Denied(format!(
+                    "the header {name} is not legal"
+                )))
+            };
+            let (name, mut value) = header.ok_or_else(illegal)?;
+            value.set_sensitive(value.len() >= SHORTEST_SECRET);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    async fn rejected(
+        &self,
+        status: u16,
+        challenge: Option<&str>,
+        sent: &HeaderMap,
+    ) -> Result<bool, Error> {
+        let mut rejection = Rejection::new(status);
+        rejection.challenge = challenge.map(Into::into);
+        rejection.sent = sent
+            .get(AUTHORIZATION)
+            .and_then(|value| Some(value.to_str().ok()?.into()));
+        self.0.rejected(&rejection).await.map_err(refusal)
+    }
+}
+
+pub(super) fn refusal(error: CredentialError) -> Error {
+    let kind = match error {
+        CredentialError::NeedsLogin(_) => ErrorKind::NeedsLogin,
+        CredentialError::Unavailable(_) => ErrorKind::NoCredential,
+        _ => ErrorKind::Denied,
+    };
+    Error::not_sent(kind, error.to_string())
+}
+
+impl Gateway {
+    /// The issuer of `server`'s tokens, if its entry has `oauth`.
+    pub(crate) fn oauth(&self, server: &str) -> Option<Arc<OAuthSource>> {
+        self.source(server)?.oauth.clone()
+    }
+
+    /// Someone has signed in to `server` or out of it. The sessions and lists of their old account
+    /// must not serve the new one.
+    pub(crate) fn credentials_changed(&self, server: &str, account: Option<&str>) {
+        let Some(user) = account else {
+            self.restart(server);
+            return;
+        };
+        self.upstream(server)
+            .inspect(|upstream| upstream.release_all_of(user));
+        self.0.roster.load().personal.reset(Some(user));
+    }
+}

@@ -1,0 +1,154 @@
+//! A config and the servers that run it, and moving from one to the next.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use mcp_auth::{Authenticator, Chain, CredentialSource, OAuthSource};
+use mcp_cache::CatalogSource;
+use mcp_config::{Config, Credentials, Endpoint, Server};
+use mcp_transport::{Target, Upstream};
+
+use super::Gateway;
+use super::credentials::Headers;
+use super::personal::PersonalCatalogs;
+use super::source::Source;
+use crate::sampling;
+
+/// Immutable, so that requests read it without a lock.
+#[derive(Default)]
+pub(crate) struct Roster {
+    pub(crate) config: Arc<Config>,
+    pub(crate) authenticator: Authenticator,
+    /// The inbound headers that some server is to be sent.
+    pub(crate) forwarded_headers: BTreeSet<String>,
+    pub(super) sources: HashMap<String, Arc<Source>>,
+    pub(super) personal: PersonalCatalogs,
+}
+
+/// A config that the gateway will not move to.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApplyError {
+    /// Anyone who can reach the gateway could call every tool.
+    #[error("`gateway.auth` cannot be removed while the gateway listens beyond loopback")]
+    NeedsAuth,
+}
+
+impl Gateway {
+    /// Moves to `config`. A server whose entry is the same, or differs only in how it is shown,
+    /// keeps its processes; the others finish their calls and restart.
+    pub fn apply(&self, config: Config) -> Result<(), ApplyError> {
+        let _turn = self.0.applying.lock();
+        if config.settings.auth.is_none() && self.0.is_exposed.load(Ordering::SeqCst) {
+            return Err(ApplyError::NeedsAuth);
+        }
+        self.adopt(config);
+        Ok(())
+    }
+
+    pub(super) fn adopt(&self, config: Config) {
+        for warning in &config.warnings {
+            tracing::warn!("{warning}");
+        }
+        for error in &config.errors {
+            tracing::error!("{error}");
+        }
+        self.reconcile(Arc::new(config), None);
+    }
+
+    /// Restarts one server once its calls have finished. False if no such server is running.
+    pub fn restart(&self, server: &str) -> bool {
+        let _turn = self.0.applying.lock();
+        let is_running = self.has_server(server);
+        if is_running {
+            self.reconcile(self.config(), Some(server));
+        }
+        is_running
+    }
+
+    fn reconcile(&self, config: Arc<Config>, restarting: Option<&str>) {
+        let before = self.0.roster.load_full();
+        let settings = &config.settings;
+        self.0.pool.set_limits(settings.limits.clone());
+        let has_same_model = before.config.settings.llm == settings.llm;
+        let source_for = |server: &Server| {
+            let kept = before.sources.get(&server.name).filter(|source| {
+                source.upstream.runs(server, &settings.limits)
+                    && (has_same_model || server.sampling.is_none())
+                    && restarting != Some(&server.name)
+            });
+            kept.cloned()
+                .unwrap_or_else(|| self.launch(server, &config))
+        };
+        let sources: Vec<_> = config.servers().map(source_for).collect();
+        let forwarded = config
+            .servers()
+            .filter_map(|server| match &server.endpoint {
+                Endpoint::Remote(remote) => Some(&remote.credentials.forward_headers),
+                _ => None,
+            });
+        let after = Arc::new(Roster {
+            authenticator: before.authenticator.updated(settings),
+            forwarded_headers: forwarded.flatten().cloned().collect(),
+            sources: sources
+                .iter()
+                .map(|s| (s.name().to_owned(), s.clone()))
+                .collect(),
+            personal: PersonalCatalogs::new(sources.iter().cloned()),
+            config: config.clone(),
+        });
+
+        // The roster goes first, so that whatever a catalog names can be found in it.
+        self.0.roster.store(after.clone());
+        let followed = sources
+            .into_iter()
+            .map(|source| source as Arc<dyn CatalogSource>);
+        self.0
+            .cache
+            .reconcile(config.servers().cloned().zip(followed), settings);
+        for (name, source) in &before.sources {
+            if !after
+                .sources
+                .get(name)
+                .is_some_and(|kept| Arc::ptr_eq(kept, source))
+            {
+                source.upstream.retire();
+            }
+        }
+        self.0.reloads.send_replace(());
+    }
+
+    fn launch(&self, server: &Server, config: &Config) -> Arc<Source> {
+        let (options, llm) = (&self.0.options, config.settings.llm.as_ref());
+        let sampler = options
+            .sampler
+            .clone()
+            .or_else(|| llm.map(sampling::openai));
+        let default_model = llm.and_then(|llm| llm.model.clone());
+        let oauth = OAuthSource::new(server, options.token_store.clone());
+        let chain = match &server.endpoint {
+            Endpoint::Remote(remote) if *remote.credentials != Credentials::default() => {
+                Some(Chain::new(
+                    remote,
+                    oauth
+                        .clone()
+                        .map(|oauth| oauth as Arc<dyn CredentialSource>),
+                ))
+            }
+            _ => None,
+        };
+
+        let mut target = Target::new(server.clone());
+        target.sampler = sampler.and_then(|s| sampling::responder(server, s, default_model));
+        if let Some(chain) = &chain {
+            target.headers = Some(Arc::new(Headers(chain.own())));
+        }
+        let upstream = Upstream::start(&self.0.pool, target);
+        Arc::new(Source {
+            upstream,
+            chain,
+            oauth,
+        })
+    }
+}
