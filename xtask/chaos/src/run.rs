@@ -22,9 +22,7 @@ use crate::{edits, faults};
 
 /// The longest backoff, and then some.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
-const EXIT_LIMIT: Duration = Duration::from_secs(20);
-/// An idle keep-alive connection is closed after 50 s, by a sweep that is as far apart.
-const CLOSE_LIMIT: Duration = Duration::from_secs(120);
+const RELEASE_LIMIT: Duration = Duration::from_secs(20);
 
 pub(crate) async fn run(
     empty: Setup,
@@ -65,7 +63,7 @@ pub(crate) async fn run(
     let processes = leftover_processes(pid).await?;
     verdict.none("processes or zombies with no server left", &processes);
     let (since, count) = (Instant::now(), || census::descriptors(pid));
-    let descriptors = census::settle(descriptors_at_start, CLOSE_LIMIT, count).await?;
+    let descriptors = census::settle(descriptors_at_start, RELEASE_LIMIT, count).await?;
     verdict.descriptors(descriptors_at_start, &descriptors, since.elapsed());
 
     edits::apply(&fleet.setup, &gateway).await;
@@ -148,7 +146,7 @@ async fn recover(callers: &[Caller], fleet: &Fleet, calls: usize) -> Vec<String>
 }
 
 async fn leftover_processes(gateway: u32) -> anyhow::Result<Vec<String>> {
-    let left = census::settle(0, EXIT_LIMIT, || Ok(census::servers(gateway))).await?;
+    let left = census::settle(0, RELEASE_LIMIT, || Ok(census::servers(gateway))).await?;
     Ok(left.iter().map(Process::describe).collect())
 }
 
