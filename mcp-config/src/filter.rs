@@ -27,7 +27,7 @@ impl ToolFilter {
 }
 
 /// Only the latest `*` is ever retried, so the time is at worst the product of the lengths.
-fn matches(pattern: &str, name: &str) -> bool {
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     let (mut pattern, mut name) = (pattern.chars(), name.chars());
     let mut latest_star = None;
     loop {

@@ -22,7 +22,9 @@
 //!
 //! This crate depends on no other crate of the workspace, starts no process and opens no socket.
 
+mod access;
 mod config;
+mod credentials;
 mod diagnostic;
 mod document;
 mod dotenv;
@@ -39,7 +41,11 @@ mod signature;
 mod variables;
 mod words;
 
+pub use access::{ApiKey, Auth, Group, Jwt};
 pub use config::{Config, Entry};
+pub use credentials::{
+    ContextHeaders, Credentials, OAuth, OAuthGrant, OAuthResource, OnMissing, UserAuth,
+};
 pub use diagnostic::Diagnostic;
 pub use environment::Environment;
 pub use filter::ToolFilter;

@@ -189,6 +189,8 @@ pub struct Remote {
     pub headers: BTreeMap<String, Secret>,
     /// Certificates to trust and to present.
     pub tls: Tls,
+    /// The layers above `headers`.
+    pub credentials: Box<crate::Credentials>,
 }
 
 impl Remote {

@@ -1,8 +1,9 @@
 //! The gateway's own settings: the `gateway` block.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::Secret;
+use crate::{Auth, Group, Secret};
 
 /// The `gateway` block with its defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +15,12 @@ pub struct Settings {
     pub public_url: Option<url::Url>,
     /// Web origins that may call the gateway, each as `scheme://host[:port]` in lower case.
     pub allowed_origins: Vec<String>,
+    /// How callers prove who they are. With `None`, everyone is the user `local`.
+    pub auth: Option<Auth>,
+    /// What each group reaches.
+    pub groups: BTreeMap<String, Group>,
+    /// The URL of the database, in place of SQLite in the data directory.
+    pub database: Option<Secret>,
     /// How exposed names are made.
     pub naming: Naming,
     /// The model endpoint for sampling by the gateway.
@@ -95,6 +102,10 @@ pub struct Limits {
     pub max_subscriptions: usize,
     /// The most calls in progress on one server.
     pub max_calls_per_server: usize,
+    /// The most requests of one user in a minute.
+    pub calls_per_minute: Option<u32>,
+    /// The most sets of personal credentials whose lists are kept.
+    pub max_personal_catalogs: usize,
     /// The most child processes.
     pub max_processes: usize,
     /// The most child processes of one server.
@@ -130,6 +141,8 @@ impl Default for Limits {
             max_sessions: 100_000,
             max_subscriptions: 1024,
             max_calls_per_server: 1024,
+            calls_per_minute: None,
+            max_personal_catalogs: 1024,
             max_processes: 256,
             max_processes_per_server: 128,
             max_processes_per_user: 128,

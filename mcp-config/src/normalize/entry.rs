@@ -4,11 +4,11 @@ use super::endpoint::{self, Transport};
 use super::field::{Field, Findings, Part, Scope};
 use super::scalars::MAX_COUNT;
 use super::table::{Table, set};
-use super::{reserved, stdio, timing, tools};
+use super::{credentials, reserved, stdio, timing, tools};
 use crate::document::Value;
 use crate::{
-    Diagnostic, Elicitation, Entry, Era, Isolation, Sampling, SamplingAudit, Secret, Server,
-    Settings, Stdio,
+    Diagnostic, Elicitation, Endpoint, Entry, Era, Isolation, Sampling, SamplingAudit, Secret,
+    Server, Settings, Stdio,
 };
 
 const MAX_NAME_CHARACTERS: usize = 256;
@@ -124,7 +124,11 @@ fn declaration(table: &Table<'_>, settings: &Settings) -> (Transport, bool, Opti
     behaviour(table, &mut server);
     timing::read(table, &mut server);
     tools::read(table, &settings.naming, &mut server);
-    reserved::server(table, transport);
+    let credentials = credentials::read(table, transport);
+    if let Endpoint::Remote(remote) = &mut server.endpoint {
+        *remote.credentials = credentials;
+    }
+    reserved::server(table);
     report_other_keys(table);
     (
         transport,

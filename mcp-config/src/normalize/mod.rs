@@ -1,10 +1,13 @@
 //! Turning a document into the model. All knowledge of any product's keys is in here.
 
+mod access;
+mod credentials;
 mod endpoint;
 mod entry;
 mod field;
 mod keys;
 mod layout;
+mod oauth;
 mod remote;
 mod reserved;
 mod scalars;

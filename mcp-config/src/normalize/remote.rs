@@ -8,6 +8,11 @@ use super::table::Table;
 use crate::document::Value;
 use crate::{ClientCertificate, Remote, RemoteTransport, Secret, Tls, Verification};
 
+pub(super) const NOT_A_HEADER_NAME: &str =
+    "not a header name; write letters, digits and -, with no colon or space";
+pub(super) const SAME_HEADER_TWICE: &str =
+    "the same header twice, since case does not count; remove one";
+
 pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remote> {
     let url = table.get("url").http_url();
     let headers = headers(&table.get("headers"));
@@ -16,6 +21,7 @@ pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remo
         client_certificate: client_certificate(table),
     };
     Some(Remote {
+        credentials: Box::default(),
         url: url?.0.into(),
         transport,
         headers,
@@ -36,14 +42,11 @@ pub(super) fn header_members<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
     let mut members = field.members();
     members.retain(|member| {
         if !is_header_name(member.key) {
-            let message = "not a header name; write letters, digits and -, with no colon or space";
-            member.at_unprintable_key(field).error(message);
+            member.at_unprintable_key(field).error(NOT_A_HEADER_NAME);
             return false;
         }
         if !names.insert(member.key.to_ascii_lowercase()) {
-            member
-                .at_key()
-                .error("the same header twice, since case does not count; remove one");
+            member.at_key().error(SAME_HEADER_TWICE);
         }
         true
     });

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::{PathBuf, is_separator};
 use std::time::Duration;
 
-use url::Url;
+use url::{Host, Url};
 
 use super::field::Field;
 use crate::document::Value;
@@ -62,6 +62,19 @@ impl Field<'_> {
         }
     }
 
+    /// The items of a list, or one value alone, for a reader that checks each in its place.
+    pub(super) fn one_or_many(&self) -> Vec<Self> {
+        let items = match self.value {
+            _ if self.is_blank() => Vec::new(),
+            Value::List(_) => self.items(),
+            _ => vec![self.clone()],
+        };
+        for item in &items {
+            item.require("write a name");
+        }
+        items
+    }
+
     /// A path that may start with `~`, or be relative to the config file.
     pub(super) fn file_path(&self) -> Option<PathBuf> {
         self.resolve(&self.word()?)
@@ -99,6 +112,21 @@ impl Field<'_> {
         self.reject(format_args!(
             "not an http or https URL ({problem}); write it like https://host/path"
         ))
+    }
+
+    /// [`http_url`](Self::http_url) whose answers nobody on the network can forge.
+    pub(super) fn secure_url(&self) -> Option<(String, Url)> {
+        let (text, url) = self.http_url()?;
+        let is_loopback = match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        if url.scheme() == "https" || is_loopback {
+            return Some((text, url));
+        }
+        self.reject("plain http is safe only on loopback; write an https URL")
     }
 
     pub(super) fn flag(&self) -> Option<bool> {
@@ -208,6 +236,15 @@ impl Field<'_> {
 
     /// Expands `template`, which is this field's text or a part of it.
     pub(super) fn expand(&self, template: &str) -> Option<Expansion> {
+        let expansion = self.expand_any(template)?;
+        if expansion.text.contains('\0') {
+            return self.reject("holds a NUL character; remove it");
+        }
+        Some(expansion)
+    }
+
+    /// [`expand`](Self::expand) for a reader that judges the characters itself.
+    pub(super) fn expand_any(&self, template: &str) -> Option<Expansion> {
         // JSON reads the `\n` and `\t` of `"C:\new\tools"` as escapes, and finds nothing wrong.
         if let [b'A'..=b'Z' | b'a'..=b'z', b':', 0x08..=0x0D, ..] = template.as_bytes() {
             self.warn(r"a backslash in this path was read as an escape; write it as \\, or use /");
@@ -215,9 +252,6 @@ impl Field<'_> {
         let none = Definitions::new();
         let own = self.scope.own_variables.get().unwrap_or(&none);
         match self.scope.source.variables.expand(template, own) {
-            Ok(expansion) if expansion.text.contains('\0') => {
-                self.reject("holds a NUL character; remove it")
-            }
             Ok(mut expansion) => {
                 let mut findings = self.scope.findings.borrow_mut();
                 findings.credentials.append(&mut expansion.credentials);

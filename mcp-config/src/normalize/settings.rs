@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use url::{Host, Url};
 
 use super::field::Field;
-use super::reserved;
 use super::source::Dialect;
 use super::table::{Table, set};
 use super::tools::is_name_character;
+use super::{access, reserved};
 use crate::{Limits, Llm, Naming, Secret, Settings, Workspaces};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024 * 1024;
@@ -17,10 +17,14 @@ const MAX_NESTING_DEPTH: usize = 10_000;
 pub(super) fn read(field: &Field<'_>) -> Settings {
     let table = Table::of(field);
     let origins = table.get("allowed_origins").items();
+    let groups = access::groups(&table.get("groups"));
     let settings = Settings {
         listen: listen(&table.get("listen")),
         public_url: public_url(&table.get("public_url")),
         allowed_origins: origins.iter().filter_map(origin).collect(),
+        auth: access::auth(&table.get("auth"), &groups),
+        groups,
+        database: database(&table.get("database")),
         naming: table.get("naming").table(naming).unwrap_or_default(),
         llm: table.get("llm").table(llm),
         workspaces: table
@@ -94,6 +98,15 @@ fn has_only_host_and_path(url: &Url) -> bool {
     url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none()
 }
 
+fn database(field: &Field<'_>) -> Option<Secret> {
+    let url = field.word()?;
+    let schemes = ["postgres://", "postgresql://", "sqlite:"];
+    if schemes.iter().any(|scheme| url.starts_with(scheme)) {
+        return Some(url.into());
+    }
+    field.reject("not a database URL; write postgres://user@host/name or sqlite:///path")
+}
+
 fn naming(table: &Table<'_>) -> Naming {
     let mut naming = Naming::default();
     set(&mut naming.template, template(&table.get("template")));
@@ -165,6 +178,7 @@ fn limits(table: &Table<'_>) -> Limits {
         ("max_sessions", &mut limits.max_sessions),
         ("max_subscriptions", &mut limits.max_subscriptions),
         ("max_calls_per_server", &mut limits.max_calls_per_server),
+        ("max_personal_catalogs", &mut limits.max_personal_catalogs),
         ("max_processes", &mut limits.max_processes),
         (
             "max_processes_per_server",
@@ -193,6 +207,7 @@ fn limits(table: &Table<'_>) -> Limits {
     ] {
         set(wait, table.get(key).seconds_or_zero());
     }
-    reserved::rate_limit(&table.get("calls_per_minute"));
+    let calls = table.get("calls_per_minute").count();
+    limits.calls_per_minute = calls.and_then(|calls| calls.try_into().ok());
     limits
 }

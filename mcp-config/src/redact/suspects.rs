@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use url::form_urlencoded;
 
-use crate::{Endpoint, Secret, Server, words};
+use crate::{Credentials, Endpoint, Secret, Server, words};
 
 /// Masking anything shorter would shred the text around it.
 const SHORTEST_CREDENTIAL: usize = 4;
@@ -43,6 +43,7 @@ pub(super) fn of(server: &Server) -> Vec<Secret> {
             for (name, value) in &remote.headers {
                 suspects.named(name, value.expose());
             }
+            suspects.layers(&remote.credentials);
             let certificate = remote.tls.client_certificate.as_ref();
             if let Some(password) = certificate.and_then(|files| files.password.as_ref()) {
                 suspects.certain(password.expose());
@@ -65,6 +66,28 @@ struct Suspects(BTreeSet<String>);
 impl Suspects {
     fn into_secrets(self) -> Vec<Secret> {
         self.0.into_iter().map(Secret::from).collect()
+    }
+
+    fn layers(&mut self, credentials: &Credentials) {
+        let users = credentials.user_auth.iter().flat_map(|block| &block.users);
+        for (_, value) in users {
+            self.certain(value.expose());
+        }
+        let Some(oauth) = &credentials.oauth else {
+            return;
+        };
+        for secret in oauth.client_secret.iter().chain(&oauth.refresh_token) {
+            self.certain(secret.expose());
+        }
+        if let Some(key_or_path) = &oauth.private_key {
+            self.credential(key_or_path.expose());
+        }
+        if let Some(url) = &oauth.token_url {
+            self.url(url.expose());
+        }
+        for (name, value) in &oauth.extra_token_params {
+            self.named(name, value.expose());
+        }
     }
 
     fn certain(&mut self, value: &str) {

@@ -104,31 +104,12 @@ fn what_is_assumed_or_ignored_draws_a_warning() {
         "command": "x", "routing": {"mode": "prefer"} => s.routing: this version does not act
         "command": "x", "tools": {"t": {"routing": {"mode": "prefer"}}} => s.tools.t.routing: this version
         "command": "x", "background_tools": ["a"] => s.background_tools: this version
-        "command": "x", "user_auth": {} => s.user_auth: applies only to a server with a `url`
-        "url": "http://h", "forward_headers": ["A"] => s.forward_headers: this version
-        "url": "http://h", "auth": "oauth" => s.auth: this version
-        "url": "http://h", "oauth": {"client_secret": "hush"} => s.oauth: this version
-        "url": "http://h", "user_auth": {"on_missing": "passthrough"} => s.user_auth: this version
         "#,
     ) {
         let config = with_entry(&format!("{{{keys}}}"));
         assert_only(&config.warnings, expected);
         assert!(config.entries[0].server.is_some(), "{keys}");
     }
-}
-
-#[test]
-fn a_server_that_would_deny_some_callers_is_held_back() {
-    for block in [
-        r#""user_auth": {"users": {"ada": "hush"}}"#,
-        r#""headers_from_context": {"headers": {"A": "a"}, "on_missing": "deny"}"#,
-    ] {
-        let config = with_entry(&format!(r#"{{"url": "http://h", {block}}}"#));
-        assert_eq!(config.errors, []);
-        assert_only(&config.warnings, "held back");
-        assert_eq!(config.entries[0].server, None);
-    }
-    server(r#"{"url": "http://h", "user_auth": {"enabled": false}, "oauth": false}"#);
 }
 
 #[test]

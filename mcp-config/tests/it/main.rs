@@ -5,6 +5,8 @@
     reason = "a helper that fails is a test that fails"
 )]
 
+mod access;
+mod credentials;
 mod diagnostics;
 mod dialects;
 mod files;

@@ -62,15 +62,15 @@ fn every_limit_has_a_key_of_its_own_name() {
         .collect();
     assert!(!fields.is_empty());
     for (name, default) in fields {
-        let (suffix, unit) = if default.ends_with("s,") {
-            ("_seconds", "s")
-        } else {
-            ("", "")
+        let (suffix, value) = match default {
+            "None," => ("", "Some(\n        77,\n    )"),
+            _ if default.ends_with("s,") => ("_seconds", "77s"),
+            _ => ("", "77"),
         };
         let config = with_gateway(&format!(r#""limits": {{"{name}{suffix}": 77}}"#)).unwrap();
         let expected = defaults.replace(
             &format!(" {name}: {default}"),
-            &format!(" {name}: 77{unit},"),
+            &format!(" {name}: {value},"),
         );
         assert_eq!(format!("{:#?}", config.settings.limits), expected);
     }
@@ -99,8 +99,7 @@ fn any_mistake_refuses_the_file() {
         "limits": {"queue_wait": 1} => did you mean `queue_wait_seconds`
         "limits": {"queue_wait_seconds": -1} => out of range
         "tasks": {"lease_seconds": 1} => from 5 to 3600
-        "auth": {"keys": [{"key": "hush"}]} => no inbound auth
-        "groups": {} => no inbound auth
+        "database": "mysql://a:hush@h" => gateway.database: not a database URL
         "#,
     ) {
         assert_says(&with_gateway(keys).expect_err(keys), expected);
@@ -111,11 +110,9 @@ fn any_mistake_refuses_the_file() {
 fn a_feature_that_this_version_lacks_draws_a_warning() {
     for (keys, path) in rows(
         r#"
-        "database": "postgres://a:hush@h" => database
         "tool_search": {"enabled": true} => tool_search
         "tasks": {"webhook": {"url": "http://h", "secret": "hush"}} => tasks
         "osv": {} => osv
-        "limits": {"calls_per_minute": 10} => limits.calls_per_minute
         "#,
     ) {
         let expected = format!("gateway.{path}: this version does not act");

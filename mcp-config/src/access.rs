@@ -1,0 +1,120 @@
+//! Who may call the gateway, and what they may reach: `gateway.auth` and `gateway.groups`.
+
+use crate::Secret;
+use crate::filter::matches;
+
+/// How callers prove who they are. With this block, every request needs a bearer token.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Auth {
+    /// API keys.
+    pub keys: Vec<ApiKey>,
+    /// An OIDC issuer whose access tokens are accepted.
+    pub jwt: Option<Jwt>,
+}
+
+/// One API key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ApiKey {
+    /// The bearer token.
+    pub key: Secret,
+    /// Whose it is.
+    pub user: String,
+    /// The groups that it reaches. `None` is everything, and an empty list nothing.
+    pub groups: Option<Vec<String>>,
+    /// Whether it also opens the admin routes.
+    pub admin: bool,
+    /// Whether it may name another user.
+    pub act_as_user: bool,
+}
+
+impl ApiKey {
+    /// A key for `user` that reaches every tool.
+    pub fn new(key: impl Into<Secret>, user: impl Into<String>) -> Self {
+        Self {
+            key: key.into(),
+            user: user.into(),
+            groups: None,
+            admin: false,
+            act_as_user: false,
+        }
+    }
+}
+
+/// An issuer of JWTs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Jwt {
+    /// The `iss` that a token must have, exactly.
+    pub issuer: String,
+    /// An `aud` that a token must have.
+    pub audience: String,
+    /// Where the keys are. With `None`, the issuer's metadata says.
+    pub jwks_url: Option<url::Url>,
+    /// The claim that names the user.
+    pub user_claim: String,
+    /// The claim that lists the user's groups.
+    pub groups_claim: String,
+}
+
+impl Jwt {
+    /// Accepts `issuer`'s tokens for `audience`.
+    pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
+        Self {
+            issuer: issuer.into(),
+            audience: audience.into(),
+            jwks_url: None,
+            user_claim: "sub".into(),
+            groups_claim: "groups".into(),
+        }
+    }
+}
+
+/// Patterns of the form `server/own name`, in which `*` is any text and `?` any one character.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Group {
+    /// What the group reaches.
+    pub include: Vec<String>,
+    /// What it does not, whatever `include` says.
+    pub exclude: Vec<String>,
+}
+
+impl Group {
+    /// Whether the group reaches the tool, prompt or resource that `server` calls `name`.
+    pub fn admits(&self, server: &str, name: &str) -> bool {
+        let listed = |patterns| names_for(patterns, server).any(|glob| matches(glob, name));
+        listed(&self.include) && !listed(&self.exclude)
+    }
+
+    /// Whether it could reach something of `server`.
+    pub fn touches(&self, server: &str) -> bool {
+        names_for(&self.include, server).next().is_some()
+            && !names_for(&self.exclude, server).any(matches_everything)
+    }
+
+    /// Whether it reaches everything of `server`.
+    pub fn covers(&self, server: &str) -> bool {
+        names_for(&self.include, server).any(matches_everything)
+            && names_for(&self.exclude, server).next().is_none()
+    }
+}
+
+/// The name half of each pattern whose server half matches `server`.
+fn names_for<'a>(patterns: &'a [String], server: &'a str) -> impl Iterator<Item = &'a str> {
+    let readings = patterns.iter().flat_map(|pattern| halves(pattern));
+    readings.filter_map(move |(servers, names)| matches(servers, server).then_some(names))
+}
+
+/// Each way to read `pattern` as `server/name`, since either half may hold a `/` of its own.
+pub(crate) fn halves(pattern: &str) -> impl Iterator<Item = (&str, &str)> {
+    pattern
+        .match_indices('/')
+        .map(|(slash, _)| (&pattern[..slash], &pattern[slash + 1..]))
+        .filter(|(server, name)| !server.is_empty() && !name.is_empty())
+}
+
+fn matches_everything(glob: &str) -> bool {
+    glob.chars().all(|c| c == '*')
+}

@@ -1,0 +1,160 @@
+//! `gateway.auth` and `gateway.groups`. Every mistake here refuses the file.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::field::Field;
+use super::keys;
+use super::table::{Table, set};
+use crate::access::halves;
+use crate::document::Value;
+use crate::{ApiKey, Auth, Group, Jwt};
+
+/// The user that everyone is when there is no `auth`.
+const LOCAL_USER: &str = "local";
+const MAX_USER_BYTES: usize = 256;
+
+pub(super) fn auth(field: &Field<'_>, groups: &BTreeMap<String, Group>) -> Option<Auth> {
+    if field.is_absent() {
+        return None;
+    }
+    let auth = field.table(|table| Auth {
+        keys: api_keys(&table.get("keys"), groups),
+        jwt: object(&table.get("jwt"), jwt),
+    });
+    // By what is written, so that a mistake inside either is reported as itself.
+    let members = field.value.members().iter();
+    let mut written = members.map(|member| field.member(member));
+    if !written.any(|member| !member.is_blank() && !keys::is_comment(&member)) {
+        field
+            .error("has neither `keys` nor `jwt`, so nobody could call; add one, or remove `auth`");
+    }
+    auth
+}
+
+/// Like `table`, but an empty string or list does not pass for an absent object.
+fn object<T>(field: &Field<'_>, read: impl FnOnce(&Table<'_>) -> Option<T>) -> Option<T> {
+    if !matches!(field.value, Value::Map(_)) {
+        field.expected("an object", r#"write {"key": value}"#);
+        return None;
+    }
+    field.table(read).flatten()
+}
+
+fn api_keys(field: &Field<'_>, groups: &BTreeMap<String, Group>) -> Vec<ApiKey> {
+    let mut lines = HashMap::new();
+    let mut keys = Vec::new();
+    for item in field.items() {
+        item.require("write a key and its user");
+        let Some(key) = object(&item, |table| api_key(table, groups)) else {
+            continue;
+        };
+        if let Some(line) = lines.insert(key.key.expose().to_owned(), item.line()) {
+            item.error(format_args!(
+                "the same key as on line {line}; give each entry its own"
+            ));
+        }
+        keys.push(key);
+    }
+    keys
+}
+
+fn api_key(table: &Table<'_>, groups: &BTreeMap<String, Group>) -> Option<ApiKey> {
+    let (key, user) = (token(&table.get("key")), user(&table.get("user")));
+    let named = table.get("groups");
+    let named = (!named.is_absent()).then(|| group_names(&named, groups));
+    let admin = table.get("admin").flag().unwrap_or(false);
+    let act_as_user = table.get("act_as_user").flag().unwrap_or(false);
+    Some(ApiKey {
+        groups: named,
+        admin,
+        act_as_user,
+        ..ApiKey::new(key?, user?)
+    })
+}
+
+fn token(field: &Field<'_>) -> Option<String> {
+    let token = field.require("write the bearer token").word()?;
+    if token.chars().all(|c| c.is_ascii_graphic()) {
+        return Some(token);
+    }
+    field.reject("cannot be sent as a bearer token; write printable ASCII with no space")
+}
+
+fn user(field: &Field<'_>) -> Option<String> {
+    let user = field.require("write whose key this is").word()?;
+    if user == LOCAL_USER {
+        field.reject("this id belongs to callers of a gateway with no `auth`; choose another")
+    } else if user.len() > MAX_USER_BYTES || user.contains(char::is_control) {
+        field.reject(format_args!(
+            "unusable user id; write up to {MAX_USER_BYTES} bytes of printable text"
+        ))
+    } else {
+        Some(user)
+    }
+}
+
+fn group_names(field: &Field<'_>, groups: &BTreeMap<String, Group>) -> Vec<String> {
+    let defined = |item: &Field<'_>| match item.word()? {
+        name if groups.contains_key(&name) => Some(name),
+        _ => item.reject("no such group; define it under `gateway.groups`"),
+    };
+    field.one_or_many().iter().filter_map(defined).collect()
+}
+
+fn jwt(table: &Table<'_>) -> Option<Jwt> {
+    let (issuer, audience) = (table.get("issuer"), table.get("audience"));
+    let issuer = issuer.require("write the issuer's URL").secure_url();
+    let audience = audience
+        .require("write the `aud` of tokens meant for this gateway")
+        .word();
+    let jwks_url = table.get("jwks_url").secure_url();
+    let user_claim = table.get("user_claim").word();
+    let groups_claim = table.get("groups_claim").word();
+
+    let mut jwt = Jwt::new(issuer?.0, audience?);
+    jwt.jwks_url = jwks_url.map(|(_, url)| url);
+    set(&mut jwt.user_claim, user_claim);
+    set(&mut jwt.groups_claim, groups_claim);
+    Some(jwt)
+}
+
+pub(super) fn groups(field: &Field<'_>) -> BTreeMap<String, Group> {
+    let mut groups = BTreeMap::new();
+    for member in field.members() {
+        if keys::is_comment(&member) {
+            continue;
+        }
+        if member.key.trim().is_empty() || member.key.contains(char::is_control) {
+            let message = "unusable group name; write printable characters";
+            member.at_key().error(message);
+        }
+        member.require(r#"write {"include": ["server/*"]}"#);
+        let group = object(&member, |table| Some(group(table)));
+        groups.insert(member.key.to_owned(), group.unwrap_or_default());
+    }
+    groups
+}
+
+fn group(table: &Table<'_>) -> Group {
+    let patterns = |key| {
+        let items = table.get(key).one_or_many();
+        items.iter().filter_map(pattern).collect::<Vec<_>>()
+    };
+    let (include, exclude) = (patterns("include"), patterns("exclude"));
+    if include.is_empty() && !exclude.is_empty() {
+        let message = r#"reaches nothing; add "include": ["*/*"] to start from everything"#;
+        table.field.warn(message);
+    }
+    Group { include, exclude }
+}
+
+fn pattern(field: &Field<'_>) -> Option<String> {
+    let pattern = field.word()?;
+    if !pattern.contains('/') {
+        return Some(format!("{pattern}/*"));
+    }
+    if !pattern.starts_with('/') && halves(&pattern).next().is_some() {
+        return Some(pattern);
+    }
+    field.reject("not a pattern; write server/name, such as github/* or */delete_*")
+}
