@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use hmac::{Hmac, KeyInit, Mac};
 use mcp_config::Secret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -77,6 +78,16 @@ impl Key {
     /// Whether `presented` is this key, in a time that reveals neither its content nor its length.
     pub fn matches(&self, presented: &str) -> bool {
         self.digest().ct_eq(&Sha256::digest(presented)).into()
+    }
+
+    /// A key for one `purpose`, which reveals nothing of this key or of any other purpose's.
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
+        // HMAC pads its key to a block with zeros; doing so here leaves no error to handle.
+        let mut block = [0; 64];
+        block[..32].copy_from_slice(&self.digest());
+        let mac = Hmac::<Sha256>::new(&block.into());
+        let mac = mac.chain_update("derive\0").chain_update(purpose);
+        mac.finalize().into_bytes().into()
     }
 
     pub(crate) fn digest(&self) -> [u8; 32] {
