@@ -20,7 +20,7 @@ use crate::workspace::{Gateway, Workspace};
 pub(crate) struct Options {
     /// Fail when a missing program would make something be skipped.
     #[arg(long)]
-    no_skip: bool,
+    pub(crate) no_skip: bool,
     /// Run only the interop clients whose label has this text, such as `python2-modern`.
     #[arg(
         long,

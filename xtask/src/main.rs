@@ -9,6 +9,7 @@ mod interop;
 mod lint;
 mod process;
 mod runtimes;
+mod suite;
 mod workspace;
 
 use std::process::ExitCode;
@@ -55,11 +56,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     let workspace = Workspace::locate(arguments.locked)?;
     match arguments.task {
         Task::Test(options) => {
-            process::run(
-                workspace
-                    .cargo("test")
-                    .args(["--workspace", "--no-fail-fast"]),
-            )?;
+            suite::run(&workspace, options.no_skip)?;
             interop::run(&workspace, &options)
         }
         Task::Interop(options) => interop::run(&workspace, &options),

@@ -1,0 +1,155 @@
+//! An open database: its connections, its cipher, and the limits on every statement.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_auth::{Key, TokenStore};
+use mcp_config::Redactor;
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, query};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use crate::cipher::Cipher;
+use crate::engine::Engine;
+use crate::tokens::SqlTokenStore;
+use crate::{DatabaseError, Location, migrations};
+
+const MAX_CONNECTIONS: u32 = 8;
+/// For connecting, and for one statement with its wait for a connection.
+const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
+/// For migrating, with the wait for another start's migration.
+const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
+const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+const BUSY_PAUSE: Duration = Duration::from_millis(20);
+
+/// A migrated database. Its clones share their connections.
+#[derive(Clone)]
+pub struct Database(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) pool: AnyPool,
+    pub(crate) engine: Engine,
+    pub(crate) cipher: Cipher,
+    /// The tasks that renew leases, and release them.
+    pub(crate) keepers: TaskTracker,
+    redactor: Redactor,
+}
+
+impl Database {
+    /// Connects, and brings the schema up to date. Any number of processes may do so at once.
+    ///
+    /// # Errors
+    ///
+    /// The database is unreachable, has a newer schema, or was first opened with another `key`. It
+    /// is then left as it was.
+    pub async fn open(location: &Location, key: &Key) -> Result<Self, DatabaseError> {
+        sqlx::any::install_default_drivers();
+        let options = location.prepare()?.expose().parse::<AnyConnectOptions>();
+        let options = options
+            .map_err(|_| DatabaseError::Location("it is malformed"))?
+            .disable_statement_logging();
+        let shared = Shared {
+            pool: AnyPoolOptions::new()
+                .max_connections(MAX_CONNECTIONS)
+                .connect_lazy_with(options.clone()),
+            engine: location.engine(),
+            cipher: Cipher::new(key)
+                .map_err(|_| DatabaseError::Failed("cannot set up encryption".into()))?,
+            keepers: TaskTracker::new(),
+            redactor: location.redactor(),
+        };
+        // Not through the pool, which would retry a refusal and then report only a timeout.
+        let connection = shared.run(options.connect()).await?;
+        let prepared = prepare(connection, shared.engine, shared.cipher.key_id());
+        shared.run_within(MIGRATION_LIMIT, prepared).await??;
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// The OAuth tokens in this database.
+    pub fn token_store(&self) -> Arc<dyn TokenStore> {
+        Arc::new(SqlTokenStore(self.0.clone()))
+    }
+
+    /// Lets dropped locks be released, then disconnects, all within 5 seconds. A process that ends
+    /// without this may leave others to wait until its leases run out.
+    pub async fn close(&self) {
+        self.0.keepers.close();
+        let closing = async {
+            self.0.keepers.wait().await;
+            self.0.pool.close().await;
+        };
+        // A lease that is still held then runs out by itself.
+        let _ = timeout(CLOSE_LIMIT, closing).await;
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Database").field(&self.0.engine).finish()
+    }
+}
+
+impl Shared {
+    /// Every statement goes through here, so that none hangs and no error shows a secret.
+    pub(crate) async fn run<T>(
+        &self,
+        statement: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, DatabaseError> {
+        self.run_within(STATEMENT_LIMIT, statement).await
+    }
+
+    async fn run_within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, DatabaseError> {
+        let problem = match timeout(limit, work).await {
+            Ok(Ok(result)) => return Ok(result),
+            // The driver's own text would quote a part of the URL.
+            Ok(Err(sqlx::Error::Configuration(_))) => "a setting in its URL is not valid".into(),
+            Ok(Err(error)) => self.redactor.redact(&error.to_string()).into_owned(),
+            Err(_) => format!("no answer in {} s", limit.as_secs()),
+        };
+        Err(DatabaseError::Failed(problem))
+    }
+}
+
+async fn prepare(
+    mut connection: AnyConnection,
+    engine: Engine,
+    key_id: &str,
+) -> sqlx::Result<Result<(), DatabaseError>> {
+    let verdict = loop {
+        match try_prepare(&mut connection, engine, key_id).await {
+            // A change of journal mode fails at once, with no wait, while another start reads.
+            Err(error) if engine == Engine::Sqlite && is_busy(&error) => sleep(BUSY_PAUSE).await,
+            outcome => break outcome?,
+        }
+    };
+    connection.close().await?;
+    Ok(verdict)
+}
+
+async fn try_prepare(
+    connection: &mut AnyConnection,
+    engine: Engine,
+    key_id: &str,
+) -> sqlx::Result<Result<(), DatabaseError>> {
+    let verdict = migrations::run(connection, engine, key_id).await?;
+    // Last, because it changes the file.
+    if verdict.is_ok() && engine == Engine::Sqlite {
+        query("PRAGMA journal_mode = WAL")
+            .execute(connection)
+            .await?;
+    }
+    Ok(verdict)
+}
+
+/// Whether this is `SQLITE_BUSY`, which is the low byte of all its extended codes.
+fn is_busy(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    let code = code.and_then(|code| code.parse::<u32>().ok());
+    code.is_some_and(|code| code & 0xff == 5)
+}

@@ -1,0 +1,35 @@
+//! Why a database cannot be used.
+
+/// A database's failure. Its text holds no URL and no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DatabaseError {
+    /// The text given for its location names no database that we can use.
+    #[error("not a usable database URL: {0}")]
+    Location(&'static str),
+    /// It cannot be reached, or a statement failed.
+    #[error("cannot use the database: {0}")]
+    Failed(String),
+    /// A later version has migrated it.
+    #[error(
+        "the database has schema version {found}, and this gateway knows only up to {known}; \
+         upgrade the gateway"
+    )]
+    NewerSchema {
+        /// The database's version.
+        found: i64,
+        /// The latest that this build has.
+        known: i64,
+    },
+    /// Its records are encrypted under another key.
+    #[error(
+        "the database is sealed with another secret key (its id is {found}, ours is {ours}); \
+         set MCP_GATEWAY_SECRET_KEY to that key, or use another database"
+    )]
+    WrongKey {
+        /// The id of the key that sealed it.
+        found: String,
+        /// The id of the key that was given.
+        ours: String,
+    },
+}
