@@ -1,5 +1,7 @@
 //! Callers, keys and seals.
 
+mod oauth;
+
 use mcp_auth::{Caller, Key, Sealer};
 
 #[test]

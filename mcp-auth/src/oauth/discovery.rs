@@ -1,0 +1,187 @@
+//! Finding a server's issuer. rmcp walks the well-known URLs and checks `resource` and `issuer`.
+
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use reqwest::{Method, StatusCode};
+use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata};
+use serde_json::Value;
+use url::Url;
+
+use super::OAuthSource;
+use super::client::Client;
+use super::http::causes;
+use super::reply::Fault;
+use crate::{CredentialError, CredentialSource, Rejection, TokenRecord};
+
+/// For all of discovery's requests together. It may run under the store's lock.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const PROBE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#;
+
+/// An authorization server's metadata (RFC 8414).
+#[derive(Clone)]
+pub(super) struct Issuer(Value);
+
+impl Issuer {
+    pub(super) fn of(record: &TokenRecord) -> Option<Self> {
+        let issuer = Self(serde_json::from_str(record.issuer_metadata.as_ref()?).ok()?);
+        issuer.text("token_endpoint").is_some().then_some(issuer)
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// Absent for a server from before metadata, whose endpoints are at fixed paths.
+    pub(super) fn id(&self) -> Option<&str> {
+        self.text("issuer")
+    }
+
+    pub(super) fn token_endpoint(&self) -> &str {
+        self.text("token_endpoint").unwrap_or_default()
+    }
+
+    /// What clients and tokens are bound to. Other programs store the id with a slash added.
+    pub(super) fn identity(&self) -> &str {
+        (self.id().unwrap_or(self.token_endpoint())).trim_end_matches('/')
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.0[name].as_str()
+    }
+
+    pub(super) fn affirms(&self, name: &str) -> bool {
+        self.0[name] == true
+    }
+
+    /// Whether the list `name` has `item`, or `None` if there is no such list.
+    pub(super) fn lists(&self, name: &str, item: &str) -> Option<bool> {
+        Some(self.0[name].as_array()?.iter().any(|listed| listed == item))
+    }
+}
+
+pub(super) struct Discovered {
+    pub(super) issuer: Issuer,
+    /// The server's identifier, as it gives it.
+    pub(super) resource: Option<String>,
+    /// The scopes in its challenge, or else in its metadata.
+    pub(super) scope: Option<String>,
+}
+
+impl OAuthSource {
+    /// The issuer to renew `record` at, unless `token_url` makes that needless. A 401 may mean that
+    /// the server has moved to another.
+    pub(super) async fn issuer_for(
+        &self,
+        record: &mut TokenRecord,
+        rejection: Option<&Rejection>,
+    ) -> Result<Option<Issuer>, Fault> {
+        let known = Issuer::of(record);
+        if self.settings.token_url.is_some() || (known.is_some() && rejection.is_none()) {
+            return Ok(known);
+        }
+        let challenge = rejection.and_then(|rejection| rejection.challenge.clone());
+        let found = match (self.discover(challenge).await, known) {
+            // With no id, these are guesses made because the metadata is out of reach.
+            (Ok(found), Some(known)) if found.issuer.id().is_none() => return Ok(Some(known)),
+            (Ok(found), Some(known)) if found.issuer.identity() != known.identity() => {
+                return Err(Fault::Other(self.issuer_changed(&found.issuer)));
+            }
+            (Ok(found), _) => found,
+            (Err(_), Some(known)) => return Ok(Some(known)),
+            (Err(error), None) => return Err(error.into()),
+        };
+        let mut client = Client::of(record).unwrap_or_default();
+        client.notes.resource = found.resource;
+        if !self.is_personal() {
+            client.notes.scope = found.scope;
+        }
+        record.client = Some(client.to_json());
+        record.issuer_metadata = Some(found.issuer.to_json());
+        Ok(Some(found.issuer))
+    }
+
+    pub(super) fn issuer_changed(&self, issuer: &Issuer) -> CredentialError {
+        let issuer = self.quote(issuer.identity(), &[]);
+        let problem = format!("the server has moved to the issuer {issuer}");
+        match self.is_personal() && self.settings.client_id.is_none() {
+            true => CredentialError::NeedsLogin(problem),
+            false => CredentialError::Denied(format!(
+                "{problem}, and the configured client belongs to the old one; \
+                 change `oauth.client_id`, or log out to use it there"
+            )),
+        }
+    }
+
+    pub(super) async fn discover(
+        &self,
+        challenge: Option<String>,
+    ) -> Result<Discovered, CredentialError> {
+        let server = self.http.server()?;
+        let discovery = async {
+            let challenge = match challenge {
+                Some(challenge) => Some(challenge),
+                None => self.probe(server).await,
+            };
+            self.resolve(server, challenge.as_deref()).await
+        };
+        let describe = |problem: &str| format!("OAuth discovery failed: {problem}");
+        let outcome = tokio::time::timeout(TIMEOUT, discovery).await;
+        let outcome =
+            outcome.map_err(|_| CredentialError::Unavailable(describe("it timed out")))?;
+        outcome.map_err(|error| {
+            let problem = describe(&self.quote(&causes(&error), &[]));
+            match error {
+                AuthError::DiscoveryRequestFailed { .. }
+                | AuthError::AuthorizationServersUnavailable { .. } => {
+                    CredentialError::Unavailable(problem)
+                }
+                _ => CredentialError::Denied(problem),
+            }
+        })
+    }
+
+    /// The challenge to a POST with no token. rmcp tries only a GET, which many servers do not route.
+    async fn probe(&self, server: &Url) -> Option<String> {
+        let request = self.http.discovered(Method::POST, server.as_str()).await;
+        let request = (request.ok()?.body(PROBE))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, text/event-stream");
+        let reply = self.http.send(request).await.ok()?;
+        let challenges = reply.headers().get_all(WWW_AUTHENTICATE).iter();
+        let challenges: Vec<_> = challenges.filter_map(|value| value.to_str().ok()).collect();
+        (reply.status() == StatusCode::UNAUTHORIZED && !challenges.is_empty())
+            .then(|| challenges.join(", "))
+    }
+
+    async fn resolve(
+        &self,
+        server: &Url,
+        challenge: Option<&str>,
+    ) -> Result<Discovered, AuthError> {
+        let mut manager =
+            AuthorizationManager::new_with_oauth_http_client(server.clone(), self.http.clone())
+                .await?;
+        let resolution = manager.resolve_metadata_from_challenge(challenge).await?;
+        let mut metadata = serde_json::to_value(&resolution.metadata).unwrap_or_default();
+        if let Some(fields) = metadata.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        let scopes = manager.select_initial_scopes(&[]).await;
+
+        // rmcp shows the `resource` that it settled on only in an authorization URL.
+        let mut blank = AuthorizationMetadata::default();
+        blank.authorization_endpoint = server.to_string();
+        blank.token_endpoint = server.to_string();
+        blank.code_challenge_methods_supported = Some(vec!["S256".into()]);
+        manager.set_metadata(blank);
+        manager.configure_client_id("none")?;
+        let url = Url::parse(&manager.get_authorization_url(&[]).await?)?;
+        let resource = url.query_pairs().find(|(name, _)| name == "resource");
+        Ok(Discovered {
+            issuer: Issuer(metadata),
+            resource: resource.map(|(_, value)| value.into_owned()),
+            scope: super::scope::union(scopes.iter().map(|scope| Some(&**scope))),
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! OAuth towards a server: machine grants, and sign-in by a person.
+//!
+//! `renewal` decides when to ask for a token, `grant` asks, and `reply` reads the answer.
+
+mod account;
+mod address;
+mod assertion;
+mod client;
+mod discovery;
+mod grant;
+mod http;
+mod login;
+mod renewal;
+mod reply;
+mod scope;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use mcp_config::{Endpoint, OAuth, OAuthGrant, Redactor, Secret, Server};
+use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, timeout};
+
+use self::account::{Account, Accounts, Ledger};
+use self::client::Client;
+use self::http::Http;
+pub use self::login::{Approval, Login};
+use crate::{CredentialError, CredentialSource, Rejection, StoreError, TokenKey, TokenStore};
+
+/// How long a request whose token is still good waits for the next one.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_QUOTED_CHARACTERS: usize = 400;
+
+/// One server's OAuth tokens: obtains, stores and renews them. It never opens a browser.
+pub struct OAuthSource {
+    this: Weak<Self>,
+    server: String,
+    url: Secret,
+    settings: OAuth,
+    store: Arc<dyn TokenStore>,
+    http: Arc<Http>,
+    redactor: Redactor,
+    accounts: Accounts,
+    /// The latest dynamic registration, so that users do not each make their own.
+    registration: Mutex<Option<(Instant, Client)>>,
+}
+
+impl OAuthSource {
+    /// The source for `server`, unless its entry has no OAuth. This does no I/O.
+    pub fn new(server: &Server, store: Arc<dyn TokenStore>) -> Option<Arc<Self>> {
+        let Endpoint::Remote(remote) = &server.endpoint else {
+            return None;
+        };
+        let settings = remote.credentials.oauth.clone()?;
+        Some(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            server: server.name.clone(),
+            url: remote.url.clone(),
+            settings,
+            store,
+            http: Arc::new(Http::new(remote)),
+            redactor: Redactor::for_server(server),
+            accounts: Accounts::default(),
+            registration: Mutex::default(),
+        }))
+    }
+
+    /// The entry's `oauth` block.
+    pub fn settings(&self) -> &OAuth {
+        &self.settings
+    }
+
+    /// Forgets the tokens and the client of `account`, and says whether there were any.
+    pub async fn logout(&self, account: Option<&str>) -> Result<bool, CredentialError> {
+        let account = self.account(account);
+        let mut ledger = account.turn().await;
+        let lock = self.store.lock(&account.key).await.map_err(store_failed)?;
+        // A record that cannot be read can still be removed.
+        let existed = !matches!(self.store.load(&account.key).await, Ok(None));
+        lock.delete().await.map_err(store_failed)?;
+        *ledger = Ledger::default();
+        account.forget();
+        Ok(existed)
+    }
+
+    fn account(&self, account: Option<&str>) -> Arc<Account> {
+        let account = account.filter(|_| self.is_personal());
+        self.accounts
+            .get(account, || TokenKey::new(&self.server, &self.url, account))
+    }
+
+    /// Runs in a task of its own: a caller that gave up halfway would lose a rotated refresh token.
+    async fn settle_detached(
+        &self,
+        account: &Arc<Account>,
+        mut ledger: OwnedMutexGuard<Ledger>,
+        rejection: Option<Rejection>,
+    ) -> Result<Secret, CredentialError> {
+        let (this, account) = (self.this.upgrade().ok_or_else(stopped)?, account.clone());
+        let task = async move { this.settle(&account, &mut ledger, rejection.as_ref()).await };
+        tokio::spawn(task).await.map_err(|_| stopped())?
+    }
+
+    /// Another party's words, made fit for an error: short, on one line, and without secrets.
+    fn quote(&self, text: &str, sent: &[Secret]) -> String {
+        let redactor = sent.iter().fold(self.redactor.clone(), Redactor::with);
+        let mut text = redactor.redact(text).into_owned();
+        // The redactor leaves short values alone, but these are known to be secrets.
+        for secret in sent.iter().filter(|secret| !secret.expose().is_empty()) {
+            text = text.replace(secret.expose(), "[REDACTED]");
+        }
+        let printable = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+        printable.take(MAX_QUOTED_CHARACTERS).collect()
+    }
+}
+
+#[async_trait]
+impl CredentialSource for OAuthSource {
+    async fn authorization(
+        &self,
+        account: Option<&str>,
+    ) -> Result<Option<Secret>, CredentialError> {
+        let account = self.account(account);
+        let Some(held) = account.held().filter(|held| held.is_valid()) else {
+            let ledger = account.turn().await;
+            return self.settle_detached(&account, ledger, None).await.map(Some);
+        };
+        if held.needs_review()
+            && let Some(ledger) = account.try_turn()
+            && let Ok(settled) =
+                timeout(PATIENCE, self.settle_detached(&account, ledger, None)).await
+        {
+            // A failure to renew early is no reason to stop using a good token.
+            let fallback = |error| account.postpone_review().ok_or(error);
+            return settled.or_else(fallback).map(Some);
+        }
+        Ok(Some(held.header))
+    }
+
+    async fn rejected(
+        &self,
+        account: Option<&str>,
+        rejection: &Rejection,
+    ) -> Result<(), CredentialError> {
+        let account = self.account(account);
+        let ledger = account.turn().await;
+        let settled = self.settle_detached(&account, ledger, Some(rejection.clone()));
+        settled.await.map(drop)
+    }
+
+    fn is_personal(&self) -> bool {
+        self.settings.grant == OAuthGrant::AuthorizationCode
+    }
+}
+
+fn store_failed(error: StoreError) -> CredentialError {
+    CredentialError::Unavailable(error.to_string())
+}
+
+fn stopped() -> CredentialError {
+    CredentialError::Unavailable("the token request was stopped".into())
+}
