@@ -13,6 +13,9 @@ pub struct Claims {
     pub(crate) tools: Holders,
     pub(crate) prompts: Holders,
     pub(crate) resources: Holders,
+    /// The last server to have been the only one with resources, whose URIs were shown unmarked.
+    #[serde(skip)]
+    pub(crate) sole_resource_server: Option<String>,
 }
 
 impl Claims {

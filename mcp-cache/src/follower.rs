@@ -2,7 +2,7 @@
 //! a list that hangs holds up no other.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use futures_util::future::{join, join_all};
 use mcp_config::Limits;
 use mcp_transport::wire::{ListKind, ListKinds, Peer};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::discovery::{self, Hints, Listing};
@@ -75,6 +75,10 @@ pub(crate) struct Follower {
     context: Arc<Context>,
     pub(crate) record: Mutex<Record>,
     stale: [Notify; 4],
+    /// The lists whose announced change is about to be read.
+    pub(crate) announced: watch::Sender<ListKinds>,
+    /// Those that are announced too often, and too much in vain, to be worth waiting for.
+    throttled: [AtomicBool; 4],
     /// Counts resets, so that a read which one overtook is not believed.
     generation: AtomicU64,
     started: OnceLock<Instant>,
@@ -99,6 +103,8 @@ impl Follower {
             context,
             record: Mutex::new(earlier),
             stale: Default::default(),
+            announced: watch::Sender::default(),
+            throttled: Default::default(),
             generation: AtomicU64::new(0),
             started: OnceLock::new(),
             start: Notify::new(),
@@ -115,6 +121,10 @@ impl Follower {
 
     pub(crate) fn reset(&self) {
         self.generation.fetch_add(1, Ordering::SeqCst);
+        // Someone who has just signed in expects the next request to find their tools.
+        if self.started.get().is_some() {
+            self.announced.send_replace(ListKinds::ALL);
+        }
         self.mark_stale(ListKinds::ALL);
     }
 
@@ -145,7 +155,13 @@ impl Follower {
     async fn follow_changes(&self) {
         loop {
             match self.source.changed().await {
-                Change::Stale(kinds) => self.mark_stale(kinds),
+                Change::Stale(kinds) => {
+                    let is_awaited =
+                        |kind: &ListKind| !self.throttled[*kind as usize].load(Ordering::Relaxed);
+                    self.announced
+                        .send_modify(|due| *due |= kinds.iter().filter(is_awaited).collect());
+                    self.mark_stale(kinds);
+                }
                 Change::Unreachable => {
                     let mut record = self.record.lock();
                     if record.lists.iter().any(|list| list.is_reachable) {
@@ -166,6 +182,8 @@ impl Follower {
         loop {
             let read = self.read(kind).await;
             let read_at = Instant::now();
+            self.announced
+                .send_modify(|due| *due = due.iter().filter(|other| *other != kind).collect());
             if let Some(has_changed) = read {
                 retry = FIRST_RETRY;
                 // A server that announces a change whenever it is listed must not spin us.
@@ -174,6 +192,7 @@ impl Follower {
                 } else {
                     (spacing * 2).clamp(QUIET, LEAST_AGE)
                 };
+                self.throttled[kind as usize].store(spacing > LONGEST_BURST, Ordering::Relaxed);
                 stale.notified().await;
             } else {
                 while timeout(retry, stale.notified()).await.is_err()

@@ -12,6 +12,8 @@ use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Json, Object};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+/// The second follows a fragment that is already there. Browsers hide what comes after it from the page.
+const SEPARATORS: [&str; 2] = ["#", ":~:"];
 const MARK: &str = "mcp-server=";
 /// Each level is a stack frame and another pass over its text.
 const MAX_DEPTH: usize = 16;
@@ -20,30 +22,38 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 /// Servers are known here by their place in the catalog.
 #[derive(Default)]
 pub(crate) struct UriTable {
-    /// For each server that has resources, its name as it stands in a fragment.
-    tags: Vec<Option<String>>,
+    /// Each server's name as it stands in a fragment.
+    tags: Vec<String>,
+    has_resources: Vec<bool>,
     listed: HashMap<String, usize>,
     /// The text of each template before its first variable.
     prefixes: Vec<(String, usize)>,
     /// The server with resources, when there is and can be no other.
     sole: Option<usize>,
+    /// Where a URI goes that nothing else places.
+    pub(crate) fallback: Option<usize>,
 }
 
 impl UriTable {
-    /// `names` holds the name of each server that has resources.
-    pub(crate) fn new<'a>(names: impl Iterator<Item = Option<&'a str>>, is_complete: bool) -> Self {
-        let tag = |name| utf8_percent_encode(name, ESCAPED).to_string();
-        let tags: Vec<_> = names.map(|name| name.map(tag)).collect();
+    /// `servers` holds each server's name, and whether it has resources.
+    pub(crate) fn new<'a>(
+        servers: impl Iterator<Item = (&'a str, bool)>,
+        is_complete: bool,
+    ) -> Self {
+        let (tags, has_resources) = servers
+            .map(|(name, has)| (utf8_percent_encode(name, ESCAPED).to_string(), has))
+            .unzip();
         let mut table = Self {
             tags,
+            has_resources,
             ..Self::default()
         };
         table.sole = table.only_server().filter(|_| is_complete);
         table
     }
 
-    fn only_server(&self) -> Option<usize> {
-        let mut servers = (0..self.tags.len()).filter(|server| self.tags[*server].is_some());
+    pub(crate) fn only_server(&self) -> Option<usize> {
+        let mut servers = (0..self.tags.len()).filter(|server| self.has_resources[*server]);
         servers.next().filter(|_| servers.next().is_none())
     }
 
@@ -65,16 +75,22 @@ impl UriTable {
     /// The server to ask for `uri`, and the URI as that server knows it.
     pub(crate) fn resolve<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
         self.marked(uri)
-            .or_else(|| Some((self.owner(uri).or_else(|| self.only_server())?, uri)))
+            .or_else(|| Some((self.claimant(uri).or(self.fallback)?, uri)))
     }
 
     fn marked<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
         let (before, tag) = uri.rsplit_once(MARK)?;
-        let server = self.tags.iter().position(|t| t.as_deref() == Some(tag))?;
-        Some((server, before.strip_suffix(['#', '&'])?))
+        let server = self.tags.iter().position(|known| known == tag)?;
+        Some((
+            server,
+            SEPARATORS
+                .iter()
+                .find_map(|separator| before.strip_suffix(separator))?,
+        ))
     }
 
-    fn owner(&self, uri: &str) -> Option<usize> {
+    /// The server that lists `uri` or a template for it.
+    fn claimant(&self, uri: &str) -> Option<usize> {
         let by_template = || {
             let matching = self
                 .prefixes
@@ -83,16 +99,17 @@ impl UriTable {
             let longest = matching.min_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
             longest.map(|(_, server)| *server)
         };
-        self.listed
-            .get(uri)
-            .copied()
-            .or_else(by_template)
-            .or(self.sole)
+        self.listed.get(uri).copied().or_else(by_template)
     }
 
     /// The form of `server`'s `uri` that reads back from it.
     pub(crate) fn expose<'a>(&self, server: usize, uri: &'a str) -> Cow<'a, str> {
-        if self.marked(uri).is_none() && self.owner(uri) == Some(server) {
+        // A server with no resources means its link to be opened, not read through us.
+        let is_its_own = self.claimant(uri).map_or(
+            self.sole == Some(server) || !self.has_resources[server],
+            |owner| owner == server,
+        );
+        if self.marked(uri).is_none() && is_its_own {
             return uri.into();
         }
         self.mark(server, uri)
@@ -120,16 +137,14 @@ impl UriTable {
     }
 
     fn mark<'a>(&self, server: usize, uri: &'a str) -> Cow<'a, str> {
-        let Some(tag) = &self.tags[server] else {
-            return uri.into();
-        };
-        let separator = if uri.contains('#') { '&' } else { '#' };
-        format!("{uri}{separator}{MARK}{tag}").into()
+        let separator = SEPARATORS[usize::from(uri.contains('#'))];
+        format!("{uri}{separator}{MARK}{}", self.tags[server]).into()
     }
 
     /// Whether any URI of `server` can need a fragment.
     pub(crate) fn may_rewrite(&self, server: usize) -> bool {
-        self.tags[server].is_some() && self.sole != Some(server)
+        let is_anything_claimed = !self.listed.is_empty() || !self.prefixes.is_empty();
+        self.sole != Some(server) && (self.has_resources[server] || is_anything_claimed)
     }
 
     /// Rewrites the URIs in a result or a definition, in the places where the protocol has them.
@@ -188,15 +203,20 @@ impl UriTable {
         }
     }
 
-    /// Takes `server`'s fragment off every string in `value` that ends with it, for when a model
-    /// hands a link back to the server that made it.
-    pub(crate) fn restore_within(&self, server: usize, value: &Json) -> Option<Json> {
-        let tag = self.tags[server]
-            .as_ref()
-            .filter(|_| value.mentions(MARK))?;
-        let strip =
-            |text: String, separator| text.replace(&format!("{separator}{MARK}{tag}\""), "\"");
-        Json::parse(['#', '&'].into_iter().fold(value.to_string(), strip)).ok()
+    /// Takes the fragment off every string in `value` that ends with one, for when a model hands a
+    /// link to a tool.
+    pub(crate) fn restore_within(&self, value: &Json) -> Option<Json> {
+        let mut text = value.mentions(MARK).then(|| value.to_string())?;
+        for tag in self
+            .tags
+            .iter()
+            .filter(|tag| value.mentions(&format!("{MARK}{tag}\"")))
+        {
+            for separator in SEPARATORS {
+                text = text.replace(&format!("{separator}{MARK}{tag}\""), "\"");
+            }
+        }
+        Json::parse(text).ok()
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 
+use crate::UpdateSink;
 use crate::wire::headers::ParamHeaders;
 use crate::wire::names::method;
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
@@ -94,8 +95,10 @@ pub struct Client {
     pub info: Option<Json>,
     /// The least severe log message that it wants.
     pub log_level: Option<LogLevel>,
-    /// Differs whenever its roots may differ from those that a server last saw.
-    pub roots_revision: u64,
+    /// Its answer to `roots/list`, for a legacy session to be given before the call and to keep.
+    pub roots: Option<Json>,
+    /// Hears what a legacy server says outside any call, if no other client has used the connection.
+    pub between_calls: Option<UpdateSink>,
     /// The way back to it.
     pub channel: Option<Arc<dyn ClientChannel>>,
 }
@@ -109,7 +112,8 @@ impl Client {
             capabilities: Object::new(),
             info: None,
             log_level: None,
-            roots_revision: 0,
+            roots: None,
+            between_calls: None,
             channel: None,
         }
     }

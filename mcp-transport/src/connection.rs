@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::process::StderrTail;
 use crate::secrets::Secrets;
 use crate::session::Dialect;
-use crate::wire::{ListKinds, Notification, Outcome, Peer, RpcError, WireLimits};
+use crate::wire::{ListKinds, Notification, Object, Outcome, Peer, RpcError, WireLimits};
 use crate::{Call, Error, Responder};
 
 /// Opens connections.
@@ -70,7 +70,7 @@ pub trait HeaderSource: Send + Sync {
     ) -> Result<bool, Error>;
 }
 
-/// Receives `notifications/resources/updated`. It must not block.
+/// Receives notifications that belong to no call. It must not block.
 pub type UpdateSink = Arc<dyn Fn(Notification) + Send + Sync>;
 
 /// Keeps a resource subscription alive.
@@ -122,6 +122,8 @@ pub struct Target {
     pub on_lists_changed: Option<Arc<dyn Fn(ListKinds) + Send + Sync>>,
     /// Supplies the headers of HTTP requests, over the entry's static ones.
     pub headers: Option<Arc<dyn HeaderSource>>,
+    /// What a legacy session declares when it has one client, in place of all that any might offer.
+    pub capabilities: Option<Object>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) stderr: Arc<StderrTail>,
     pub(crate) dialect: Arc<Mutex<Dialect>>,
@@ -133,6 +135,7 @@ impl Target {
         Self {
             secrets: Secrets::new(Redactor::for_server(&server)),
             headers: None,
+            capabilities: None,
             server: Arc::new(server),
             limits: Arc::default(),
             workspace: None,

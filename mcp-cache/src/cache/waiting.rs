@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout_at};
 use super::CatalogCache;
 use crate::{Catalog, ServerCatalog, naming};
 
+const ANNOUNCED_WAIT: Duration = Duration::from_secs(1);
+
 impl CatalogCache {
     /// The catalog from which to answer a request for the list `kind` of `server`, or of all servers.
     /// It waits up to `limits.first_list_wait` after the start for slow servers, wakes lazy ones that
@@ -25,6 +27,7 @@ impl CatalogCache {
         {
             member.followed.follower.refresh_if_expired(kind);
         }
+        self.catch_up(kind, &concerns).await;
         let deadline = self.wake(&concerns);
         let catalog = self.settled(kind, &concerns, Some(deadline)).await;
         if server.is_some() || catalog.pending.is_empty() {
@@ -40,8 +43,14 @@ impl CatalogCache {
     /// The catalog in which to look up `name`, exposed by all servers or the own name of `server`.
     /// It waits only for servers that are still starting and might have the name.
     pub async fn for_name(&self, kind: ListKind, server: Option<&str>, name: &str) -> Arc<Catalog> {
+        let has_name = |catalog: &Catalog| {
+            let view = server
+                .and_then(|name| catalog.server(name))
+                .map_or(catalog.merged(), ServerCatalog::view);
+            view.route(kind, name).is_some()
+        };
         let catalog = self.current();
-        if !catalog.pending.contains(kind) {
+        if !catalog.pending.contains(kind) && has_name(&catalog) {
             return catalog;
         }
         let concerns = |config: &Server| match server {
@@ -50,13 +59,36 @@ impl CatalogCache {
         };
         let deadline = self.wake(&concerns);
         let settled = self.settled(kind, &concerns, Some(deadline)).await;
-        let view = server
-            .and_then(|name| settled.server(name))
-            .map_or(settled.merged(), ServerCatalog::view);
-        match view.route(kind, name) {
-            Some(_) => settled,
-            None => self.settled(kind, &concerns, None).await,
+        if has_name(&settled) {
+            return settled;
         }
+        self.catch_up(kind, &concerns).await;
+        self.settled(kind, &concerns, None).await
+    }
+
+    /// Waits briefly for changes that have been announced and not yet read: a client that has just
+    /// been given a tool expects to find it.
+    async fn catch_up(&self, kind: ListKind, concerns: &impl Fn(&Server) -> bool) {
+        let mut due: Vec<_> = {
+            let state = self.state.lock();
+            let followers = state
+                .members
+                .iter()
+                .filter(|m| concerns(&m.config))
+                .map(|m| &m.followed.follower);
+            followers
+                .filter(|f| f.announced.borrow().contains(kind))
+                .map(|f| f.announced.subscribe())
+                .collect()
+        };
+        if due.is_empty() {
+            return;
+        }
+        let deadline = Instant::now() + ANNOUNCED_WAIT;
+        for announced in &mut due {
+            let _ = timeout_at(deadline, announced.wait_for(|due| !due.contains(kind))).await;
+        }
+        self.publish(&mut self.state.lock());
     }
 
     /// The catalog from which to tell a client what `server`, or all servers, can do. Clients give a

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use mcp_config::{Naming, Server};
-use mcp_transport::wire::{ListKind, ListKinds};
+use mcp_transport::wire::{ListKind, ListKinds, Peer};
 
 use super::view::List;
 use super::{Catalog, Route, ServerCatalog, View};
@@ -41,11 +41,20 @@ pub(crate) fn build(
         &mut held.prompts,
         &mut contested.prompts,
     );
-    let uris = merger.uri_table(
+    let mut uris = merger.uri_table(
         &claims.resources,
         &mut held.resources,
         &mut contested.resources,
     );
+    let name_of = |place: usize| merger.servers[place].name().to_owned();
+    held.sole_resource_server = uris
+        .only_server()
+        .map(name_of)
+        .or(claims.sole_resource_server.clone());
+    uris.fallback = merger
+        .servers
+        .iter()
+        .position(|s| Some(s.name()) == held.sole_resource_server.as_deref());
     let resources = merger.renamed(ListKind::Resources, |r| {
         uris.expose(r.server, r.own_name()).into()
     });
@@ -76,6 +85,14 @@ pub(crate) fn build(
 
 fn server_catalog(place: usize, config: Arc<Server>, record: Record) -> ServerCatalog {
     let mut warnings = Vec::new();
+    let offers_nothing = |peer: &Peer| {
+        ListKinds::ALL
+            .iter()
+            .all(|kind| !peer.has(kind.words().capability))
+    };
+    if record.peer.as_ref().is_some_and(offers_nothing) {
+        warnings.push("it declares no tools, prompts or resources, so none are asked for".into());
+    }
     let mut lists = Vec::new();
     for kind in ListKinds::ALL.iter() {
         let state = record.list(kind);
@@ -235,8 +252,7 @@ impl Merger<'_> {
     fn uri_table(&self, claims: &Holders, held: &mut Holders, contested: &mut Holders) -> UriTable {
         let has_resources =
             |server: &ServerCatalog| server.peer().map(|peer| peer.has("resources"));
-        let names =
-            (self.servers.iter()).map(|s| (has_resources(s) == Some(true)).then(|| s.name()));
+        let names = (self.servers.iter()).map(|s| (s.name(), has_resources(s) == Some(true)));
         let may_join =
             |s: &ServerCatalog| has_resources(s).is_none() && s.is_pending(ListKind::Resources);
         let mut table = UriTable::new(names, !self.servers.iter().any(may_join));

@@ -89,9 +89,9 @@ impl Catalog {
         }
     }
 
-    /// Undoes [`Catalog::expose_uri`] in arguments for `server`. `None` if there is nothing to undo.
-    pub fn restore_uris(&self, server: &ServerCatalog, arguments: &Json) -> Option<Json> {
-        self.uris.restore_within(server.place, arguments)
+    /// Undoes [`Catalog::expose_uri`] in a call's arguments. `None` if there is nothing to undo.
+    pub fn restore_uris(&self, arguments: &Json) -> Option<Json> {
+        self.uris.restore_within(arguments)
     }
 
     /// The server that a route leads to.
@@ -124,6 +124,12 @@ impl ServerCatalog {
     /// Whether its list of `kind` has yet to arrive or fail.
     pub fn is_pending(&self, kind: ListKind) -> bool {
         self.record.list(kind).is_pending
+    }
+
+    /// Why its list of `kind` has never been read whole, though the server was reached.
+    pub fn failure(&self, kind: ListKind) -> Option<&str> {
+        let list = self.record.list(kind);
+        list.failure.as_deref().filter(|_| !list.was_read)
     }
 
     /// What was withheld, repaired, renamed or cut off, and why.

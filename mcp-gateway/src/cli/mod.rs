@@ -2,10 +2,12 @@
 
 mod call;
 mod check;
+mod login;
 mod output;
 pub(crate) mod process;
 mod serve;
 mod setup;
+mod storage;
 mod tools;
 
 use std::process::ExitCode;
@@ -59,6 +61,19 @@ enum Command {
         #[arg(value_name = "JSON", default_value = "{}")]
         arguments: String,
     },
+    /// Sign in to a server that has `auth: oauth`
+    Login {
+        /// The server's name in the config
+        server: String,
+        /// Only print the address to open
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Forget a server's tokens
+    Logout {
+        /// The server's name in the config
+        server: String,
+    },
 }
 
 impl Arguments {
@@ -67,18 +82,25 @@ impl Arguments {
         match self.command {
             Command::Serve { .. } | Command::Stdio => "info",
             Command::Tools { .. } | Command::Call { .. } => "warn",
+            Command::Login { .. } | Command::Logout { .. } => "warn",
             Command::Check { .. } => "off",
         }
     }
 
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let places = &self.places;
-        match self.command {
+        let outcome = match self.command {
             Command::Serve { listen } => serve::over_http(places, listen).await,
             Command::Stdio => serve::over_stdio(places).await,
             Command::Check { json, connect } => check::run(places, json, connect).await,
             Command::Tools { json, query } => tools::run(places, json, &query.join(" ")).await,
             Command::Call { tool, arguments } => call::run(places, &tool, arguments).await,
-        }
+            Command::Login { server, no_browser } => {
+                login::login(places, &server, no_browser).await
+            }
+            Command::Logout { server } => login::logout(places, &server).await,
+        };
+        places.close().await;
+        outcome
     }
 }

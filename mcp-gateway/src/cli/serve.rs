@@ -6,20 +6,20 @@ use mcp_gateway::{Gateway, HttpFront, Options, serve_stdio};
 
 use super::output::{print, server_states};
 use super::process::{reload_on_hangup, stop_signal};
-use super::setup::{Loaded, Places, key};
+use super::setup::{Loaded, Places, key, secret_key};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
-    let mut options = places.options(&loaded)?;
+    let mut options = places.options(&loaded).await?;
     let address = listen.or_else(|| loaded.config.settings.listen.clone());
     let front = HttpFront::bind(
         address.as_deref().unwrap_or(DEFAULT_ADDRESS),
         &loaded.config.settings,
     )
     .await?;
-    options.secret_key = key("MCP_GATEWAY_SECRET_KEY", &options.data_dir, "secret.key")?;
+    options.secret_key = secret_key(&options.data_dir)?;
     let front = front.with_admin_key(key(
         "MCP_GATEWAY_ADMIN_KEY",
         &options.data_dir,
@@ -40,7 +40,7 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
 
 pub(super) async fn over_stdio(places: &Places) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
-    let (options, stop) = (places.options(&loaded)?, stop_signal()?);
+    let (options, stop) = (places.options(&loaded).await?, stop_signal()?);
     let gateway = start(loaded, options)?;
     serve_stdio(gateway, tokio::io::stdin(), tokio::io::stdout(), stop).await?;
     Ok(ExitCode::SUCCESS)

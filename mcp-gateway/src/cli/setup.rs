@@ -1,13 +1,15 @@
 //! Finding the config, the data directory and the keys.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use mcp_auth::Key;
 use mcp_config::{Config, Diagnostic, Environment};
 use mcp_gateway::{ConfigFile, Gateway, Options};
 
 use super::process::stop_signal;
+use super::storage::Storage;
 
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
@@ -21,7 +23,7 @@ pub(super) struct Places {
     /// Where keys and workspaces are kept [default: the platform's data directory]
     #[arg(long, global = true, env = "MCP_GATEWAY_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// A database URL; this version stores nothing in one, and refuses it
+    /// A postgres:// or sqlite: URL for OAuth tokens [default: gateway.database, else SQLite in the data directory]
     #[arg(
         long,
         global = true,
@@ -30,6 +32,8 @@ pub(super) struct Places {
         value_name = "URL"
     )]
     database: Option<String>,
+    #[arg(skip)]
+    storage: OnceLock<Arc<Storage>>,
 }
 
 pub(super) struct Loaded {
@@ -48,12 +52,7 @@ impl Places {
         Ok(Loaded { config, file, path })
     }
 
-    pub(super) fn options(&self, loaded: &Loaded) -> anyhow::Result<Options> {
-        if self.database.as_ref().is_some_and(|url| !url.is_empty()) {
-            bail!(
-                "this version stores nothing in a database; drop --database and MCP_GATEWAY_DATABASE"
-            );
-        }
+    pub(super) async fn options(&self, loaded: &Loaded) -> anyhow::Result<Options> {
         if loaded.config.entries.is_empty() {
             tracing::warn!("{HOW_TO_ADD_A_SERVER}");
         }
@@ -62,8 +61,28 @@ impl Places {
         let mut options =
             Options::new(data_dir.context("there is no home directory; pass --data-dir")?)?;
         let path = loaded.path.as_ref().map(std::path::absolute).transpose()?;
+        let in_file = loaded
+            .config
+            .settings
+            .database
+            .as_ref()
+            .map(|url| url.expose());
+        let database = self
+            .database
+            .as_deref()
+            .filter(|url| !url.is_empty())
+            .or(in_file);
+        let storage = Storage::new(database, path.as_deref(), &options.data_dir)?;
+        storage.verify().await?;
+        options.token_store = self.storage.get_or_init(|| storage).clone();
         options.identity = path.map(|path| path.to_string_lossy().into_owned());
         Ok(options)
+    }
+
+    pub(super) async fn close(&self) {
+        if let Some(storage) = self.storage.get() {
+            storage.close().await;
+        }
     }
 
     /// Runs `job` on a gateway of its own, whose children end with it even on an interrupt.
@@ -72,7 +91,7 @@ impl Places {
         loaded: Loaded,
         job: impl AsyncFnOnce(&Gateway) -> T,
     ) -> anyhow::Result<T> {
-        let (options, stop) = (self.options(&loaded)?, stop_signal()?);
+        let (options, stop) = (self.options(&loaded).await?, stop_signal()?);
         let gateway = Gateway::start(loaded.config, options);
         let output = tokio::select! {
             output = job(&gateway) => Some(output),
@@ -88,14 +107,23 @@ pub(super) fn key(variable: &str, data_dir: &Path, file: &str) -> anyhow::Result
     if let Some(text) = std::env::var_os(variable) {
         return Key::new(&text.to_string_lossy()).with_context(|| variable.to_owned());
     }
+    make_data_dir(data_dir)?;
+    Ok(Key::from_file(&data_dir.join(file))?)
+}
+
+pub(super) fn secret_key(data_dir: &Path) -> anyhow::Result<Key> {
+    key("MCP_GATEWAY_SECRET_KEY", data_dir, "secret.key")
+}
+
+pub(super) fn make_data_dir(data_dir: &Path) -> anyhow::Result<()> {
     let mut builder = std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    (builder.recursive(true).create(data_dir)).with_context(|| {
+    let made = builder.recursive(true).create(data_dir);
+    made.with_context(|| {
         format!(
             "cannot make the data directory {}; pass --data-dir",
             data_dir.display()
         )
-    })?;
-    Ok(Key::from_file(&data_dir.join(file))?)
+    })
 }

@@ -31,10 +31,13 @@ impl SeenLists {
         tell: impl Fn(Notification),
     ) {
         let mut reloads = gateway.0.reloads.subscribe();
-        // A reload replaces a caller's personal catalog.
+        let mut divergences = gateway.0.pool.own_lists_changed();
+        // Either of those can give the caller another catalog.
         loop {
             let cache = gateway.cache(origin);
-            if gateway.is_personal(&cache) {
+            if gateway.is_personal(&cache)
+                && wanted.iter().any(|kind| cache.current().is_pending(kind))
+            {
                 for kind in wanted.iter() {
                     cache.for_list(kind, origin.server.as_deref()).await;
                 }
@@ -51,10 +54,11 @@ impl SeenLists {
                     .for_each(|method| tell(Notification::new(method, Object::new())));
                 drop(catalog);
                 tokio::select! {
-                    biased;
-                    _ = reloads.changed() => break,
-                    _ = catalogs.changed() => {}
-                }
+                                   biased;
+                                   _ = reloads.changed() => break,
+                                   _ = divergences.changed() => break,
+                _ = catalogs.changed() => {}
+                               }
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use mcp_transport::wire::names::method;
@@ -19,13 +18,6 @@ use super::outbox::Outbox;
 use super::running::Running;
 use super::visit::Visit;
 use crate::{Gateway, Origin};
-
-/// Numbers the revisions of clients' roots. Zero is a modern client's.
-static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
-
-fn next_serial() -> u64 {
-    NEXT_SERIAL.fetch_add(1, Ordering::Relaxed)
-}
 
 pub(super) struct Session {
     gateway: Gateway,
@@ -65,7 +57,11 @@ impl Session {
         outbox: Arc<Outbox>,
         running: Running,
     ) -> Arc<Self> {
-        origin.client.roots_revision = next_serial();
+        origin.remembered_roots = Some(Arc::default());
+        let stream = Arc::downgrade(&outbox);
+        origin.client.between_calls = Some(Arc::new(move |news| {
+            stream.upgrade().inspect(|stream| stream.offer(news));
+        }));
         Arc::new(Self {
             gateway,
             origin: Mutex::new(origin),
@@ -91,6 +87,7 @@ impl Session {
         let mut origin = visit.origin(own.client.clone());
         origin.server.clone_from(&own.server);
         origin.session.clone_from(&own.session);
+        origin.remembered_roots.clone_from(&own.remembered_roots);
         origin
     }
 
@@ -171,7 +168,7 @@ impl Session {
     pub(super) fn on_notification(&self, visit: Visit, notification: Notification) {
         match notification.method() {
             method::CANCELLED => self.running.cancel(&notification),
-            method::ROOTS_CHANGED => self.origin.lock().client.roots_revision = next_serial(),
+            method::ROOTS_CHANGED => self.origin.lock().remembered_roots = Some(Arc::default()),
             // Progress is about a request of ours, under a token that means nothing upstream.
             method::INITIALIZED | method::PROGRESS => {}
             other if other.starts_with("notifications/") => {
@@ -232,7 +229,13 @@ impl Responder for CallChannel {
         if !self.outbox.push(Message::Request(id, request)) {
             return Err(gone());
         }
-        answered.await.map_err(|_| gone())?
+        // With its stream gone the client will never see the result, and an open question keeps
+        // other clients of this connection from being asked theirs.
+        tokio::select! {
+        biased;
+        answer = answered => answer.map_err(|_| gone())?,
+        () = self.outbox.abandoned() => Err(gone()),
+        }
     }
 }
 

@@ -112,6 +112,11 @@ impl Outbox {
             .await;
     }
 
+    /// Waits until it is closed.
+    pub(super) async fn abandoned(&self) {
+        self.when(|queue| queue.is_closed.then_some(())).await;
+    }
+
     /// Waits until at most `bytes` are queued.
     pub(super) async fn drained_to(&self, bytes: usize) {
         self.when(|queue| (queue.bytes <= bytes || queue.is_closed).then_some(()))

@@ -202,7 +202,8 @@ impl Conversation {
         let mut client = greet(params)?;
         client.id = self.client_id.clone();
         let gateway = self.front.gateway.clone();
-        let origin = visit.clone().origin(client);
+        let mut origin = visit.clone().origin(client);
+        origin.session = Some("stdio".into());
         let session = Session::new(
             gateway.clone(),
             origin,

@@ -135,7 +135,12 @@ fn merged_instructions(servers: &[&ServerCatalog]) -> Option<String> {
     let sections = servers.iter().filter_map(|server| {
         let instructions = server.peer()?.instructions.as_deref()?.trim();
         let name = server.name();
-        (!instructions.is_empty()).then(|| format!("# MCP server {name:?}\n\n{instructions}"))
+        let note = match server.config().tool_name_prefix {
+            true => " Its tools' names include its own, which the text below leaves out.",
+            false => "",
+        };
+        (!instructions.is_empty())
+            .then(|| format!("# MCP server {name:?}.{note}\n\n{instructions}"))
     });
     Some(sections.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty())
 }

@@ -56,7 +56,15 @@ impl Gateway {
         let likely_owner = || Some(catalog.likely_owner(kind, name)?.name());
         let suspect = origin.server.as_deref().or_else(likely_owner);
         let reason = match suspect.filter(|server| origin.grant.touches(server)) {
-            Some(server) => self.why_unlisted(origin, server).await,
+            Some(server) => {
+                let unreadable = || {
+                    Some(format!(
+                        "MCP server {server:?}: {}",
+                        catalog.server(server)?.failure(kind)?
+                    ))
+                };
+                self.why_unlisted(origin, server).await.or_else(unreadable)
+            }
             None => None,
         };
         let reason = reason

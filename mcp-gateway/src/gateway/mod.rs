@@ -10,8 +10,9 @@ mod partition;
 mod personal;
 mod pipeline;
 mod resources;
+mod roots;
 mod roster;
-mod sign_in;
+pub(crate) mod sign_in;
 mod source;
 mod status;
 mod subscribe;
@@ -55,10 +56,11 @@ pub(crate) struct Inner {
     pub(crate) reloads: watch::Sender<()>,
     /// Whether a front listens beyond loopback.
     pub(crate) is_exposed: AtomicBool,
-    pool: Arc<Pool>,
+    pub(crate) pool: Arc<Pool>,
     /// What the gateway's own credentials list. Requests go through [`Gateway::cache`].
     cache: Arc<CatalogCache>,
     pub(crate) sealer: Sealer,
+    pub(crate) sign_ins: sign_in::Flows,
     workspaces: Workspaces,
     options: Options,
     /// Why the config file's latest content is not in use.
@@ -82,6 +84,7 @@ impl Gateway {
             pool: Pool::new(config.settings.limits.clone()),
             cache: CatalogCache::new(claims.clone()),
             sealer: Sealer::new(&options.secret_key),
+            sign_ins: sign_in::Flows::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
             options,
             config_error: Mutex::default(),
@@ -149,6 +152,7 @@ impl Gateway {
                 .load()
                 .personal
                 .expire(&self.config().settings.limits);
+            self.0.sign_ins.expire();
             let unused_for = self.config().settings.workspaces.expire_after;
             if let Some(unused_for) = unused_for {
                 let is_running = |directory: &std::path::Path| self.0.pool.works_in(directory);

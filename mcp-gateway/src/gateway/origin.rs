@@ -24,6 +24,7 @@ pub struct Origin {
     pub server: Option<Arc<str>>,
     /// The client's session, for servers with `isolation: session`.
     pub session: Option<Arc<str>>,
+    pub(crate) remembered_roots: Option<super::roots::RememberedRoots>,
 }
 
 impl Origin {
@@ -36,6 +37,7 @@ impl Origin {
             client,
             server: None,
             session: None,
+            remembered_roots: None,
         }
     }
 

@@ -6,9 +6,11 @@ use mcp_auth::Credential;
 use mcp_config::{Endpoint, Isolation, Server};
 use mcp_transport::{Error, Partition};
 
+use sha2::{Digest, Sha256};
+
 use super::credentials::{Headers, refusal};
 use super::source::Source;
-use super::{Gateway, Origin};
+use super::{Gateway, Origin, roots};
 use crate::workspace::ThreadTree;
 
 impl Gateway {
@@ -24,18 +26,28 @@ impl Gateway {
             .transpose()
             .map_err(refusal)?
             .filter(|c| c.fingerprint().is_some());
-        let (session, thread) = match server.isolation {
-            Isolation::Shared | Isolation::User => (None, None),
-            Isolation::Session => (origin.session.as_deref(), caller.thread()),
-            _ => (None, caller.thread()),
-        };
-        let is_default = caller.is_local() && session.is_none() && thread.is_none();
+        // Roots stay with a connection, so it is one session's, or belongs to one set of roots.
+        let has_roots = roots::are_forwarded(origin, source);
+        let session = origin
+            .session
+            .as_deref()
+            .filter(|_| has_roots || server.isolation == Isolation::Session);
+        let roots = origin.client.roots.as_ref().filter(|_| session.is_none());
+        let thread = caller
+            .thread()
+            .filter(|_| !matches!(server.isolation, Isolation::Shared | Isolation::User));
+        let is_default =
+            caller.is_local() && session.is_none() && thread.is_none() && roots.is_none();
         if personal.is_none() && (is_default || server.isolation == Isolation::Shared) {
             return Ok(Partition::home());
         }
         // No thread id holds a control character.
-        let key = [thread.unwrap_or_default(), session.unwrap_or_default()].join("\n");
-        let partition = Partition::new(caller.user(), key);
+        let mut key = [thread.unwrap_or_default(), session.unwrap_or_default()].join("\n");
+        key.extend(roots.map(|roots| hex::encode(Sha256::digest(roots.as_str()))));
+        let mut partition = Partition::new(caller.user(), key);
+        if session.is_some() {
+            partition = partition.declaring(origin.client.capabilities.clone());
+        }
         Ok(match (personal, self.tree(origin, server)) {
             (Some(credential), _) => under(credential, partition),
             (None, Some(tree)) => partition.in_workspace(tree.workspace()),
@@ -53,7 +65,9 @@ impl Gateway {
     /// Closes the connections that only `origin`'s session could use.
     pub(crate) fn end_session(&self, origin: &Origin) {
         for source in self.0.roster.load().sources.values() {
-            if source.upstream.server().isolation == Isolation::Session
+            let is_own = source.upstream.server().isolation == Isolation::Session
+                || roots::are_forwarded(origin, source);
+            if is_own
                 && origin.session.is_some()
                 && let Ok(partition) = self.partition(origin, source)
             {
@@ -65,5 +79,5 @@ impl Gateway {
 
 pub(super) fn under(credential: Credential, partition: Partition) -> Partition {
     let fingerprint = credential.fingerprint().cloned().unwrap_or_default();
-    partition.with_credential(fingerprint, Arc::new(Headers(credential)))
+    partition.with_credential(&fingerprint, Arc::new(Headers(credential)))
 }

@@ -9,7 +9,8 @@ use mcp_transport::wire::{ListKind, Notification, Object, Outcome, Request, RpcE
 use mcp_transport::{Call, ErrorKind};
 
 use super::origin::no_such_server;
-use super::{Gateway, Origin, own_result};
+use super::roots;
+use super::{Gateway, Origin, own_result, sign_in};
 
 impl Gateway {
     /// Answers one request of any era. Dropping the future cancels it upstream.
@@ -48,7 +49,10 @@ impl Gateway {
             .cache(origin)
             .for_list(kind, origin.server.as_deref())
             .await;
-        let list = self.scoped(origin, origin.list(&catalog, kind)?);
+        let mut list = self.scoped(origin, origin.list(&catalog, kind)?);
+        if kind == ListKind::Tools && self.offers_sign_in_tool(origin, &catalog) {
+            self.list_sign_in_tool(origin, &mut list);
+        }
         Ok(own_result(list, origin.client.version))
     }
 
@@ -66,6 +70,10 @@ impl Gateway {
 
     async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
+        if name == sign_in::TOOL && self.offers_sign_in_tool(origin, &self.cache(origin).current())
+        {
+            return self.run_sign_in_tool(origin, &request).await;
+        }
         let catalog = self.catalog_for(origin, ListKind::Tools, &name).await;
         let route = self
             .resolve(origin, &catalog, ListKind::Tools, &name)
@@ -76,6 +84,10 @@ impl Gateway {
         }
         rename(&mut request.params, route);
 
+        // We declare no tasks, so the specification has us run the call as a plain one.
+        if origin.server.is_none() {
+            request.params.remove("task");
+        }
         let tree = self
             .tree(origin, server.config())
             .map(|tree| (tree, self.config()));
@@ -86,7 +98,7 @@ impl Gateway {
                 return Err(RpcError::invalid_params("`arguments` must be an object"));
             }
             let arguments = catalog
-                .restore_uris(server, arguments)
+                .restore_uris(arguments)
                 .unwrap_or_else(|| arguments.clone());
             let restored = tree.and_then(|(tree, prefix)| tree.restore(&arguments, prefix));
             request
@@ -160,10 +172,12 @@ impl Gateway {
         request: &Request,
         headers: &ParamHeaders,
     ) -> Outcome {
+        let mut source = self.source(server).ok_or_else(|| no_such_server(server))?;
+        let with_roots = roots::gather(origin, &source).await;
+        let origin = with_roots.as_ref().unwrap_or(origin);
         let call = Call::new(request)
             .for_client(&origin.client)
             .mirroring(headers);
-        let mut source = self.source(server).ok_or_else(|| no_such_server(server))?;
         loop {
             let reply = match self.partition(origin, &source) {
                 Ok(partition) => source.upstream.call(&partition, call).await,

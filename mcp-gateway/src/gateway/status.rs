@@ -104,6 +104,14 @@ impl Gateway {
         if let Some(server) = catalog.server(&entry.name) {
             status.tools = server.view().entries(ListKind::Tools).count();
             status.warnings = server.warnings().to_vec();
+            if let Some(failure) = server
+                .failure(ListKind::Tools)
+                .filter(|_| status.tools == 0 && !current.state.is_down())
+            {
+                status.state = mcp_transport::State::Failed.as_str();
+                status.error = Some(failure.to_owned());
+                status.warnings.retain(|warning| warning != failure);
+            }
             // A server whose tools are not in yet is not ready for a client.
             if server.is_pending(ListKind::Tools) && current.state == mcp_transport::State::Ready {
                 status.state = mcp_transport::State::Starting.as_str();

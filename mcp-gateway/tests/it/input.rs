@@ -18,7 +18,7 @@ async fn connect_capable(route: Route, keys: Value) -> (Mock, Client) {
 
 async fn assert_answered(route: Route, methods: &[&str]) {
     let is_child = route.upstream.transport == Transport::Stdio;
-    let keys = json!({"forward_roots": is_child.then_some(true)});
+    let keys = json!({"forward_roots": (is_child && methods.contains(&ROOTS)).then_some(true)});
     let (mock, client) = connect_capable(route, keys).await;
     let reply = client.send(ask(methods)).await;
 
@@ -49,7 +49,7 @@ async fn roots_reach_the_server(route: Route) {
 }
 
 async fn one_call_can_ask_several_times(route: Route) {
-    assert_answered(route, &[ELICITATION, SAMPLING, ROOTS, ELICITATION]).await;
+    assert_answered(route, &[ROOTS, ELICITATION, SAMPLING, ELICITATION]).await;
 }
 
 async fn an_incapable_client_causes_an_error_and_no_hang(route: Route) {
@@ -159,12 +159,16 @@ async fn a_legacy_clients_change_of_roots_reaches_a_server_that_may_know_them() 
         client.reach("mock_echo").await;
         let before = mock.count(CHANGED);
         client.notify(CHANGED, json!({})).await;
-        // The server can only ask during a call, so the news may wait for the next one.
-        let told = || async {
-            client.reach("mock_echo").await;
-            (mock.count(CHANGED) > before).then_some(())
-        };
-        eventually("the server to hear of the change", told).await;
+
+        // The news waits for the next call, before which the client is asked again.
+        let moved = json!({"roots": [{"uri": "file:///moved"}]});
+        let mut exchange = client.begin(ask(&[ROOTS]));
+        let id = exchange.until(ROOTS).await["id"].clone();
+        client
+            .deliver(&json!({"jsonrpc": "2.0", "id": id, "result": moved}))
+            .await;
+        assert_eq!(exchange.reply().await.structured()["answers"][0], moved);
+        assert_eq!(mock.count(CHANGED), before + 1);
     })
     .await;
 }

@@ -210,6 +210,15 @@ impl Refusal {
             "server not initialized",
         ];
         let text = self.body.excerpt().to_lowercase();
+        // An ordinary error under our own id shows that the request was handled, and may have run.
+        if let Some(Ok(Message::Response(id, Err(error)))) =
+            self.body.parse().into_messages().next()
+            && id.is_number()
+            && !error.message().to_lowercase().contains("session")
+            && !text.contains("not initialized")
+        {
+            return false;
+        }
         self.status == StatusCode::NOT_FOUND
             || (self.status == StatusCode::BAD_REQUEST && SIGNS.iter().any(|s| text.contains(s)))
     }

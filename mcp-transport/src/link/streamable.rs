@@ -1,5 +1,6 @@
 //! Streamable HTTP: each request is a POST, answered with JSON or with a stream of events.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::backoff::Backoff;
 use crate::session::{Flight, Router};
 use crate::wire::headers::{self, ParamHeaders};
 use crate::wire::names::method;
-use crate::wire::{ListKinds, Message, RpcError, SseDecoder, Version};
+use crate::wire::{ListKinds, Message, SseDecoder, Version};
 use crate::{Delivery, Error, ErrorKind};
 
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
@@ -151,13 +152,12 @@ impl StreamableLink {
         let target = &self.router.target;
         let refusal = Refusal::read(response, target).await;
         let error = refusal.rpc_error(target);
-        let is_unknown_method =
-            error.as_ref().map(RpcError::code) == Some(RpcError::METHOD_NOT_FOUND);
+
         // A legacy server that replaced a modern one asks for a session that we never had.
         let could_be_lost = self.session_id.get().is_some()
             || (refusal.status == StatusCode::BAD_REQUEST
                 && !matches!(sent, method::DISCOVER | method::INITIALIZE));
-        if could_be_lost && !is_unknown_method && refusal.means_session_lost() {
+        if could_be_lost && refusal.means_session_lost() {
             return Err(self.router.end(session_lost()));
         }
         match error {
@@ -267,8 +267,11 @@ impl StreamableLink {
                 Ok(response) => {
                     let mut events = Events::shared(response, self.router.target.wire_limits());
                     while let Ok(Some(event)) = events.next().await {
-                        backoff.reset();
+                        let heard = self.router.heard.load(Ordering::Relaxed);
                         self.router.receive(&event.data, None).await;
+                        if self.router.heard.load(Ordering::Relaxed) != heard {
+                            backoff.reset();
+                        }
                     }
                     bookmark.update(&events.decoder);
                 }

@@ -1,5 +1,7 @@
 //! An upstream's state, as its home connection finds it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -68,6 +70,8 @@ pub struct Changes {
 pub(super) struct Health {
     server: String,
     pub(super) status: watch::Sender<Status>,
+    /// Whether the home connection is open but its last request met a 401.
+    is_refused: AtomicBool,
     changes: Mutex<Changes>,
     changed: Notify,
 }
@@ -81,6 +85,7 @@ impl Health {
                 peer: None,
                 last_error: None,
             }),
+            is_refused: AtomicBool::new(false),
             changes: Mutex::default(),
             changed: Notify::new(),
         }
@@ -88,6 +93,22 @@ impl Health {
 
     pub(super) fn state(&self) -> State {
         self.status.borrow().state
+    }
+
+    pub(super) fn current(&self) -> Status {
+        let mut status = self.status.borrow().clone();
+        if status.state == State::Ready && self.is_refused.load(Ordering::Relaxed) {
+            status.state = State::NeedsLogin;
+        }
+        status
+    }
+
+    pub(super) fn note_answer(&self, failure: Option<&Error>) {
+        let refusal = failure.filter(|error| wants_credentials(error));
+        self.is_refused.store(refusal.is_some(), Ordering::Relaxed);
+        if let Some(error) = refusal {
+            self.note(error);
+        }
     }
 
     pub(super) fn connecting(&self) {
@@ -110,6 +131,7 @@ impl Health {
 
     pub(super) fn connected(&self, peer: &Peer) {
         let was_down = self.state().is_down();
+        self.is_refused.store(false, Ordering::Relaxed);
         self.status.send_modify(|status| {
             status.state = State::Ready;
             status.peer = Some(peer.clone());
@@ -131,9 +153,7 @@ impl Health {
     pub(super) fn could_not_connect(&self, error: &Error) {
         self.status.send_modify(|status| {
             status.state = match error.kind() {
-                ErrorKind::Unauthorized | ErrorKind::Denied | ErrorKind::NeedsLogin => {
-                    State::NeedsLogin
-                }
+                _ if wants_credentials(error) => State::NeedsLogin,
                 _ if status.peer.is_some() => State::Reconnecting,
                 _ => State::Failed,
             };
@@ -174,4 +194,11 @@ impl Health {
             self.changed.notified().await;
         }
     }
+}
+
+fn wants_credentials(error: &Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::Unauthorized | ErrorKind::Denied | ErrorKind::NeedsLogin
+    )
 }

@@ -1,6 +1,7 @@
 //! Keeping connections: who shares one, how many may exist, and what happens when one fails.
 
 mod breaker;
+mod divergence;
 mod health;
 mod seats;
 mod slot;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use mcp_config::Limits;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -19,6 +20,7 @@ pub use health::{Changes, State, Status};
 use seats::Seats;
 pub use upstream::Upstream;
 
+use crate::wire::Object;
 use crate::{Connector, HeaderSource, StandardConnector, Workspace};
 
 /// The limits and the lifetime that a set of upstreams share.
@@ -27,6 +29,7 @@ pub struct Pool {
     limits: ArcSwap<Limits>,
     spawns: ArcSwap<Semaphore>,
     seats: Seats,
+    divergence: divergence::Divergence,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -44,6 +47,7 @@ impl Pool {
             spawns: ArcSwap::from_pointee(Semaphore::new(limits.max_concurrent_spawns)),
             limits: ArcSwap::from_pointee(limits),
             seats: Seats::default(),
+            divergence: Default::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         })
@@ -65,6 +69,16 @@ impl Pool {
         })
     }
 
+    /// The servers on which some connection of `owner` [has its own lists](Upstream::has_own_lists).
+    pub fn servers_with_own_lists(&self, owner: &str) -> Vec<String> {
+        self.divergence.servers_of(owner)
+    }
+
+    /// Ticks when a connection comes to have its own lists, or such a connection ends.
+    pub fn own_lists_changed(&self) -> watch::Receiver<()> {
+        self.divergence.changed.subscribe()
+    }
+
     /// Fails the calls in progress, and returns when every process and session has ended.
     pub async fn shutdown(&self) {
         self.stopping.cancel();
@@ -80,7 +94,8 @@ pub struct Partition {
     owner: Arc<str>,
     key: Arc<str>,
     workspace: Option<Workspace>,
-    credential: Option<(Arc<str>, Arc<dyn HeaderSource>)>,
+    headers: Option<Arc<dyn HeaderSource>>,
+    capabilities: Option<Object>,
 }
 
 impl Partition {
@@ -95,7 +110,8 @@ impl Partition {
             owner: owner.into(),
             key: key.into(),
             workspace: None,
-            credential: None,
+            headers: None,
+            capabilities: None,
         }
     }
 
@@ -106,17 +122,24 @@ impl Partition {
     }
 
     /// Has the partition's connection send `headers`. It is never shared with another `credential`.
-    pub fn with_credential(mut self, credential: Arc<str>, headers: Arc<dyn HeaderSource>) -> Self {
+    pub fn with_credential(mut self, credential: &str, headers: Arc<dyn HeaderSource>) -> Self {
         self.key = format!("{credential}\n{}", self.key).into();
-        self.credential = Some((credential, headers));
+        self.headers = Some(headers);
+        self
+    }
+
+    /// Has a legacy session declare the `capabilities` of its one client.
+    pub fn declaring(mut self, capabilities: Object) -> Self {
+        self.capabilities = Some(capabilities);
         self
     }
 
     fn is_home(&self) -> bool {
-        self.owner.is_empty() && self.credential.is_none()
+        self.owner.is_empty() && self.headers.is_none()
     }
 
-    fn identity(&self) -> (Arc<str>, Arc<str>) {
+    /// Its owner and key, which tell it from every other partition.
+    pub fn identity(&self) -> (Arc<str>, Arc<str>) {
         (self.owner.clone(), self.key.clone())
     }
 }

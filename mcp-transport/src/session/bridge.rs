@@ -61,6 +61,10 @@ fn legacy_result(mut result: Object, request: &Request) -> Object {
 fn modern_error(error: RpcError, request: &Request, client: &Client) -> Outcome {
     match error.code() {
         RpcError::RESOURCE_NOT_FOUND => Err(error.with_code(RpcError::INVALID_PARAMS)),
+        // In the legacy era these are a server's own; in the modern one they blame the client's hop.
+        RpcError::UNSUPPORTED_VERSION..=RpcError::HEADER_MISMATCH => {
+            Err(error.with_code(RpcError::INTERNAL_ERROR))
+        }
         RpcError::URL_ELICITATION_REQUIRED => visit_and_retry(&error, request, client)
             .ok_or_else(|| error.with_code(RpcError::INTERNAL_ERROR)),
         _ => Err(error),
@@ -78,14 +82,10 @@ fn visit_and_retry(error: &RpcError, request: &Request, client: &Client) -> Opti
     if !answers.iter().all(|(_, answer)| accepted(answer)) {
         return None;
     }
-    let elicitations = error.data()?.object().ok()?.get("elicitations")?.array()?;
+
     let mut requests = Object::new();
-    for (index, params) in elicitations
-        .iter()
-        .take(super::inputs::MAX_QUESTIONS)
-        .enumerate()
-    {
-        let mut elicit = Request::new(method::ELICIT, params.object().ok()?);
+    for (index, params) in url_elicitations(error)?.into_iter().enumerate() {
+        let mut elicit = Request::new(method::ELICIT, params);
         elicit.params.remove("elicitationId");
         client.check_capability(&elicit).ok()?;
         let entry = Object::new().with("method", method::ELICIT);
@@ -93,6 +93,15 @@ fn visit_and_retry(error: &RpcError, request: &Request, client: &Client) -> Opti
     }
     let result = Object::new().with("resultType", "input_required");
     (!requests.is_empty()).then(|| result.with("inputRequests", requests))
+}
+
+pub(super) fn url_elicitations(error: &RpcError) -> Option<Vec<Object>> {
+    let data = error
+        .data()
+        .filter(|_| error.code() == RpcError::URL_ELICITATION_REQUIRED)?;
+    let elicitations = data.object().ok()?.get("elicitations")?.array()?;
+    let kept = elicitations.iter().take(super::inputs::MAX_QUESTIONS);
+    kept.map(|params| params.object().ok()).collect()
 }
 
 fn legacy_error(error: RpcError, request: &Request) -> RpcError {

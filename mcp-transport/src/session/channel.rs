@@ -16,6 +16,7 @@ use crate::wire::names::{META, meta, method};
 use crate::wire::{Json, Message, Notification, Object, Request, Version};
 use crate::{Call, Delivery, Error, Target};
 
+const STRAY_LIFE: Duration = Duration::from_secs(10);
 const BACKGROUND_SENDS: usize = 32;
 const BACKGROUND_SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -153,9 +154,16 @@ impl Exchange<'_> {
     fn cancel_upstream(&self) {
         let router = &self.channel.router;
         let server = &router.target.server;
-        // Elsewhere a stray call is the same user's, and not worth refusing questions over.
-        if let (Some(client), Isolation::Shared) = (self.call.client, server.isolation) {
-            let until = Instant::now() + server.call_timeout;
+        // A server may go on with a cancelled call, and ask its question of whoever calls next.
+        // Most stop soon, and the wait is long only where that could be another user.
+        if let Some(client) = self.call.client {
+            let is_shared = server.isolation == Isolation::Shared;
+            let until = Instant::now()
+                + if is_shared {
+                    server.call_timeout
+                } else {
+                    STRAY_LIFE
+                };
             (router.flights.lock()).note_stray(self.flight.id, client.id.clone(), until);
         }
         // On modern HTTP, closing the response was the cancellation.

@@ -45,7 +45,8 @@ impl Connector for StandardConnector {
                 Err(Error::not_sent(ErrorKind::Timeout, problem))
             }),
         };
-        let (channel, peer) = opened.map_err(|error| error.with_delivery(Delivery::NotSent))?;
+        let (channel, peer) =
+            opened.map_err(|error| with_hint(error, target).with_delivery(Delivery::NotSent))?;
         let is_modern = peer.version.is_modern();
         target.dialect.lock().era = Some(if is_modern { Era::Modern } else { Era::Legacy });
         Ok(Session::start(channel, peer).await)
@@ -144,6 +145,18 @@ impl StandardConnector {
         };
         Channel::open(target, open_link).await
     }
+}
+
+/// A server that runs well until a thread is named usually has a relative path in its arguments.
+fn with_hint(error: Error, target: &Target) -> Error {
+    let has_no_cwd =
+        matches!(&target.server.endpoint, Endpoint::Stdio(entry) if entry.cwd.is_none());
+    if error.kind() != ErrorKind::Closed || target.workspace.is_none() || !has_no_cwd {
+        return error;
+    }
+    let hint =
+        "it was started in the thread's workspace; if its `args` hold relative paths, set `cwd`";
+    Error::not_sent(error.kind(), format!("{error} ({hint})"))
 }
 
 /// Whether the server is there, but not for what we said to it.

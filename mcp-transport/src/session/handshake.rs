@@ -163,7 +163,9 @@ pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
     })?;
 
     let date = result.text("protocolVersion").unwrap_or_default();
-    let version = Version::parse(&date).ok_or_else(|| {
+    // A draft of the first revision, which some servers still name.
+    let draft = (date == "2024-10-07").then_some(Version::V2024_11_05);
+    let version = Version::parse(&date).or(draft).ok_or_else(|| {
         let problem = format!("the server chose protocol version {date:?}, which we do not speak");
         rejected(channel, &problem)
     })?;

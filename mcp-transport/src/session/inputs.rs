@@ -33,6 +33,9 @@ impl Target {
 
     /// A legacy session outlives any one client, so it declares all that some client might offer.
     pub(super) fn session_capabilities(&self) -> Object {
+        if let Some(declared) = &self.capabilities {
+            return self.permitted(declared.clone());
+        }
         let none = Object::new;
         let offers = [
             (
@@ -59,10 +62,13 @@ impl Target {
 
     /// A modern request declares what its own client offers.
     pub(super) fn request_capabilities(&self, client: Option<&Client>) -> Object {
-        let Some(client) = client else {
-            return self.session_capabilities();
-        };
-        let mut declared = client.capabilities.clone();
+        match client {
+            Some(client) => self.permitted(client.capabilities.clone()),
+            None => self.session_capabilities(),
+        }
+    }
+
+    fn permitted(&self, mut declared: Object) -> Object {
         if self.sampler.is_some() {
             declared.set("sampling", Object::new().with("tools", Object::new()));
         }
@@ -98,7 +104,8 @@ impl Target {
             Some(client) => client.check_capability(request),
             None => Err(RpcError::internal(
                 "The gateway cannot tell which client this request is for: \
-                 no call is in progress, or calls of several clients are",
+                 no call is in progress, or calls of several clients are. A client that names its thread \
+                 (X-Mcp-Thread) gets a connection of its own.",
             )),
         }
     }
@@ -130,8 +137,9 @@ fn capability_of(request: &Request) -> &str {
 #[derive(Default)]
 pub(super) struct Questions {
     open: Mutex<HashMap<Json, CancellationToken>>,
-    /// Counts answered `roots/list` requests.
-    pub(super) roots_answered: watch::Sender<u64>,
+    /// The roots that the session was given, and a tick for each time that it asks for them.
+    pub(super) roots: Mutex<Option<Json>>,
+    pub(super) roots_asked: watch::Sender<()>,
 }
 
 impl Questions {
@@ -147,10 +155,6 @@ impl Questions {
     pub(super) fn withdraw(&self, id: &Json) {
         self.open.lock().get(id).inspect(|token| token.cancel());
     }
-
-    pub(super) fn are_open(&self) -> bool {
-        !self.open.lock().is_empty()
-    }
 }
 
 impl Router {
@@ -163,6 +167,15 @@ impl Router {
         if request.method() == method::PING {
             return self.send_later(Message::Response(id, Ok(Object::new())));
         }
+        if request.method() == method::LIST_ROOTS
+            && let Some(roots) = self.questions.roots.lock().clone()
+        {
+            self.send_later(Message::Response(
+                id,
+                Ok(roots.object().unwrap_or_default()),
+            ));
+            return self.questions.roots_asked.send_replace(());
+        }
         let calls = self.calls_behind(owner);
         let client = calls.first().and_then(|flight| flight.client.as_ref());
         let admitted = match self.target.permits_in_session(capability_of(&request)) {
@@ -171,6 +184,12 @@ impl Router {
         };
         match admitted.and_then(|()| self.questions.open(&id)) {
             Ok(withdrawn) => {
+                if let Some(client) = client {
+                    self.audience
+                        .lock()
+                        .note_visitor(request.params.get("elicitationId"), client);
+                }
+
                 calls.iter().for_each(|flight| flight.question_opened());
                 self.spawn(self.clone().answer(id, request, calls, withdrawn));
             }
@@ -192,7 +211,7 @@ impl Router {
         withdrawn: CancellationToken,
     ) {
         let client = calls.first().and_then(|flight| flight.client.as_ref());
-        let is_for_roots = request.method() == method::LIST_ROOTS;
+
         let all_landed = join_all(calls.iter().map(|flight| flight.landed.cancelled()));
         let outcome = tokio::select! {
             outcome = self.target.answer(request, client) => Some(outcome),
@@ -205,11 +224,6 @@ impl Router {
         self.questions.open.lock().remove(&id);
         if let Some(outcome) = outcome {
             self.send_later(Message::Response(id, outcome));
-        }
-        if is_for_roots {
-            self.questions
-                .roots_answered
-                .send_modify(|count| *count += 1);
         }
     }
 }

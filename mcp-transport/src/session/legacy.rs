@@ -3,23 +3,25 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Session;
 use super::flight::{Patience, Reply};
 use crate::wire::names::method;
-use crate::wire::{Object, Request, RpcError};
+use crate::wire::{Json, Message, Notification, Object, Request, RpcError};
 use crate::{Call, Client, LogLevel};
 
 /// How long a server that may ignore a preparatory message can hold up the call.
 const PREPARATION: Patience = Patience::Fixed(Duration::from_secs(2), "preparation");
-const ROOTS_REQUEST_WAIT: Duration = Duration::from_millis(250);
+const ROOTS_REQUEST_WAIT: Duration = Duration::from_secs(1);
+const ROOTS_SETTLE: Duration = Duration::from_millis(100);
 
 /// What the session has been told on behalf of its clients.
 #[derive(Default)]
 pub(super) struct Told {
     log_level: Mutex<Option<LogLevel>>,
-    roots_revision: Mutex<Option<u64>>,
+    /// Holds back parallel calls until the roots are in place.
+    roots_turn: tokio::sync::Mutex<()>,
 }
 
 impl Session {
@@ -32,16 +34,27 @@ impl Session {
         }
         let stripped = without_answers(call.request).filter(|_| is_modern_client);
         let request = stripped.as_ref().unwrap_or(call.request);
-        // Beginning first makes this call the one that a request for roots is put to.
-        let exchange = self
-            .channel
-            .begin(Call { request, ..call }, self.peer.version)?;
         if let Some(client) = call.client {
+            self.router().audience.lock().note_caller(client);
             self.tell_log_level(client).await;
-            self.tell_roots(client).await;
-            exchange.flight.renew();
+            if let Some(roots) = &client.roots {
+                self.tell_roots(roots).await;
+            }
         }
-        exchange.run(self.patience(request)).await
+        let (version, patience) = (self.peer.version, self.patience(request));
+        let outcome = self
+            .channel
+            .request(Call { request, ..call }, version, patience)
+            .await?;
+        if let (Err(error), Some(client)) = (&outcome, call.client) {
+            for visit in super::bridge::url_elicitations(error).unwrap_or_default() {
+                self.router()
+                    .audience
+                    .lock()
+                    .note_visitor(visit.get("elicitationId"), client);
+            }
+        }
+        Ok(outcome)
     }
 
     /// The session gets the lowest level that any client wants; each client's own is applied here.
@@ -57,38 +70,22 @@ impl Session {
         *self.told.log_level.lock() = Some(level);
     }
 
-    /// Servers ask for roots right after the handshake, when no client is there to answer. Saying
-    /// that they changed makes the server ask again, now that one is.
-    async fn tell_roots(&self, client: &Client) {
-        let target = self.channel.target();
-        let revision = Some(client.roots_revision);
-        let is_due = target.server.forward_roots
-            && target.permits_in_session("roots")
-            && client.capabilities.has("roots")
-            && std::mem::replace(&mut *self.told.roots_revision.lock(), revision) != revision;
-        if !is_due {
-            return;
-        }
+    /// A server asks for roots right after the handshake, when no client is there. Saying that they
+    /// have changed makes it ask again, and now the session has the answer.
+    async fn tell_roots(&self, roots: &Json) {
+        let _turn = self.told.roots_turn.lock().await;
         let questions = &self.router().questions;
-        let mut answered = questions.roots_answered.subscribe();
-        let notified = timeout(
-            target.server.call_timeout,
-            self.channel.notify(method::ROOTS_CHANGED),
-        );
-        if !matches!(notified.await, Ok(Ok(()))) {
+        if questions.roots.lock().replace(roots.clone()).as_ref() == Some(roots) {
             return;
         }
-        if timeout(ROOTS_REQUEST_WAIT, answered.changed())
-            .await
-            .is_err()
-        {
-            if !questions.are_open() {
-                return;
-            }
-            let _ = timeout(target.server.elicitation.timeout, answered.changed()).await;
+        let mut asked = questions.roots_asked.subscribe();
+        let changed = Notification::new(method::ROOTS_CHANGED, Object::new());
+        self.router().send_later(Message::Notification(changed));
+        if timeout(ROOTS_REQUEST_WAIT, asked.changed()).await.is_ok() {
+            // Nothing says when a server has applied them. A round trip and a pause make it likely.
+            let _ = self.ask(method::PING, Object::new(), PREPARATION).await;
+            sleep(ROOTS_SETTLE).await;
         }
-        // A round trip lets the answer arrive ahead of the call.
-        let _ = self.ask(method::PING, Object::new(), PREPARATION).await;
     }
 }
 

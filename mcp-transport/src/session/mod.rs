@@ -1,5 +1,6 @@
 //! The protocol over one link: the handshake, calls in either era, and what a server sends back.
 
+mod audience;
 mod bridge;
 mod channel;
 mod connector;

@@ -8,11 +8,12 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Flight;
+use super::audience::Audience;
 use super::flights::Flights;
 use super::inputs::Questions;
 use super::subscriptions::Watchers;
 use crate::wire::names::{META, meta, method};
-use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome};
+use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, RpcError};
 use crate::{Delivery, Error, ErrorKind, Target};
 
 /// Cancellations and answers that wait for a server which is not reading.
@@ -24,8 +25,9 @@ pub(crate) struct Router {
     pub(super) flights: Mutex<Flights>,
     pub(super) questions: Questions,
     pub(super) watchers: Watchers,
+    pub(super) audience: Mutex<Audience>,
     /// Counts messages, so that a health check can tell whether the server has spoken.
-    pub(super) heard: AtomicU64,
+    pub(crate) heard: AtomicU64,
     noise_lines: AtomicU64,
     outgoing: mpsc::Sender<Message>,
     reason: OnceLock<Error>,
@@ -42,6 +44,7 @@ impl Router {
             flights: Mutex::default(),
             questions: Questions::default(),
             watchers: Watchers::default(),
+            audience: Mutex::default(),
             heard: AtomicU64::new(0),
             noise_lines: AtomicU64::new(0),
             outgoing,
@@ -128,6 +131,16 @@ impl Router {
         let flight = flights
             .get(id)
             .or(owner.filter(|_| outcome.is_err()).cloned());
+        // So can one on a shared stream, if there is only one request that it can have meant.
+        let is_unread = outcome
+            .as_ref()
+            .is_err_and(|e| matches!(e.code(), RpcError::PARSE_ERROR | RpcError::INVALID_REQUEST));
+        let flight = flight.or_else(|| {
+            let mut waiting = flights
+                .all()
+                .filter(|flight| id.is_null() && is_unread && !self.watchers.is_listen(flight.id));
+            waiting.next().filter(|_| waiting.next().is_none()).cloned()
+        });
         match flight {
             Some(flight) => flight.finish(Ok(outcome)),
             None => flights.note_late_reply(id),
@@ -164,6 +177,11 @@ impl Router {
         let changed = ListKinds::changed_by(notification.method());
         match notification.method() {
             _ if !changed.is_empty() => self.target.lists_changed(changed),
+            method::ELICITATION_COMPLETE
+                if let Some(tell) = self.audience.lock().take_visitor(&notification) =>
+            {
+                tell(notification)
+            }
             method::PROGRESS => self.on_progress(notification),
             method::RESOURCE_UPDATED => self.watchers.deliver(&notification),
             method::LISTENING => {
@@ -213,6 +231,10 @@ impl Router {
         // To a legacy client a notification belongs to the session; to a modern one, to one call.
         let client = client.filter(|client| calls.len() == 1 || !client.version.is_modern());
         let Some(client) = client else {
+            if let Some(tell) = self.audience.lock().sink_for(&notification) {
+                return tell(notification);
+            }
+
             let quoted = || self.target.quote(notification.params.to_json().as_str());
             tracing::debug!(
                 server = self.server(),

@@ -12,8 +12,8 @@ use http::header::WWW_AUTHENTICATE;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::App;
 use super::authenticate::{bearer, identify};
+use super::{App, sign_in};
 use crate::ServerStatus;
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -21,6 +21,7 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/servers", get(servers))
         .route("/servers/{server}/restart", post(restart))
         .route("/cache/reset", post(reset))
+        .merge(sign_in::routes::<sign_in::Shared>())
         .route_layer(from_fn_with_state(app, require_admin_key))
 }
 
@@ -78,10 +79,10 @@ async fn reset(State(app): State<Arc<App>>) -> Response {
     success("Every server's lists are being read again")
 }
 
-fn success(message: &str) -> Response {
+pub(super) fn success(message: &str) -> Response {
     Json(json!({"success": true, "message": message})).into_response()
 }
 
-fn failure(status: StatusCode, detail: &str) -> Response {
+pub(super) fn failure(status: StatusCode, detail: &str) -> Response {
     (status, Json(json!({"detail": detail}))).into_response()
 }

@@ -180,13 +180,8 @@ fn issuer(gateway: &Gateway) -> Option<String> {
 
 /// Where clients reach the gateway, with no final slash.
 pub(super) fn base_url(gateway: &Gateway, host: Option<&http::HeaderValue>) -> Option<String> {
-    if let Some(url) = &gateway.config().settings.public_url {
-        let path = url.path().trim_end_matches('/');
-        let origin = url.origin().ascii_serialization();
-        return Some(format!(
-            "{origin}{}",
-            path.strip_suffix("/mcp").unwrap_or(path)
-        ));
+    if let Some(base) = gateway.public_base() {
+        return Some(base);
     }
     let host = http::uri::Authority::try_from(host?.as_bytes()).ok()?;
     Some(format!("http://{host}"))

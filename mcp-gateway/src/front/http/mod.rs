@@ -7,6 +7,7 @@ mod mcp;
 mod post;
 mod reply;
 mod sessions;
+mod sign_in;
 mod visitor;
 
 use std::io;
@@ -99,6 +100,7 @@ impl HttpFront {
             .0
             .is_exposed
             .fetch_or(!self.address.ip().is_loopback(), Ordering::SeqCst);
+        gateway.0.sign_ins.address.get_or_init(|| self.address);
         let front = Front::new(gateway.clone());
         let app = Arc::new(App {
             front: front.clone(),
@@ -142,6 +144,7 @@ fn router(app: Arc<App>) -> Router {
     }
     let metadata = get(authenticate::resource_metadata);
     router
+        .nest("/oauth", sign_in::routes::<sign_in::Personal>())
         .route_layer(axum::middleware::from_fn_with_state(
             app.clone(),
             authenticate::require_identity,
@@ -151,6 +154,7 @@ fn router(app: Arc<App>) -> Router {
             &format!("{}/{{*path}}", authenticate::METADATA_PATH),
             metadata,
         )
+        .merge(sign_in::pages())
         .route("/healthz", get(async || "ok\n"))
         .nest("/api/mcp", admin::routes(app.clone()))
         .layer(guard::cors(app.front.gateway.clone()))

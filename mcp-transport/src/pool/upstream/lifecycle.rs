@@ -12,6 +12,7 @@ use super::Upstream;
 use crate::backoff::Backoff;
 use crate::pool::seats::Seat;
 use crate::pool::slot::{Lease, Slot};
+use crate::wire::ListKinds;
 use crate::{Connection, Error, ErrorKind, Partition};
 
 /// How long a lazy server that was started only to be listed waits for a call.
@@ -105,7 +106,7 @@ impl Upstream {
     }
 
     async fn open<'a>(
-        &'a self,
+        self: &'a Arc<Self>,
         slot: &'a Arc<Slot>,
     ) -> Result<(Arc<dyn Connection>, Seat<'a>), Error> {
         let is_home = slot.partition.is_home();
@@ -134,14 +135,32 @@ impl Upstream {
         };
         let mut target = self.target.clone();
         target.workspace.clone_from(&slot.partition.workspace);
-        if let Some((credential, headers)) = slot.partition.credential.clone() {
-            let changes = self.personal_changes.clone();
-            target.headers = Some(headers);
+        target.capabilities.clone_from(&slot.partition.capabilities);
+        target.headers = slot.partition.headers.clone().or(target.headers);
+        if !is_home {
+            let (upstream, slot) = (Arc::downgrade(self), Arc::downgrade(slot));
             target.on_lists_changed = Some(Arc::new(move |kinds| {
-                let _ = changes.send((credential.clone(), kinds));
+                if let Some((upstream, slot)) = upstream.upgrade().zip(slot.upgrade()) {
+                    upstream.note_own_change(&slot, kinds);
+                }
             }));
         }
         Ok((self.pool.connector.connect(&target).await?, seat))
+    }
+
+    fn note_own_change(&self, slot: &Slot, kinds: ListKinds) {
+        if !slot.retired.is_cancelled() {
+            self.pool
+                .divergence
+                .mark(&self.server().name, &slot.partition);
+        }
+        let _ = self
+            .personal_changes
+            .send((slot.partition.identity(), kinds));
+        // The change may be everyone's, and have been announced only here.
+        if slot.partition.headers.is_none() {
+            self.health.lists_changed(kinds);
+        }
     }
 
     fn idle_limit(&self, slot: &Slot) -> Option<Duration> {
@@ -173,12 +192,21 @@ impl Upstream {
             self.breakers.end_cooldowns();
         }
         if slot.partition.is_home() {
+            // A new process may have other lists. Reading them is not a call, so this cannot loop.
+            let was_woken = self.health.status.borrow().peer.is_some()
+                && slot.has_served.load(Ordering::Relaxed);
             self.health.connected(connection.peer());
+            if was_woken {
+                self.health.lists_changed(ListKinds::ALL);
+            }
         }
     }
 
     /// Called once for each slot, by whoever takes it out of the table.
     fn report_end(&self, slot: &Slot) {
+        self.pool
+            .divergence
+            .clear(&self.server().name, &slot.partition);
         let Some(Ok(connection)) = slot.opened.get() else {
             return;
         };

@@ -20,6 +20,8 @@ use crate::{Call, Delivery, Error, ErrorKind, Target};
 mod lifecycle;
 mod subscribe;
 
+type Identity = (Arc<str>, Arc<str>);
+
 /// A listener that falls further behind reads every list again.
 const PERSONAL_CHANGES: usize = 64;
 
@@ -27,7 +29,7 @@ const PERSONAL_CHANGES: usize = 64;
 pub struct Upstream {
     pool: Arc<Pool>,
     target: Target,
-    slots: DashMap<(Arc<str>, Arc<str>), Arc<Slot>>,
+    slots: DashMap<Identity, Arc<Slot>>,
     calls: Semaphore,
     max_calls: usize,
     breakers: Breakers,
@@ -35,8 +37,8 @@ pub struct Upstream {
     everyone: Arc<str>,
     health: Arc<Health>,
     was_unreachable: AtomicBool,
-    /// Changes heard on connections with a credential of their own, by that credential.
-    personal_changes: broadcast::Sender<(Arc<str>, ListKinds)>,
+    /// Changes heard on connections other than home, with their partition's identity.
+    personal_changes: broadcast::Sender<(Identity, ListKinds)>,
     retired: CancellationToken,
 }
 
@@ -121,6 +123,9 @@ impl Upstream {
                 let is_gone = matches!(error.kind(), ErrorKind::SessionLost | ErrorKind::Closed);
                 is_gone && error.delivery() == Delivery::NotSent
             });
+            if partition.is_home() {
+                self.health.note_answer(reply.as_ref().err());
+            }
             if !(was_stale && std::mem::take(&mut may_retry)) {
                 return Ok((lease, reply));
             }
@@ -139,6 +144,8 @@ impl Upstream {
         use ErrorKind::{Closed, Faulted, SessionLost, Setup, Timeout, Unreachable};
         match error.map(Error::kind) {
             None => pass.succeeded(),
+            // A 429, which is about one caller's quota.
+            Some(Faulted) if error.is_some_and(Error::is_retryable) => {}
             Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
                 if !lease.slot.has_failed() || lease.slot.take_blame() {
                     pass.failed(self.pool.limits.load().breaker_cooldown);
@@ -216,22 +223,29 @@ impl Upstream {
         self.health.next_changes().await
     }
 
-    /// The lists that are announced as changed, from now on, to connections with `credential`.
+    /// Whether `partition`'s connection has announced a change, so that its lists may not be home's.
+    pub fn has_own_lists(&self, partition: &Partition) -> bool {
+        self.pool
+            .divergence
+            .is_marked(&self.server().name, partition)
+    }
+
+    /// The lists that are announced as changed, from now on, to `partition`'s connections.
     pub fn changes_for(
         &self,
-        credential: Arc<str>,
+        partition: &Partition,
     ) -> impl Stream<Item = ListKinds> + Send + use<> {
-        let listener = (self.personal_changes.subscribe(), credential);
-        stream::unfold(listener, async |(mut changes, credential)| {
+        let listener = (self.personal_changes.subscribe(), partition.identity());
+        stream::unfold(listener, async |(mut changes, identity)| {
             let kinds = loop {
                 match changes.recv().await {
-                    Ok((heard_by, kinds)) if heard_by == credential => break kinds,
+                    Ok((heard_by, kinds)) if heard_by == identity => break kinds,
                     Ok(_) => {}
                     Err(broadcast::error::RecvError::Lagged(_)) => break ListKinds::ALL,
                     Err(broadcast::error::RecvError::Closed) => return None,
                 }
             };
-            Some((kinds, (changes, credential)))
+            Some((kinds, (changes, identity)))
         })
     }
 
@@ -255,7 +269,7 @@ impl Upstream {
 
     /// Where it stands.
     pub fn status(&self) -> Status {
-        self.health.status.borrow().clone()
+        self.health.current()
     }
 
     /// The last few kilobytes that its processes wrote to stderr, without secrets.

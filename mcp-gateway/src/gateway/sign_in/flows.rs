@@ -1,0 +1,248 @@
+//! The sign-ins under way. Each stage has a key of its own, which works once.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use mcp_auth::{Approval, Key, Login};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::SignInError;
+
+pub(super) const LONGEST_STAGE: Duration = Duration::from_secs(3600);
+const MAX_FLOWS: usize = 4096;
+const MAX_FLOWS_PER_OWNER: usize = 8;
+const MAX_WRONG_CODES: u8 = 5;
+/// 32 symbols, none of which is easily taken for another.
+const CODE_ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
+
+/// An account at a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub(crate) server: String,
+    user: Option<String>,
+}
+
+impl Owner {
+    /// With no `user`, the account is the gateway's own.
+    pub(crate) fn new(server: &str, user: Option<&str>) -> Self {
+        Self {
+            server: server.to_owned(),
+            user: user.map(str::to_owned),
+        }
+    }
+
+    pub(crate) fn account(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Flows {
+    /// Where the HTTP front listens, if there is one.
+    pub(crate) address: OnceLock<SocketAddr>,
+    by_key: Mutex<HashMap<String, Flow>>,
+}
+
+struct Flow {
+    owner: Owner,
+    stage: Stage,
+    deadline: Instant,
+}
+
+pub(super) enum Stage {
+    /// Kept under the id in its link.
+    Offered,
+    /// Kept under its `state`.
+    AtIssuer(Box<Login>),
+    /// Found by its owner and code.
+    Approved {
+        approval: Box<Approval>,
+        code: Key,
+        wrong_codes: u8,
+    },
+}
+
+impl Stage {
+    pub(super) fn offered(self) -> Result<(), Self> {
+        match self {
+            Self::Offered => Ok(()),
+            other => Err(other),
+        }
+    }
+
+    pub(super) fn at_issuer(self) -> Result<Box<Login>, Self> {
+        match self {
+            Self::AtIssuer(login) => Ok(login),
+            other => Err(other),
+        }
+    }
+}
+
+impl Flows {
+    /// The id of a link. Calls that fail one after another share one while it is young, so that a
+    /// model that retries does not crowd out the link that its user is reading.
+    pub(super) fn offer(&self, owner: &Owner, deadline: Instant) -> Result<String, SignInError> {
+        let halfway = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+        let young = self.by_key.lock().iter().find_map(|(id, flow)| {
+            let is_offer = flow.owner == *owner && matches!(flow.stage, Stage::Offered);
+            (is_offer && flow.deadline > halfway).then(|| id.clone())
+        });
+        young.map_or_else(|| self.put(new_id()?, owner, Stage::Offered, deadline), Ok)
+    }
+
+    /// Whose link this is, without spending it.
+    pub(crate) fn owner_of_link(&self, id: &str) -> Result<Owner, SignInError> {
+        let flows = self.by_key.lock();
+        let is_open =
+            |flow: &&Flow| matches!(flow.stage, Stage::Offered) && flow.deadline > Instant::now();
+        let owner = flows.get(id).filter(is_open).map(|flow| flow.owner.clone());
+        owner.ok_or(SignInError::Gone)
+    }
+
+    pub(super) fn put(
+        &self,
+        key: String,
+        owner: &Owner,
+        stage: Stage,
+        deadline: Instant,
+    ) -> Result<String, SignInError> {
+        self.expire();
+        let mut flows = self.by_key.lock();
+        let own = flows.iter().filter(|(_, flow)| flow.owner == *owner);
+        if own.clone().count() >= MAX_FLOWS_PER_OWNER
+            && let Some((_, oldest)) = own.map(|(key, flow)| (flow.deadline, key.clone())).min()
+        {
+            flows.remove(&oldest);
+        }
+        if flows.len() >= MAX_FLOWS {
+            return Err(SignInError::Busy);
+        }
+        let owner = owner.clone();
+        flows.insert(
+            key.clone(),
+            Flow {
+                owner,
+                stage,
+                deadline,
+            },
+        );
+        Ok(key)
+    }
+
+    /// Removes the flow under `key`, if it is at the stage that `open` accepts.
+    pub(super) fn take<T>(
+        &self,
+        key: &str,
+        open: fn(Stage) -> Result<T, Stage>,
+    ) -> Result<(Owner, T), SignInError> {
+        let mut flows = self.by_key.lock();
+        let flow = flows
+            .remove(key)
+            .filter(|flow| flow.deadline > Instant::now());
+        let flow = flow.ok_or(SignInError::Gone)?;
+        match open(flow.stage) {
+            Ok(content) => Ok((flow.owner, content)),
+            Err(stage) => {
+                flows.insert(key.to_owned(), Flow { stage, ..flow });
+                Err(SignInError::Gone)
+            }
+        }
+    }
+
+    /// Keeps `approval`, and gives the code that releases it.
+    pub(super) fn approve(
+        &self,
+        owner: &Owner,
+        approval: Approval,
+        deadline: Instant,
+    ) -> Result<String, SignInError> {
+        let symbols = random::<10>()?.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
+        let code = String::from_iter(symbols);
+        let stage = Stage::Approved {
+            approval: Box::new(approval),
+            code: Key::new(&code).map_err(|_| SignInError::Busy)?,
+            wrong_codes: 0,
+        };
+        self.put(new_id()?, owner, stage, deadline)?;
+        Ok(format!("{}-{}", &code[..5], &code[5..]))
+    }
+
+    /// Wrong codes count against every approval of `owner`, who may be guessing at someone else's.
+    pub(super) fn confirm(&self, owner: &Owner, typed: &str) -> Result<Box<Approval>, SignInError> {
+        self.expire();
+        let typed = typed.replace(['-', ' '], "").trim().to_ascii_uppercase();
+        let mut flows = self.by_key.lock();
+        let is_match = |_: &String, flow: &mut Flow| match &mut flow.stage {
+            Stage::Approved {
+                code, wrong_codes, ..
+            } if flow.owner == *owner => {
+                *wrong_codes += 1;
+                code.matches(&typed) || *wrong_codes >= MAX_WRONG_CODES
+            }
+            _ => false,
+        };
+        let ended: Vec<_> = flows.extract_if(is_match).collect();
+        let found = ended.into_iter().find_map(|(_, flow)| match flow.stage {
+            Stage::Approved { approval, code, .. } if code.matches(&typed) => Some(approval),
+            _ => None,
+        });
+        found.ok_or(SignInError::WrongCode)
+    }
+
+    /// An approval holds live tokens, so it is not left in memory.
+    pub(crate) fn expire(&self) {
+        let now = Instant::now();
+        self.by_key.lock().retain(|_, flow| flow.deadline > now);
+    }
+}
+
+fn new_id() -> Result<String, SignInError> {
+    random::<16>().map(hex::encode)
+}
+
+fn random<const N: usize>() -> Result<[u8; N], SignInError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|_| SignInError::Busy)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_link_is_shared_while_young_and_works_once_until_its_deadline() {
+        let (flows, ann) = (Flows::default(), Owner::new("wiki", Some("ann")));
+        let offer = |owner| {
+            flows
+                .offer(owner, Instant::now() + Duration::from_secs(100))
+                .unwrap()
+        };
+        let (first, own) = (offer(&ann), Owner::new("wiki", None));
+        assert_eq!(offer(&ann), first);
+        assert_ne!(offer(&own), first);
+
+        tokio::time::advance(Duration::from_secs(60)).await;
+        let second = offer(&ann);
+        tokio::time::advance(Duration::from_secs(60)).await;
+        assert!(flows.take(&first, Stage::offered).is_err());
+        assert!(flows.take(&second, Stage::at_issuer).is_err());
+        assert_eq!(flows.take(&second, Stage::offered).unwrap().0, ann);
+        assert!(flows.take(&second, Stage::offered).is_err());
+    }
+
+    #[tokio::test]
+    async fn one_owner_cannot_fill_the_table() {
+        let (flows, ann) = (Flows::default(), Owner::new("wiki", Some("ann")));
+        for key in 0..2 * MAX_FLOWS_PER_OWNER {
+            let deadline = Instant::now() + LONGEST_STAGE;
+            flows
+                .put(key.to_string(), &ann, Stage::Offered, deadline)
+                .unwrap();
+        }
+        assert_eq!(flows.by_key.lock().len(), MAX_FLOWS_PER_OWNER);
+    }
+}

@@ -1,0 +1,144 @@
+//! Connecting an account to a server through the gateway's own address.
+//!
+//! A link can be forwarded, so whoever finishes the sign-in is only shown a code. The account is
+//! connected when the user for whom the link was made presents that code.
+
+mod flows;
+mod tool;
+
+use std::sync::Arc;
+
+use mcp_auth::{CredentialError, CredentialSource, OAuthSource};
+use tokio::time::Instant;
+
+use self::flows::Stage;
+pub(crate) use self::flows::{Flows, Owner};
+pub(super) use self::tool::NAME as TOOL;
+use super::{Gateway, Origin};
+
+pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";
+pub(crate) const LINK_PATH: &str = "/oauth/start";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SignInError {
+    #[error("No server of that name takes a sign-in")]
+    NoSuchServer,
+    #[error("The gateway has no address for a browser; its operator must set `gateway.public_url`")]
+    NoAddress,
+    #[error("Too many sign-ins are under way; try again later")]
+    Busy,
+    #[error("This sign-in has expired or has been used; ask for a new link")]
+    Gone,
+    #[error("No sign-in of yours to that server has this code")]
+    WrongCode,
+    #[error("The sign-in failed: {0}")]
+    Credential(#[from] CredentialError),
+}
+
+/// What a caller whose call needs a sign-in should do about it.
+pub(super) fn advice(gateway: &Gateway, origin: &Origin, server: &str) -> String {
+    if origin.caller.is_local() {
+        return format!("Ask the user to run `mcp-gateway login {server}`, then retry.");
+    }
+    match gateway.sign_in_link(&Owner::new(server, Some(origin.caller.user()))) {
+        Ok(link) => tool::instructions(server, &link),
+        Err(error) => format!("{error}."),
+    }
+}
+
+impl Gateway {
+    /// A link that works once, within the server's `oauth.timeout`.
+    pub(crate) fn sign_in_link(&self, owner: &Owner) -> Result<String, SignInError> {
+        let (deadline, base) = (deadline(&*self.interactive(owner)?), self.browser_url()?);
+        let id = self.0.sign_ins.offer(owner, deadline)?;
+        Ok(format!("{base}{LINK_PATH}/{id}"))
+    }
+
+    /// Spends a link, and gives the issuer's URL.
+    pub(crate) async fn follow_link(&self, id: &str) -> Result<String, SignInError> {
+        let (owner, ()) = self.0.sign_ins.take(id, Stage::offered)?;
+        let oauth = self.interactive(&owner)?;
+        let callback = format!("{}{CALLBACK_PATH}", self.browser_url()?);
+        let login = oauth.begin_login(owner.account(), &callback).await?;
+        let (url, state) = (login.url().to_owned(), login.state().to_owned());
+        let stage = Stage::AtIssuer(Box::new(login));
+        self.0
+            .sign_ins
+            .put(state, &owner, stage, deadline(&oauth))?;
+        Ok(url)
+    }
+
+    /// Takes the query string of an issuer's redirect, and gives the code to show.
+    pub(crate) async fn return_from_issuer(
+        &self,
+        query: &str,
+    ) -> Result<(Owner, String), SignInError> {
+        let mut fields = url::form_urlencoded::parse(query.as_bytes());
+        let (_, state) = (fields.find(|(name, _)| name == "state")).ok_or(SignInError::Gone)?;
+        let (owner, login) = self.0.sign_ins.take(&state, Stage::at_issuer)?;
+        let oauth = self.interactive(&owner)?;
+        let approval = login.redeem(query).await?;
+        let code = self
+            .0
+            .sign_ins
+            .approve(&owner, approval, deadline(&oauth))?;
+        Ok((owner, code))
+    }
+
+    /// `owner` must come from an authenticated request.
+    pub(crate) async fn confirm_sign_in(
+        &self,
+        owner: &Owner,
+        code: &str,
+    ) -> Result<(), SignInError> {
+        self.interactive(owner)?;
+        self.0.sign_ins.confirm(owner, code)?.connect().await?;
+        tracing::info!(
+            server = owner.server,
+            user = owner.account(),
+            "an account was connected"
+        );
+        self.credentials_changed(&owner.server, owner.account());
+        Ok(())
+    }
+
+    pub(crate) async fn sign_out(&self, owner: &Owner) -> Result<(), SignInError> {
+        if self.interactive(owner)?.logout(owner.account()).await? {
+            self.credentials_changed(&owner.server, owner.account());
+        }
+        Ok(())
+    }
+
+    fn interactive(&self, owner: &Owner) -> Result<Arc<OAuthSource>, SignInError> {
+        let oauth = self
+            .oauth(&owner.server)
+            .filter(|oauth| oauth.is_personal());
+        oauth.ok_or(SignInError::NoSuchServer)
+    }
+
+    /// Never from a `Host` header: an issuer will send a code to this address.
+    fn browser_url(&self) -> Result<String, SignInError> {
+        let listening = self
+            .0
+            .sign_ins
+            .address
+            .get()
+            .ok_or(SignInError::NoAddress)?;
+        let own = || (listening.ip().is_loopback()).then(|| format!("http://{listening}"));
+        self.public_base()
+            .or_else(own)
+            .ok_or(SignInError::NoAddress)
+    }
+
+    /// `gateway.public_url`, without a final slash or `/mcp`.
+    pub(crate) fn public_base(&self) -> Option<String> {
+        let url = self.config().settings.public_url.clone()?;
+        let path = url.path().trim_end_matches('/');
+        let path = path.strip_suffix("/mcp").unwrap_or(path);
+        Some(format!("{}{path}", url.origin().ascii_serialization()))
+    }
+}
+
+fn deadline(oauth: &OAuthSource) -> Instant {
+    Instant::now() + oauth.settings().login_timeout.min(flows::LONGEST_STAGE)
+}
