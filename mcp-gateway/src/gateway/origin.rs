@@ -7,6 +7,7 @@ use mcp_auth::{Caller, Grant, Supplied};
 use mcp_cache::{Catalog, Route, ServerCatalog, View};
 use mcp_transport::Client;
 use mcp_transport::wire::{ListKind, Object, RpcError};
+use percent_encoding::percent_decode_str;
 
 /// Who makes a request, through what client, and of which part of the gateway.
 #[derive(Clone)]
@@ -102,17 +103,20 @@ impl Origin {
         resolved.filter(|(server, own_uri)| self.may_read(server.name(), own_uri))
     }
 
-    /// A pattern matches text, and `a/../b` is not the text that a server will take it for.
     pub(super) fn may_read(&self, server: &str, own_uri: &str) -> bool {
-        let could_climb = || {
-            let decoded = percent_encoding::percent_decode_str(own_uri).decode_utf8_lossy();
-            decoded
-                .split(['/', '\\', '?', '#'])
-                .any(|segment| matches!(segment, "." | ".."))
-                || !self.grant.admits(server, &decoded)
-        };
-        self.grant.covers(server) || (self.grant.admits(server, own_uri) && !could_climb())
+        let is_admitted = |uri: &str| self.grant.admits(server, uri) && means_what_it_says(uri);
+        self.grant.covers(server)
+            || (is_admitted(own_uri)
+                && is_admitted(&percent_decode_str(own_uri).decode_utf8_lossy()))
     }
+}
+
+/// A pattern matches text, but a URL parser resolves `..` and drops tabs, line breaks and outer spaces.
+fn means_what_it_says(uri: &str) -> bool {
+    let mut segments = uri.split(['/', '\\', '?', '#']);
+    !segments.any(|segment| matches!(segment, "." | ".."))
+        && !uri.contains(char::is_control)
+        && uri.trim() == uri
 }
 
 pub(super) fn no_such_server(name: &str) -> RpcError {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcp_cache::{Catalog, Route, ServerCatalog};
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{ListKind, Notification, Object, Outcome, Request, RpcError};
+use mcp_transport::wire::{Json, ListKind, Notification, Object, Outcome, Request, RpcError};
 use mcp_transport::{Call, ErrorKind};
 
 use super::origin::no_such_server;
@@ -228,18 +228,20 @@ fn belongs_to_a_hop(name: &str) -> bool {
         || name.starts_with("notifications/")
 }
 
-/// The string that decides where a request goes. Some servers match keys without case, so a second
+/// A member that decides where a request goes. Some servers match keys without case, so a second
 /// spelling of the key could have them run what we did not check.
+pub(super) fn routing_member<'a>(params: &'a Object, key: &str) -> Result<&'a Json, RpcError> {
+    let is_respelt = |other: &str| other != key && other.eq_ignore_ascii_case(key);
+    let member = params
+        .get(key)
+        .filter(|_| !params.iter().any(|(other, _)| is_respelt(other)));
+    member.ok_or_else(|| {
+        RpcError::invalid_params(format!("`{key}` must be given once, in lower case"))
+    })
+}
+
 pub(super) fn routing_text(params: &Object, key: &str) -> Result<String, RpcError> {
-    if params
-        .iter()
-        .any(|(other, _)| other != key && other.eq_ignore_ascii_case(key))
-    {
-        return Err(RpcError::invalid_params(format!(
-            "`{key}` must be given once, in lower case"
-        )));
-    }
-    let text = params.text(key).map(Into::into);
+    let text = routing_member(params, key)?.text().map(Into::into);
     text.ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
 }
 

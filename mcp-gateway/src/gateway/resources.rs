@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcp_cache::{Catalog, ServerCatalog};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 
-use super::pipeline::{rename, routing_text};
+use super::pipeline::{rename, routing_member, routing_text};
 use super::{Gateway, Origin, own_result};
 
 impl Gateway {
@@ -48,11 +48,11 @@ impl Gateway {
     }
 
     pub(super) async fn complete(&self, origin: &Origin, mut request: Request) -> Outcome {
-        let reference = request.params.object("ref");
+        let reference = routing_member(&request.params, "ref")?.object();
         let mut reference =
-            reference.ok_or_else(|| RpcError::invalid_params("`ref` must be an object"))?;
+            reference.map_err(|_| RpcError::invalid_params("`ref` must be an object"))?;
         let (catalog, uri);
-        let server = if reference.text("type").as_deref() == Some("ref/prompt") {
+        let server = if routing_text(&reference, "type")? == "ref/prompt" {
             let name = routing_text(&reference, "name")?;
             catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
             let route = self
@@ -62,6 +62,7 @@ impl Gateway {
             catalog.server_of(route)
         } else {
             uri = routing_text(&reference, "uri")?;
+            reference.set("type", "ref/resource");
             catalog = self.catalog_for_uris(origin).await;
             let (server, own_uri) = resolve_uri(origin, &catalog, &uri)?;
             reference.set("uri", own_uri);

@@ -1,6 +1,8 @@
 //! The three transports. A link sends what it is given and hands what arrives to the [`Router`].
 
+mod events;
 mod http;
+mod refusal;
 mod sse;
 mod stdio;
 mod streamable;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 
-use super::http::{COURTESY, Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
+use super::events::Events;
+use super::http::{COURTESY, Endpoint, is_event_stream, read_body};
+use super::refusal::{Refusal, session_lost};
 use crate::session::{Flight, Router};
 use crate::wire::Message;
 use crate::{Delivery, Error, ErrorKind};

@@ -2,8 +2,9 @@
 
 mod admin;
 mod authenticate;
+mod body;
+mod get_and_delete;
 mod guard;
-mod mcp;
 mod post;
 mod reply;
 mod sessions;
@@ -131,7 +132,9 @@ impl HttpFront {
 }
 
 fn router(app: Arc<App>) -> Router {
-    let endpoint = post(post::post).get(mcp::get).delete(mcp::delete);
+    let endpoint = post(post::post)
+        .get(get_and_delete::get)
+        .delete(get_and_delete::delete);
     let mut router = Router::new();
     // Both spellings are served, since a redirect from one to the other breaks clients.
     for path in [

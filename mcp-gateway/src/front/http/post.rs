@@ -1,34 +1,27 @@
-//! POST to an MCP endpoint: reading the body, telling the era, and starting the work.
+//! POST to an MCP endpoint: telling the era, and starting the work.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all, ready};
-use futures_util::{FutureExt, StreamExt};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+
 use mcp_transport::ClientId;
 use mcp_transport::wire::headers::{self, ParamHeaders};
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{
-    Frame, FrameBuffer, Json, ListKind, Malformed, Message, Packet, Request, RpcError,
-};
-use tokio::time::timeout;
+use mcp_transport::wire::{Json, ListKind, Malformed, Message, Packet, Request, RpcError};
 
 use super::App;
+use super::body::read_json;
 use super::reply::{Refusal, Shape, StreamKind, Work, json};
 use super::visitor::Visitor;
 use crate::Origin;
 use crate::front::inbound::HopMeta;
 use crate::front::legacy::{Session, allow_batch};
 use crate::front::outbox::Outbox;
-
-const BODY_SILENCE: Duration = Duration::from_secs(30);
-/// How much is read past the size limit. Most clients look at no reply until they have sent it all.
-const MAX_DISCARDED_BYTES: usize = 64 * 1024 * 1024;
 
 type Answer = BoxFuture<'static, Option<Message>>;
 
@@ -37,15 +30,7 @@ pub(super) async fn post(
     visitor: Visitor,
     body: Body,
 ) -> Result<Response, Refusal> {
-    // A web page can send other types to another origin without asking first.
-    let media_type = visitor
-        .header(&CONTENT_TYPE)
-        .and_then(|value| value.split(';').next());
-    if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
-        let error = RpcError::invalid_request("Content-Type must be application/json");
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
-    }
-    let frame = read_body(&app, body).await?;
+    let frame = read_json(&app, &visitor, body).await?;
     let (packet, is_oversized) = (frame.parse(), frame.bytes().is_none());
     drop(frame);
     match packet {
@@ -74,27 +59,6 @@ pub(super) async fn post(
         }
         Packet::Batch(messages) => on_batch(&app, &visitor, messages).await,
     }
-}
-
-async fn read_body(app: &App, body: Body) -> Result<Frame, Refusal> {
-    let mut frame = FrameBuffer::new(app.front.wire_limits());
-    let (mut chunks, mut discarded) = (body.into_data_stream(), 0);
-    let stalled = |_| {
-        Refusal::new(
-            StatusCode::REQUEST_TIMEOUT,
-            RpcError::invalid_request("The body stalled"),
-        )
-    };
-    while discarded <= MAX_DISCARDED_BYTES
-        && let Some(chunk) = timeout(BODY_SILENCE, chunks.next())
-            .await
-            .map_err(stalled)?
-    {
-        let chunk = chunk.map_err(|_| RpcError::invalid_request("The body was cut short"))?;
-        discarded += if frame.is_oversized() { chunk.len() } else { 0 };
-        frame.push(chunk);
-    }
-    Ok(frame.take())
 }
 
 async fn on_request(

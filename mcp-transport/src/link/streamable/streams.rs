@@ -1,34 +1,27 @@
-//! Streamable HTTP: each request is a POST, answered with JSON or with a stream of events.
+//! The event streams of Streamable HTTP: a request's own and the legacy GET, and resuming either.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderValue, StatusCode};
 use reqwest::Response;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::http::{COURTESY, Endpoint, Events, Refusal, is_event_stream, read_body, session_lost};
+use super::StreamableLink;
 use crate::backoff::Backoff;
-use crate::session::{Flight, Router};
-use crate::wire::headers::{self, ParamHeaders};
-use crate::wire::names::method;
-use crate::wire::{ListKinds, Message, SseDecoder, Version};
+use crate::link::events::Events;
+use crate::link::http::{COURTESY, is_event_stream};
+use crate::link::refusal::{Refusal, session_lost};
+use crate::session::Flight;
+use crate::wire::{ListKinds, SseDecoder};
 use crate::{Delivery, Error, ErrorKind};
 
 const DEFAULT_RETRY: Duration = Duration::from_millis(500);
 const SHORTEST_RETRY: Duration = Duration::from_millis(50);
 /// How many times in a row resuming a reply may fail to open a stream.
 const MAX_FAILED_RESUMES: u32 = 3;
-
-pub(crate) struct StreamableLink {
-    endpoint: Endpoint,
-    router: Arc<Router>,
-    session_id: OnceLock<HeaderValue>,
-    /// Set by a legacy handshake.
-    version: OnceLock<Version>,
-}
 
 /// Where a legacy stream left off.
 #[derive(Default)]
@@ -49,126 +42,8 @@ impl Bookmark {
 }
 
 impl StreamableLink {
-    pub(crate) fn new(endpoint: Endpoint, router: Arc<Router>) -> Arc<Self> {
-        Arc::new(Self {
-            endpoint,
-            router,
-            session_id: OnceLock::new(),
-            version: OnceLock::new(),
-        })
-    }
-
-    pub(crate) fn set_legacy_version(&self, version: Version) {
-        let _ = self.version.set(version);
-    }
-
-    pub(super) async fn request(
-        &self,
-        message: Message,
-        flight: &Arc<Flight>,
-        mirrored: Option<&ParamHeaders>,
-    ) -> Result<(), Error> {
-        let Message::Request(_, request) = &message else {
-            return self.send(&message).await;
-        };
-        let mut headers = self.session_headers();
-        if let Some(params) = mirrored {
-            headers = HeaderMap::new();
-            let version = HeaderValue::from_static(Version::MODERN.as_str());
-            headers.insert(headers::VERSION, version);
-            headers::mirror(request, params, &mut headers);
-        }
-        if !flight.begin_sending() {
-            return Ok(());
-        }
-        let response = self.post(&message, headers).await?;
-        if !response.status().is_success() {
-            return self.refused(response, flight, request.method()).await;
-        }
-        if request.method() == method::INITIALIZE
-            && let Some(id) = response.headers().get(headers::SESSION_ID)
-        {
-            let _ = self.session_id.set(id.clone());
-        }
-        drop(message);
-
-        if is_event_stream(&response) {
-            return self
-                .read_reply_stream(response, flight, mirrored.is_none())
-                .await;
-        }
-        // Some legacy servers accept a request here and answer it on the GET stream.
-        if response.status() == StatusCode::ACCEPTED && self.version.get().is_some() {
-            return Ok(());
-        }
-        let body = read_body(response, self.router.target.wire_limits()).await?;
-        self.router.receive(&body, Some(flight)).await;
-        if flight.is_finished() {
-            return Ok(());
-        }
-        let problem = "the reply is not a JSON-RPC response; is `url` an MCP endpoint?";
-        Err(Error::maybe_sent(ErrorKind::BadReply, problem))
-    }
-
-    pub(super) async fn send(&self, message: &Message) -> Result<(), Error> {
-        let target = &self.router.target;
-        let response = self.post(message, self.session_headers()).await?;
-        if !response.status().is_success() {
-            return Err(Refusal::read(response, target).await.into_error(target));
-        }
-        if !is_event_stream(&response) {
-            // Read only so that the connection can be used again.
-            let _ = read_body(response, target.wire_limits()).await;
-        }
-        Ok(())
-    }
-
-    pub(super) async fn end_session(&self) {
-        if self.session_id.get().is_some() {
-            let delete = self
-                .endpoint
-                .send(Method::DELETE, self.session_headers(), None);
-            let _ = timeout(COURTESY, delete).await;
-        }
-    }
-
-    async fn post(&self, message: &Message, headers: HeaderMap) -> Result<Response, Error> {
-        let response = self.endpoint.post(message, headers).await;
-        response.inspect_err(|error| self.router.end_if_unreachable(error))
-    }
-
-    fn session_headers(&self) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        if let Some(id) = self.session_id.get() {
-            headers.insert(headers::SESSION_ID, id.clone());
-        }
-        if let Some(version) = self.version.get() {
-            headers.insert(headers::VERSION, HeaderValue::from_static(version.as_str()));
-        }
-        headers
-    }
-
-    async fn refused(&self, response: Response, flight: &Flight, sent: &str) -> Result<(), Error> {
-        let target = &self.router.target;
-        let refusal = Refusal::read(response, target).await;
-        let error = refusal.rpc_error(target);
-
-        // A legacy server that replaced a modern one asks for a session that we never had.
-        let could_be_lost = self.session_id.get().is_some()
-            || (refusal.status == StatusCode::BAD_REQUEST
-                && !matches!(sent, method::DISCOVER | method::INITIALIZE));
-        if could_be_lost && refusal.means_session_lost() {
-            return Err(self.router.end(session_lost()));
-        }
-        match error {
-            Some(error) => flight.finish(Ok(Err(error))),
-            None => return Err(refusal.into_error(target)),
-        }
-        Ok(())
-    }
-
     /// Reads events until the reply, resuming a legacy stream that the server numbered.
-    async fn read_reply_stream(
+    pub(super) async fn read_reply_stream(
         &self,
         mut response: Response,
         flight: &Arc<Flight>,
