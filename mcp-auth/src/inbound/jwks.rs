@@ -112,10 +112,16 @@ impl KeySet {
     }
 
     async fn fetch(&self) -> Result<Vec<(Jwk, DecodingKey)>, String> {
-        let builder = Client::builder()
-            .timeout(FETCH_TIMEOUT)
-            .redirect(redirect::Policy::none());
-        let client = builder.build().map_err(describe)?;
+        let builder = || {
+            Client::builder()
+                .timeout(FETCH_TIMEOUT)
+                .redirect(redirect::Policy::none())
+        };
+        // A machine with no root certificates can still reach an issuer on loopback.
+        let client = builder()
+            .build()
+            .or_else(|_| builder().tls_certs_only([]).build())
+            .map_err(describe)?;
         let url = match &self.0.jwks_url {
             Some(url) => url.clone(),
             None => self.discover(&client).await?,
