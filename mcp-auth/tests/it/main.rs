@@ -1,6 +1,11 @@
 //! Callers, keys and seals.
 
+#![cfg(test)]
+
+mod chain;
+mod jwt;
 mod oauth;
+mod rate;
 
 use mcp_auth::{Caller, Key, Sealer};
 

@@ -10,6 +10,7 @@
 
 mod client;
 mod gateway;
+mod issuer;
 mod matrix;
 mod message;
 mod mock;
@@ -21,6 +22,7 @@ mod wait;
 
 pub use client::{Client, Exchange, Profile, Reply, Request, http_client};
 pub use gateway::{Gateway, Output, Setup};
+pub use issuer::{Issuer, JwtKey};
 pub use matrix::{Era, Front, Route, Transport, Upstream, each};
 pub use message::{Message, meta, raw_at};
 pub use mock::{Call, HttpReply, Mock, OnProbe, Peer, Received, Script};

@@ -78,7 +78,10 @@ impl Client {
 fn set(headers: &mut HeaderMap, name: &str, value: Option<&str>) {
     let name: HeaderName = name.parse().expect("a header name");
     match value {
-        Some(value) => headers.insert(name, HeaderValue::from_str(value).expect("a header")),
+        Some(value) => headers.insert(
+            name,
+            HeaderValue::from_bytes(value.as_bytes()).expect("a header"),
+        ),
         None => headers.remove(name),
     };
 }

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdout};
 
+pub(crate) use setup::merge;
 pub use setup::{Output, Setup};
 
 use crate::client::Pipes;
