@@ -5,9 +5,11 @@
 
 #![cfg(test)]
 
+mod audit;
 mod bad_input;
 mod breaker;
 mod caching;
+mod callers;
 mod cancellation;
 mod capabilities;
 mod catalog;
@@ -15,16 +17,22 @@ mod changes;
 mod children;
 mod commands;
 mod config_file;
+mod credentials;
 mod fidelity;
 mod gateway_sampling;
+mod grants;
 mod http_front;
 mod http_upstreams;
+mod inbound;
+mod inbound_jwt;
 mod input;
 mod input_ownership;
+mod markers;
 mod modern_headers;
 mod naming;
 mod odd_servers;
 mod parked_calls;
+mod personal;
 mod pool;
 mod probe;
 mod progress;
@@ -32,6 +40,7 @@ mod prompts;
 mod reloading;
 mod resources;
 mod resumption;
+mod revocation;
 mod schemas;
 mod secrets;
 mod server_endpoint;
