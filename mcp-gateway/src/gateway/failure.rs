@@ -2,8 +2,8 @@
 
 use mcp_cache::Catalog;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, ListKind, Object, Outcome, RpcError};
-use mcp_transport::{Delivery, Error, ErrorKind};
+use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
+use mcp_transport::{Call, Delivery, Error, ErrorKind};
 
 use super::{Gateway, Origin, own_result, sign_in};
 
@@ -63,7 +63,13 @@ impl Gateway {
                         catalog.server(server)?.failure(kind)?
                     ))
                 };
-                self.why_unlisted(origin, server).await.or_else(unreadable)
+                match (self.why_unlisted(origin, server).await, unreadable()) {
+                    (None, Some(failure)) => {
+                        let advice = self.sign_in_to_list(origin, server, kind).await;
+                        advice.or(Some(failure))
+                    }
+                    (reason, _) => reason,
+                }
             }
             None => None,
         };
@@ -71,6 +77,29 @@ impl Gateway {
             .map(|reason| format!(". {reason}"))
             .unwrap_or_default();
         RpcError::invalid_params(format!("Unknown {noun}: {name:.200}{reason}"))
+    }
+
+    /// A token can die while its connection lives. The catalog keeps only the words of a failure,
+    /// so the list is asked for again to learn its kind.
+    async fn sign_in_to_list(
+        &self,
+        origin: &Origin,
+        server: &str,
+        kind: ListKind,
+    ) -> Option<String> {
+        let source = self
+            .source(server)
+            .filter(|source| source.oauth.is_some())?;
+        let partition = self.partition(origin, &source).ok()?;
+        let request = Request::new(kind.words().method, Object::new());
+        let reply = source
+            .upstream
+            .housekeeping(&partition, Call::new(&request))
+            .await;
+        let error = reply
+            .err()
+            .filter(|error| error.kind() == ErrorKind::NeedsLogin)?;
+        self.advice(origin, &error, server)
     }
 
     async fn why_unlisted(&self, origin: &Origin, server: &str) -> Option<String> {

@@ -24,7 +24,8 @@ async fn twenty_refused_calls_in_two_processes_spend_one_refresh_token() {
     let issuer = Issuer::start().await;
     let sources = [(); 2].map(|()| issuer.source(issuer.settings(RefreshToken)));
     let mut calls = JoinSet::new();
-    for source in sources.iter().cycle().take(20).cloned() {
+    for call in 0..20 {
+        let source = sources[call % 2].clone();
         calls.spawn(async move {
             header(&source).await.unwrap();
             source
