@@ -11,6 +11,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { authEntry, runAuth } from "./conformance-auth.mjs";
 import { scenarios } from "./conformance-scenarios.mjs";
 
 const { DRIVER_ERA, DRIVER_DIRECTORY, DRIVER_GATEWAY } = process.env;
@@ -19,7 +20,8 @@ const UPSTREAM = "scenario";
 // Under the suite's own limit, which would end only the shell around this process.
 const DEADLINE_MS = 25_000;
 
-const scenario = scenarios[MCP_CONFORMANCE_SCENARIO];
+const isAuth = MCP_CONFORMANCE_SCENARIO.startsWith("auth/");
+const scenario = scenarios[isAuth ? "auth" : MCP_CONFORMANCE_SCENARIO];
 if (!scenario) {
   throw new Error(`the driver has no steps for the scenario ${MCP_CONFORMANCE_SCENARIO}`);
 }
@@ -28,8 +30,38 @@ setTimeout(() => {
 }, DEADLINE_MS).unref();
 
 const upstreamUrl = process.argv.at(-1);
-if (DRIVER_GATEWAY) {
-  const gateway = startGateway(upstreamUrl);
+const context = JSON.parse(MCP_CONFORMANCE_CONTEXT ?? "{}");
+if (isAuth) {
+  const places = configure(authEntry(MCP_CONFORMANCE_SCENARIO, context));
+  const login = [DRIVER_GATEWAY, "login", UPSTREAM, ...places];
+  await runAuth(MCP_CONFORMANCE_SCENARIO, login, () => driveThroughGateway(places));
+} else if (DRIVER_GATEWAY) {
+  await driveThroughGateway(configure({ tool_name_prefix: false }));
+} else {
+  await drive(upstreamUrl);
+}
+console.log("finished");
+
+/**
+ * The upstream's era is left for the gateway to find out, as it is for a user.
+ * @param {object} keys More of the upstream's entry.
+ * @returns {string[]} The options that name the config and the data directory.
+ */
+function configure(keys) {
+  const config = join(DRIVER_DIRECTORY, "config.json");
+  const mcpServers = { [UPSTREAM]: { url: upstreamUrl, type: "http", ...keys } };
+  writeFileSync(config, JSON.stringify({ mcpServers }));
+  return ["--config", config, "--data-dir", join(DRIVER_DIRECTORY, "data")];
+}
+
+/**
+ * @param {string[]} places
+ * @returns {Promise<void>}
+ */
+async function driveThroughGateway(places) {
+  const args = ["serve", "--listen", "127.0.0.1:0", ...places];
+  const gateway = spawn(DRIVER_GATEWAY, args, { stdio: ["ignore", "pipe", "inherit"] });
+  process.on("exit", () => gateway.kill("SIGKILL"));
   const exited = once(gateway, "exit");
   try {
     const url = await announcedUrl(gateway);
@@ -38,25 +70,6 @@ if (DRIVER_GATEWAY) {
     gateway.kill("SIGTERM");
     await exited;
   }
-} else {
-  await drive(upstreamUrl);
-}
-console.log("finished");
-
-/**
- * The upstream's era is left for the gateway to find out, as it is for a user.
- * @param {string} url
- * @returns {import("node:child_process").ChildProcess}
- */
-function startGateway(url) {
-  const config = join(DRIVER_DIRECTORY, "config.json");
-  const mcpServers = { [UPSTREAM]: { url, type: "http", tool_name_prefix: false } };
-  writeFileSync(config, JSON.stringify({ mcpServers }));
-  const data = join(DRIVER_DIRECTORY, "data");
-  const args = ["serve", "--listen", "127.0.0.1:0", "--config", config, "--data-dir", data];
-  const gateway = spawn(DRIVER_GATEWAY, args, { stdio: ["ignore", "pipe", "inherit"] });
-  process.on("exit", () => gateway.kill("SIGKILL"));
-  return gateway;
 }
 
 /**
@@ -89,7 +102,7 @@ async function drive(url) {
   }));
   await client.connect(new StreamableHTTPClientTransport(new URL(url)));
   try {
-    await scenario.run(client, JSON.parse(MCP_CONFORMANCE_CONTEXT ?? "{}"));
+    await scenario.run(client, context);
   } finally {
     await client.close();
   }

@@ -13,6 +13,13 @@ import { createHash } from "node:crypto";
 
 /** @type {Record<string, Scenario>} */
 export const scenarios = {
+  // Every `auth/` scenario; conformance-auth.mjs has what tells them apart.
+  auth: {
+    async run(client) {
+      await listTools(client);
+      assert.ok(await call(client, "scenario_test-tool", {}));
+    },
+  },
   initialize: { run: listTools },
   "request-metadata": { run: listTools },
   "sse-retry": { run: callEveryTool },

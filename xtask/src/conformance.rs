@@ -21,6 +21,9 @@ pub(crate) struct Options {
     /// Leave the gateway out, to tell a fault of the fixture or the driver from one of the gateway.
     #[arg(long)]
     direct: bool,
+    /// Run only the client scenarios whose name has this text, such as `auth/`.
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -84,16 +87,21 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
     };
 
     let mut tally = Tally::default();
-    if options.leg != Some(Leg::Client) {
+    if options.leg != Some(Leg::Client) && options.only.is_none() {
         server::run(&rig, &mut tally)?;
     }
     if options.leg != Some(Leg::Server) {
-        client::run(&rig, &mut tally)?;
+        client::run(
+            &rig,
+            options.only.as_deref().unwrap_or_default(),
+            &mut tally,
+        )?;
     }
     println!(
         "conformance: {} passed, {} failed",
         tally.passed, tally.failed
     );
+    ensure!(tally.passed + tally.failed > 0, "no scenario was selected");
     let logs = workspace.cache("runs").join("conformance");
     ensure!(
         tally.failed == 0,

@@ -7,6 +7,7 @@ mod bench;
 mod conformance;
 mod interop;
 mod lint;
+mod oauth;
 mod process;
 mod runtimes;
 mod suite;
@@ -30,10 +31,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Task {
-    /// Runs the workspace's tests, then the interop run.
+    /// Runs the workspace's tests, the OAuth run and the interop run.
     Test(interop::Options),
     /// Runs only the interop run: the official SDKs against real servers, through the gateway.
     Interop(interop::Options),
+    /// Runs only the OAuth run: sign-in, refresh and inbound JWTs against oidc-provider.
+    Oauth,
     /// Runs the official conformance suite against the gateway, as a server and as a client.
     Conformance(conformance::Options),
     /// Measures calls per second and latency, direct and through the gateway.
@@ -57,9 +60,11 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     match arguments.task {
         Task::Test(options) => {
             suite::run(&workspace, options.no_skip)?;
+            oauth::run(&workspace, options.no_skip)?;
             interop::run(&workspace, &options)
         }
         Task::Interop(options) => interop::run(&workspace, &options),
+        Task::Oauth => oauth::run(&workspace, true),
         Task::Conformance(options) => conformance::run(&workspace, &options),
         Task::Bench(options) => bench::run(&workspace, &options),
         Task::Lint(options) => lint::run(&workspace, &options),

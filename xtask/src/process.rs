@@ -117,7 +117,7 @@ impl Process {
         read(&self.stdout) + &read(&self.stderr)
     }
 
-    fn evidence(&self) -> String {
+    pub(crate) fn evidence(&self) -> String {
         let output = self.output();
         let lines: Vec<_> = output.lines().collect();
         let tail = lines[lines.len().saturating_sub(15)..].join("\n");

@@ -21,16 +21,19 @@ const SKILLS: [&str; 4] = [
     "sep-2640-client-verify-frontmatter",
 ];
 
-pub(super) fn run(rig: &Rig, tally: &mut Tally) -> anyhow::Result<()> {
+pub(super) fn run(rig: &Rig, only: &str, tally: &mut Tally) -> anyhow::Result<()> {
     for &(revision, host) in rig.pairs() {
         let directory = rig.workspace.scratch(&format!(
             "conformance/client-{}-to-{}",
             host.era, revision.era
         ))?;
         let mut scenarios = Scenarios::load(&rig.node, revision, "client")?;
+        scenarios.retain(|name| name.contains(only));
         if rig.gateway.is_none() {
             // The driver's SDK refuses this server's result that has no `resultType`.
             scenarios.retain(|name| name != "sep-2322-client-request-state");
+            // The driver leaves OAuth to the gateway.
+            scenarios.retain(|name| !name.starts_with("auth/"));
         }
         // One at a time, because a scenario times how soon a stream is resumed.
         let judge = |name: &str| run_scenario(rig, name, revision, host, &directory.join(name));
@@ -38,11 +41,9 @@ pub(super) fn run(rig: &Rig, tally: &mut Tally) -> anyhow::Result<()> {
         tally.group(&format!("{title}, required"), &scenarios.required, judge);
         tally.group(&format!("{title}, unscored"), &scenarios.unscored, judge);
         if revision == MODERN {
-            tally.group(
-                &format!("{title}, skills"),
-                &SKILLS.map(String::from),
-                judge,
-            );
+            let mut skills = SKILLS.map(String::from).to_vec();
+            skills.retain(|name| name.contains(only));
+            tally.group(&format!("{title}, skills"), &skills, judge);
         }
     }
     Ok(())
@@ -67,7 +68,8 @@ fn run_scenario(
     suite
         .args(["--spec-version", revision.date, "--output-dir"])
         .arg(directory);
-    suite.args(SKILLS.contains(&name).then_some("--force"));
+    let is_extension = SKILLS.contains(&name) || name.starts_with("auth/client-credentials");
+    suite.args(is_extension.then_some("--force"));
     suite
         .env("DRIVER_ERA", host.era)
         .env("DRIVER_DIRECTORY", directory);

@@ -7,8 +7,13 @@ use anyhow::ensure;
 use super::Revision;
 use crate::runtimes::Node;
 
-/// Features that the gateway does not have yet: OAuth and the tasks extension.
-const OUT_OF_SCOPE: [&str; 2] = ["auth/", "tasks-"];
+/// Extensions that the gateway does not have.
+const OUT_OF_SCOPE: [&str; 4] = [
+    "auth/dpop",
+    "auth/enterprise-managed-authorization",
+    "auth/wif-jwt-bearer",
+    "tasks-",
+];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Scenarios {
@@ -64,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_leg_gets_only_its_own_scenarios_that_are_in_scope() {
-        let yaml = "# note:\nserver:\n  - a\n\nclient:\n  - b\n  - auth/c\n\nnot_scored:\n  \
+        let yaml = "# note:\nserver:\n  - a\n\nclient:\n  - b\n  - auth/dpop\n\nnot_scored:\n  \
                     - scenario: d\n    leg: client\n  - scenario: tasks-e\n    leg: server\n";
         let client = Scenarios {
             required: vec!["b".into()],

@@ -38,7 +38,8 @@ impl Tally {
 /// The directory in which the suite saved a scenario: its name, a dash and a timestamp.
 pub(super) fn saved_results(results: &Path, name: &str) -> anyhow::Result<PathBuf> {
     const TIMESTAMP_LENGTH: usize = "-2026-01-01T00-00-00-000Z".len();
-    fs::read_dir(results)
+    let (group, name) = name.rsplit_once('/').unwrap_or(("", name));
+    fs::read_dir(results.join(group))
         .context("the suite saved no results")?
         .flatten()
         .find(|entry| {
