@@ -48,9 +48,22 @@ impl Record {
     pub(crate) fn list(&self, kind: ListKind) -> &ListState {
         &self.lists[kind as usize]
     }
+
+    pub(crate) fn lists_the_same_as(&self, other: &Self) -> bool {
+        let is_same = |(ours, theirs): (&ListState, &ListState)| {
+            !ours.is_pending && !theirs.is_pending && ours.has_the_entries_of(theirs)
+        };
+        self.peer == other.peer && self.lists.iter().zip(&other.lists).all(is_same)
+    }
 }
 
 impl ListState {
+    fn has_the_entries_of(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|list| list.listing.items.iter().map(|item| item.fingerprint));
+        self.is_reachable == other.is_reachable && ours.eq(theirs)
+    }
+
     /// A list that is about to change must not be cached.
     pub(crate) fn hints(&self) -> Option<Hints> {
         let is_settled = !self.is_pending && self.is_reachable;
@@ -216,10 +229,9 @@ impl Follower {
         let listing = loop {
             let generation = self.generation.load(Ordering::SeqCst);
             let Ok(peer) = self.source.describe().await else {
-                // The source reports why it cannot connect.
+                // The source says why, and whether that makes the server unreachable.
                 let list = &mut self.record.lock().lists[kind as usize];
                 if std::mem::take(&mut list.is_pending) {
-                    list.is_reachable = false;
                     self.context.news.notify_one();
                 }
                 return None;
@@ -252,15 +264,7 @@ impl Follower {
         }
 
         let (old, new) = (&before.listing, &list.listing);
-        let fingerprints = |listing: &Listing| {
-            listing
-                .items
-                .iter()
-                .map(|i| i.fingerprint)
-                .collect::<Vec<_>>()
-        };
-        let has_changed =
-            fingerprints(old) != fingerprints(new) || before.is_reachable != list.is_reachable;
+        let has_changed = !list.has_the_entries_of(&before);
         if has_changed && before.was_read {
             self.log_difference(kind, old, new);
         }

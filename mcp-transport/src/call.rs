@@ -95,8 +95,6 @@ pub struct Client {
     pub info: Option<Json>,
     /// The least severe log message that it wants.
     pub log_level: Option<LogLevel>,
-    /// Its answer to `roots/list`, for a legacy session to be given before the call and to keep.
-    pub roots: Option<Json>,
     /// Hears what a legacy server says outside any call, if no other client has used the connection.
     pub between_calls: Option<UpdateSink>,
     /// The way back to it.
@@ -112,7 +110,7 @@ impl Client {
             capabilities: Object::new(),
             info: None,
             log_level: None,
-            roots: None,
+
             between_calls: None,
             channel: None,
         }

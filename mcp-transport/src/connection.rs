@@ -124,6 +124,8 @@ pub struct Target {
     pub headers: Option<Arc<dyn HeaderSource>>,
     /// What a legacy session declares when it has one client, in place of all that any might offer.
     pub capabilities: Option<Object>,
+    /// The result with which a legacy server's `roots/list` is answered, in place of asking a client.
+    pub roots: Option<Object>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) stderr: Arc<StderrTail>,
     pub(crate) dialect: Arc<Mutex<Dialect>>,
@@ -136,6 +138,7 @@ impl Target {
             secrets: Secrets::new(Redactor::for_server(&server)),
             headers: None,
             capabilities: None,
+            roots: None,
             server: Arc::new(server),
             limits: Arc::default(),
             workspace: None,

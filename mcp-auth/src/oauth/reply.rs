@@ -93,7 +93,9 @@ fn fault(reply: &Reply, body: &Value, token_field: &str, quote: impl Fn(&str) ->
     let code = text(body, "error").or(text(body, "error.code"));
     let problem = match complaint(body) {
         Some(words) => format!("the issuer gave no token: {}", quote(&words)),
-        None if status.is_success() => format!("the issuer's reply has no `{token_field}`"),
+        None if status.is_success() => {
+            format!("the issuer's reply has no `{}`", quote(token_field))
+        }
         None if status.is_redirection() => format!(
             "the token endpoint answered HTTP {}, and credentials follow no redirect",
             status.as_u16()

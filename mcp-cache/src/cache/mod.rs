@@ -31,7 +31,9 @@ struct State {
     /// An overlay's own sources.
     personal: Vec<Followed>,
     settings: Settings,
-    claims: Claims,
+    claims: Arc<Claims>,
+    /// Whether a client has asked for a list, and so may be waiting to hear of changes.
+    has_listed: bool,
     /// Until this moment lists wait for slow servers. Set by the first reconciliation.
     warm_up_ends: Option<Instant>,
     /// Names can move until a client may have seen them.
@@ -58,15 +60,21 @@ impl CatalogCache {
 
     /// A cache in which `personal` sources stand in for the servers of those names, for a caller
     /// whose own credentials decide what is listed. Every other server is shared with `self`, and
-    /// follows it. A personal source is not read until it is needed.
+    /// follows it. A personal source is not read until it is needed, and until then the shared lists
+    /// stand in for it.
     pub fn overlay(
         self: &Arc<Self>,
         personal: impl IntoIterator<Item = (String, Arc<dyn CatalogSource>)>,
     ) -> Arc<Self> {
-        let claims = self.state.lock().claims.clone();
-        let overlay = Self::build(claims, Some(self.clone()));
+        let (overlay, shared) = (
+            Self::build(Claims::default(), Some(self.clone())),
+            self.current(),
+        );
         let mut state = overlay.state.lock();
-        let follow = |(name, source): (String, _)| overlay.follow(&name, source, Record::default());
+        let follow = |(name, source): (String, _)| {
+            let seed = shared.server(&name).map(|server| server.record.clone());
+            overlay.follow(&name, source, seed.unwrap_or_default())
+        };
         let own: Vec<_> = personal.into_iter().map(follow).collect();
         state.personal = own;
         overlay.publish(&mut state);
@@ -96,7 +104,8 @@ impl CatalogCache {
                 members: Vec::new(),
                 personal: Vec::new(),
                 settings,
-                claims,
+                claims: Arc::new(claims),
+                has_listed: false,
                 warm_up_ends: None,
                 names_are_fixed: false,
             }),
@@ -106,7 +115,7 @@ impl CatalogCache {
     }
 
     /// Makes `servers` the followed set. One whose source is the same `Arc` as before is not read
-    /// again, and a `lazy` one is not read until a client needs it.
+    /// again, and a `lazy` one is not read until some client has needed a list.
     pub fn reconcile(
         &self,
         servers: impl IntoIterator<Item = (Server, Arc<dyn CatalogSource>)>,
@@ -126,7 +135,7 @@ impl CatalogCache {
                     self.follow(&config.name, source, record.unwrap_or_default())
                 }
             };
-            if !config.lazy {
+            if !config.lazy || state.has_listed {
                 followed.follower.start();
             }
             let config = Arc::new(config);
@@ -166,32 +175,45 @@ impl CatalogCache {
         state.members = base.members.iter().map(inherited).collect();
         state.settings = base.settings.clone();
         state.warm_up_ends = base.warm_up_ends;
-        state.names_are_fixed = base.names_are_fixed;
+        state.claims = base.claims.clone();
         self.context
             .limits
             .store(Arc::new(base.settings.limits.clone()));
     }
 
     fn publish(&self, state: &mut State) {
-        if let Some(base) = &self.base {
-            self.inherit(state, &base.state.lock());
-        }
-        let records = (state.members.iter())
-            .map(|m| (m.config.clone(), m.followed.follower.record.lock().clone()));
-        let (mut catalog, held) = catalog::build(records, &state.settings.naming, &state.claims);
-        catalog
-            .contested
-            .keep(&self.current.load().contested, &held);
+        let catalog = match &self.base {
+            Some(base) => self.overlaid(state, base),
+            None => self.own_catalog(state),
+        };
+        self.current.store(catalog.clone());
+        self.published.send_replace(catalog);
+    }
+
+    fn own_catalog(&self, state: &mut State) -> Arc<Catalog> {
+        let (before, (mut catalog, held)) = (self.current(), state.catalog());
+        catalog.contested.keep(&before.contested, &held);
         state.names_are_fixed |= catalog.pending.is_empty() && !catalog.servers().is_empty();
         if state.names_are_fixed {
-            state.claims = held;
+            state.claims = Arc::new(held);
         }
-        let catalog = Arc::new(catalog);
-        let before = self.current.swap(catalog.clone());
-        if self.base.is_none() {
-            log_new_warnings(&before, &catalog);
+        log_new_warnings(&before, &catalog);
+        Arc::new(catalog)
+    }
+
+    /// Most personal lists turn out to equal the shared ones, and then cost no catalog of their own.
+    fn overlaid(&self, state: &mut State, base: &Self) -> Arc<Catalog> {
+        self.inherit(state, &base.state.lock());
+        let shared = base.current();
+        let is_shared = |own: &Followed| {
+            let server = shared.server(&own.follower.name);
+            server.is_none_or(|server| server.record.lists_the_same_as(&own.follower.record.lock()))
+        };
+        if state.personal.iter().all(is_shared) {
+            shared
+        } else {
+            Arc::new(state.catalog().0)
         }
-        self.published.send_replace(catalog);
     }
 
     /// The latest catalog, at once and without a lock.
@@ -216,6 +238,22 @@ impl CatalogCache {
         shared
             .chain(&state.personal)
             .for_each(|followed| followed.follower.reset());
+    }
+}
+
+impl State {
+    fn catalog(&self) -> (Catalog, Claims) {
+        let record = |member: &Member| {
+            (
+                member.config.clone(),
+                member.followed.follower.record.lock().clone(),
+            )
+        };
+        catalog::build(
+            self.members.iter().map(record),
+            &self.settings.naming,
+            &self.claims,
+        )
     }
 }
 

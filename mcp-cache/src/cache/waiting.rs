@@ -27,6 +27,7 @@ impl CatalogCache {
         {
             member.followed.follower.refresh_if_expired(kind);
         }
+        self.base.as_deref().unwrap_or(self).state.lock().has_listed |= server.is_none();
         self.catch_up(kind, &concerns).await;
         let deadline = self.wake(&concerns);
         let catalog = self.settled(kind, &concerns, Some(deadline)).await;
@@ -88,7 +89,9 @@ impl CatalogCache {
         for announced in &mut due {
             let _ = timeout_at(deadline, announced.wait_for(|due| !due.contains(kind))).await;
         }
-        self.publish(&mut self.state.lock());
+        for cache in self.base.as_deref().into_iter().chain([self]) {
+            cache.publish(&mut cache.state.lock());
+        }
     }
 
     /// The catalog from which to tell a client what `server`, or all servers, can do. Clients give a

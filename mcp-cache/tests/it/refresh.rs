@@ -144,3 +144,32 @@ async fn a_lazy_server_is_read_when_a_list_or_one_of_its_names_is_first_wanted()
     assert_eq!(fakes.each_ref().map(|fake| fake.reads()), [1, 0]);
     assert_eq!(listed(&cache).await, ["a_t", "b_t"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lazy_server_that_is_added_is_read_at_once_if_a_client_may_be_listening() {
+    let cache = cache_of(&[]);
+    listed(&cache).await;
+    let fake = Fake::new("a", &["t"], |server, _| server.lazy = true);
+    follow(&cache, std::slice::from_ref(&fake), &Settings::default());
+    sleep(SECOND).await;
+    assert_eq!(fake.reads(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overlay_shows_the_shared_list_until_it_has_its_own_and_shares_an_equal_one() {
+    let cache = cache_of(&[Fake::new("a", &["shared"], |_, _| {})]);
+    listed(&cache).await;
+    let personal = Fake::new("a", &["own"], |_, b| b.delay = SECOND * 30);
+    let overlay = cache.overlay([("a".to_owned(), personal.clone() as _)]);
+    assert_eq!(listed(&overlay).await, ["a_shared"]);
+    sleep(SECOND * 30).await;
+    assert_eq!(
+        (listed(&overlay).await, listed(&cache).await),
+        (vec!["a_own".into()], vec!["a_shared".into()])
+    );
+
+    personal.set_tools(&["shared"]);
+    overlay.reset();
+    sleep(SECOND * 60).await;
+    assert!(std::sync::Arc::ptr_eq(&overlay.current(), &cache.current()));
+}

@@ -57,7 +57,6 @@ impl Session {
         outbox: Arc<Outbox>,
         running: Running,
     ) -> Arc<Self> {
-        origin.remembered_roots = Some(Arc::default());
         let stream = Arc::downgrade(&outbox);
         origin.client.between_calls = Some(Arc::new(move |news| {
             stream.upgrade().inspect(|stream| stream.offer(news));
@@ -87,7 +86,7 @@ impl Session {
         let mut origin = visit.origin(own.client.clone());
         origin.server.clone_from(&own.server);
         origin.session.clone_from(&own.session);
-        origin.remembered_roots.clone_from(&own.remembered_roots);
+        origin.roots.clone_from(&own.roots);
         origin
     }
 
@@ -168,7 +167,7 @@ impl Session {
     pub(super) fn on_notification(&self, visit: Visit, notification: Notification) {
         match notification.method() {
             method::CANCELLED => self.running.cancel(&notification),
-            method::ROOTS_CHANGED => self.origin.lock().remembered_roots = Some(Arc::default()),
+            method::ROOTS_CHANGED => self.origin.lock().roots = Arc::default(),
             // Progress is about a request of ours, under a token that means nothing upstream.
             method::INITIALIZED | method::PROGRESS => {}
             other if other.starts_with("notifications/") => {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, FutureExt, join_all};
+use mcp_auth::Grant;
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError};
 use mcp_transport::{ClientChannel, Responder};
@@ -30,8 +31,18 @@ const HANDLE_PREFIX: &str = "mcp-gateway.";
 #[derive(Default)]
 pub(super) struct Parking(Mutex<HashMap<String, LiveCall>>);
 
+impl Parking {
+    fn take(&self, key: &str, grant: &Grant) -> Option<LiveCall> {
+        let mut parked = self.0.lock();
+        let is_allowed = parked.get(key)?.grant == *grant;
+        is_allowed.then(|| parked.remove(key))?
+    }
+}
+
 struct LiveCall {
     work: BoxFuture<'static, Outcome>,
+    /// What allowed the call. A narrower key of the same user must not finish it.
+    grant: Grant,
     is_spawned: bool,
     channel: Arc<RetryChannel>,
     /// The transport bounds the questions that one server can have open.
@@ -94,7 +105,7 @@ impl Front {
         let binding = binding.each_ref().map(String::as_str);
         let mut call = match handle {
             Some(handle) => {
-                let call = self.resume(handle, &binding, &request.params)?;
+                let call = self.resume(handle, &binding, &origin.grant, &request.params)?;
                 *call.channel.listener.lock() = listener.into_inner();
                 call
             }
@@ -128,6 +139,7 @@ impl Front {
         origin.client.channel = Some(channel.clone());
         let gateway = self.gateway.clone();
         LiveCall {
+            grant: origin.grant.clone(),
             work: async move { gateway.handle(&origin, request).await }.boxed(),
             is_spawned: false,
             channel,
@@ -167,6 +179,7 @@ impl Front {
         &self,
         handle: &str,
         binding: &[&str],
+        grant: &Grant,
         params: &Object,
     ) -> Result<LiveCall, RpcError> {
         let malformed =
@@ -191,7 +204,7 @@ impl Front {
             .open(handle, binding)
             .and_then(|key| String::from_utf8(key).ok());
         let mut call = key
-            .and_then(|key| self.parking.0.lock().remove(&key))
+            .and_then(|key| self.parking.take(&key, grant))
             .ok_or_else(lost_handle)?;
         for (key, question) in std::mem::take(&mut call.unanswered) {
             match answers.object(&key) {

@@ -73,7 +73,7 @@ impl Gateway {
             return;
         };
         self.upstream(server)
-            .inspect(|upstream| upstream.release_all_of(user));
-        self.0.roster.load().personal.reset(Some(user));
+            .inspect(|upstream| upstream.release(|owner, _| owner == user));
+        self.0.personal.reset(Some(user));
     }
 }

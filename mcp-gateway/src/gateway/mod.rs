@@ -8,6 +8,7 @@ mod options;
 mod origin;
 mod partition;
 mod personal;
+mod personal_source;
 mod pipeline;
 mod resources;
 mod roots;
@@ -59,6 +60,7 @@ pub(crate) struct Inner {
     pub(crate) pool: Arc<Pool>,
     /// What the gateway's own credentials list. Requests go through [`Gateway::cache`].
     cache: Arc<CatalogCache>,
+    personal: personal::PersonalCatalogs,
     pub(crate) sealer: Sealer,
     pub(crate) sign_ins: sign_in::Flows,
     workspaces: Workspaces,
@@ -83,6 +85,7 @@ impl Gateway {
             is_exposed: AtomicBool::new(false),
             pool: Pool::new(config.settings.limits.clone()),
             cache: CatalogCache::new(claims.clone()),
+            personal: Default::default(),
             sealer: Sealer::new(&options.secret_key),
             sign_ins: sign_in::Flows::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
@@ -98,7 +101,8 @@ impl Gateway {
                 gateway.0.cache.watch(),
             ));
         }
-        gateway.spawn(gateway.clone().sweep());
+        gateway.spawn(gateway.clone().prune_personal_catalogs());
+        gateway.spawn(gateway.clone().expire_workspaces());
         gateway
     }
 
@@ -110,7 +114,7 @@ impl Gateway {
             .values()
             .for_each(|source| source.upstream.reset_breaker());
         self.0.cache.reset();
-        roster.personal.reset(None);
+        self.0.personal.reset(None);
     }
 
     /// Fails the calls in progress, and returns when every child process has ended.
@@ -145,13 +149,8 @@ impl Gateway {
         tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    async fn sweep(self) {
+    async fn expire_workspaces(self) {
         loop {
-            self.0
-                .roster
-                .load()
-                .personal
-                .expire(&self.config().settings.limits);
             self.0.sign_ins.expire();
             let unused_for = self.config().settings.workspaces.expire_after;
             if let Some(unused_for) = unused_for {

@@ -25,7 +25,7 @@ pub struct Origin {
     pub server: Option<Arc<str>>,
     /// The client's session, for servers with `isolation: session`.
     pub session: Option<Arc<str>>,
-    pub(crate) remembered_roots: Option<super::roots::RememberedRoots>,
+    pub(crate) roots: super::roots::KnownRoots,
 }
 
 impl Origin {
@@ -38,7 +38,7 @@ impl Origin {
             client,
             server: None,
             session: None,
-            remembered_roots: None,
+            roots: Arc::default(),
         }
     }
 

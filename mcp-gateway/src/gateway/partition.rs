@@ -5,7 +5,6 @@ use std::sync::Arc;
 use mcp_auth::Credential;
 use mcp_config::{Endpoint, Isolation, Server};
 use mcp_transport::{Error, Partition};
-
 use sha2::{Digest, Sha256};
 
 use super::credentials::{Headers, refusal};
@@ -26,13 +25,11 @@ impl Gateway {
             .transpose()
             .map_err(refusal)?
             .filter(|c| c.fingerprint().is_some());
-        // Roots stay with a connection, so it is one session's, or belongs to one set of roots.
-        let has_roots = roots::are_forwarded(origin, source);
         let session = origin
             .session
             .as_deref()
-            .filter(|_| has_roots || server.isolation == Isolation::Session);
-        let roots = origin.client.roots.as_ref().filter(|_| session.is_none());
+            .filter(|_| server.isolation == Isolation::Session);
+        let roots = roots::of(origin, source);
         let thread = caller
             .thread()
             .filter(|_| !matches!(server.isolation, Isolation::Shared | Isolation::User));
@@ -42,9 +39,14 @@ impl Gateway {
             return Ok(Partition::home());
         }
         // No thread id holds a control character.
-        let mut key = [thread.unwrap_or_default(), session.unwrap_or_default()].join("\n");
-        key.extend(roots.map(|roots| hex::encode(Sha256::digest(roots.as_str()))));
+        let digest = roots.map(|roots| hex::encode(Sha256::digest(roots.to_json().as_str())));
+        let key = [thread, digest.as_deref(), session]
+            .map(Option::unwrap_or_default)
+            .join("\n");
         let mut partition = Partition::new(caller.user(), key);
+        if let Some(roots) = roots {
+            partition = partition.with_roots(roots.clone());
+        }
         if session.is_some() {
             partition = partition.declaring(origin.client.capabilities.clone());
         }
@@ -62,22 +64,22 @@ impl Gateway {
         has_workspace.then(|| self.0.workspaces.tree(&origin.caller))?
     }
 
-    /// Closes the connections that only `origin`'s session could use.
-    pub(crate) fn end_session(&self, origin: &Origin) {
+    /// Closes the connections that only `session` could use.
+    pub(crate) fn end_session(&self, session: &str) {
         for source in self.0.roster.load().sources.values() {
-            let is_own = source.upstream.server().isolation == Isolation::Session
-                || roots::are_forwarded(origin, source);
-            if is_own
-                && origin.session.is_some()
-                && let Ok(partition) = self.partition(origin, source)
-            {
-                source.upstream.release(&partition);
-            }
+            source
+                .upstream
+                .release(|_, key| key.rsplit('\n').next() == Some(session));
         }
     }
 }
 
-pub(super) fn under(credential: Credential, partition: Partition) -> Partition {
+/// The connection of `user`'s default thread under `credential`.
+pub(super) fn for_discovery(user: &str, credential: Credential) -> Partition {
+    under(credential, Partition::new(user, "\n\n"))
+}
+
+fn under(credential: Credential, partition: Partition) -> Partition {
     let fingerprint = credential.fingerprint().cloned().unwrap_or_default();
     partition.with_credential(&fingerprint, Arc::new(Headers(credential)))
 }

@@ -61,7 +61,7 @@ impl Gateway {
         let roster = self.0.roster.load();
         let is_shaped = !roster.authenticator.is_open()
             || !origin.grant.is_everything()
-            || roster.personal.can_exist();
+            || !roster.personal_sources.is_empty();
         if is_shaped && result.has("cacheScope") {
             result.set("cacheScope", "private");
         }
@@ -173,8 +173,7 @@ impl Gateway {
         headers: &ParamHeaders,
     ) -> Outcome {
         let mut source = self.source(server).ok_or_else(|| no_such_server(server))?;
-        let with_roots = roots::gather(origin, &source).await;
-        let origin = with_roots.as_ref().unwrap_or(origin);
+        roots::gather(origin, &source).await;
         let call = Call::new(request)
             .for_client(&origin.client)
             .mirroring(headers);

@@ -11,7 +11,7 @@ use mcp_transport::{Target, Upstream};
 
 use super::Gateway;
 use super::credentials::Headers;
-use super::personal::PersonalCatalogs;
+
 use super::source::Source;
 use crate::sampling;
 
@@ -23,7 +23,8 @@ pub(crate) struct Roster {
     /// The inbound headers that some server is to be sent.
     pub(crate) forwarded_headers: BTreeSet<String>,
     pub(super) sources: HashMap<String, Arc<Source>>,
-    pub(super) personal: PersonalCatalogs,
+    /// Those on which callers' credentials can differ.
+    pub(super) personal_sources: Vec<Arc<Source>>,
 }
 
 /// A config that the gateway will not move to.
@@ -88,6 +89,12 @@ impl Gateway {
                 Endpoint::Remote(remote) => Some(&remote.credentials.forward_headers),
                 _ => None,
             });
+        let can_be_personal = |source: &&Arc<Source>| {
+            source
+                .chain
+                .as_ref()
+                .is_some_and(|chain| chain.can_be_personal())
+        };
         let after = Arc::new(Roster {
             authenticator: before.authenticator.updated(settings),
             forwarded_headers: forwarded.flatten().cloned().collect(),
@@ -95,7 +102,7 @@ impl Gateway {
                 .iter()
                 .map(|s| (s.name().to_owned(), s.clone()))
                 .collect(),
-            personal: PersonalCatalogs::new(sources.iter().cloned()),
+            personal_sources: sources.iter().filter(can_be_personal).cloned().collect(),
             config: config.clone(),
         });
 
@@ -150,5 +157,38 @@ impl Gateway {
             chain,
             oauth,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mcp_config::{ApiKey, Auth};
+
+    use super::*;
+    use crate::Options;
+
+    #[tokio::test]
+    async fn auth_cannot_be_removed_from_a_gateway_that_listens_beyond_loopback() {
+        let (mut auth, mut guarded) = (Auth::default(), Config::default());
+        auth.keys.push(ApiKey::new("key", "ada"));
+        guarded.settings.auth = Some(auth);
+        let data_dir = tempfile::tempdir().unwrap();
+        let gateway = Gateway::start(guarded.clone(), Options::new(data_dir.path()).unwrap());
+        gateway.apply(Config::default()).unwrap();
+        gateway.apply(guarded).unwrap();
+
+        gateway.0.is_exposed.store(true, Ordering::SeqCst);
+        assert!(matches!(
+            gateway.apply(Config::default()),
+            Err(ApplyError::NeedsAuth)
+        ));
+        assert!(
+            gateway
+                .roster()
+                .authenticator
+                .authenticate(None)
+                .await
+                .is_err()
+        );
     }
 }

@@ -79,13 +79,21 @@ async fn a_child_cannot_get_roots_without_forward_roots_even_if_it_insists() {
 }
 
 #[tokio::test]
-async fn a_legacy_child_is_told_of_roots_before_a_capable_clients_first_call() {
+async fn a_legacy_child_that_asks_for_roots_outside_any_call_gets_its_clients() {
     each(Route::to(Upstream::LEGACY_STDIO), async |route| {
         let (mock, client) = connect_capable(route, json!({"forward_roots": true})).await;
-        client.reach("mock_echo").await;
-        let record = mock.record();
-        let position = |kind| record.iter().position(|it| it.kind() == kind).expect(kind);
-        assert!(position("notifications/roots/list_changed") < position("tools/call"));
+        let (reply, call) = tokio::join!(client.send(hold()), async {
+            let call = mock.next_call().await;
+            call.reply_text("done");
+            call
+        });
+        assert_eq!(reply.text(), "done");
+        call.peer
+            .send_message(&json!({"jsonrpc": "2.0", "id": "r", "method": ROOTS}));
+        assert_eq!(
+            mock.wait_for("response", 1).await["result"],
+            client.answer(ROOTS)
+        );
     })
     .await;
 }
@@ -155,9 +163,8 @@ async fn one_round_can_hold_several_questions_or_none() {
 async fn a_legacy_clients_change_of_roots_reaches_a_server_that_may_know_them() {
     each(Route::between(Era::Legacy, Era::Legacy), async |route| {
         const CHANGED: &str = "notifications/roots/list_changed";
-        let (mock, client) = connect_capable(route, json!({"forward_roots": true})).await;
+        let (_mock, client) = connect_capable(route, json!({"forward_roots": true})).await;
         client.reach("mock_echo").await;
-        let before = mock.count(CHANGED);
         client.notify(CHANGED, json!({})).await;
 
         // The news waits for the next call, before which the client is asked again.
@@ -168,7 +175,6 @@ async fn a_legacy_clients_change_of_roots_reaches_a_server_that_may_know_them() 
             .deliver(&json!({"jsonrpc": "2.0", "id": id, "result": moved}))
             .await;
         assert_eq!(exchange.reply().await.structured()["answers"][0], moved);
-        assert_eq!(mock.count(CHANGED), before + 1);
     })
     .await;
 }

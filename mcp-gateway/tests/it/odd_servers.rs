@@ -134,3 +134,30 @@ async fn a_uri_that_was_shown_unmarked_still_reads_after_a_second_server_joins()
     client.wait_for_tool("second_echo").await;
     assert_eq!(client.read(&json!("report://1")).await, "first report://1");
 }
+
+#[tokio::test]
+async fn a_hung_server_is_reported_and_replaced_although_calls_keep_coming() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let keys = json!({"tool_call_timeout": 0.5, "keepalive_interval": 5});
+    let setup = setup()
+        .server_with(&mock, keys)
+        .limits(json!({"breaker_cooldown_seconds": 0.001}));
+    let client = any_client(setup).await;
+    client.names("tools").await;
+    mock.pause();
+    client.send(hold()).await.assert_error_names("timed out");
+    assert!(
+        client.gateway().status("mock").await["error"]
+            .to_string()
+            .contains("timed out")
+    );
+    let calling = async {
+        loop {
+            client.send(hold()).await;
+        }
+    };
+    tokio::select! {
+        () = calling => {}
+        _ = client.gateway().wait_for_log(&["health checks"]) => {}
+    }
+}

@@ -192,3 +192,83 @@ async fn news_between_calls_reaches_a_connections_only_client_and_a_urls_own_vis
     say(COMPLETE, json!({"elicitationId": "e1"}));
     assert_eq!(stream.next().await.method(), COMPLETE);
 }
+
+#[tokio::test]
+async fn a_threads_own_change_neither_wakes_another_process_nor_outlives_its_own() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let gateway = setup()
+        .server_with(&mock, json!({"max_processes": 1}))
+        .serve()
+        .await;
+    let client = gateway.connect(in_thread(Era::Legacy, "a")).await;
+    client.names("tools").await;
+    let announce = async |method| {
+        let (exchange, call) = begin_held(&client, &mock, hold()).await;
+        call.notify(method, json!({}));
+        call.reply_text("done");
+        exchange.reply().await;
+        call
+    };
+    mock.script().add_tool("fleeting");
+    let first = announce(TOOLS_CHANGED).await;
+    client.wait_for_tool("mock_fleeting").await;
+    assert_eq!(
+        (
+            client.reach("mock_fleeting").await[1].as_str(),
+            mock.pids().len()
+        ),
+        ("fleeting", 2)
+    );
+
+    mock.script().tools.pop();
+    first.crash(1);
+    gateway
+        .wait_for_status("mock", |it| it["connections"] == 0)
+        .await;
+    announce("notifications/resources/list_changed").await;
+    assert!(
+        !client
+            .names("tools")
+            .await
+            .contains(&"mock_fleeting".into())
+    );
+}
+
+#[tokio::test]
+async fn roots_that_a_client_withdraws_no_longer_hold_and_it_is_not_asked_for_every_call() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let gateway = setup()
+        .server_with(&mock, json!({"forward_roots": true}))
+        .serve()
+        .await;
+    let client = gateway.connect(Profile::capable(Era::Legacy)).await;
+    client.reach("mock_echo").await;
+    client
+        .notify("notifications/roots/list_changed", json!({}))
+        .await;
+    let mut exchange = client.begin(hold());
+    let id = exchange.until(ROOTS).await["id"].clone();
+    client
+        .deliver(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": -1, "message": "no"}}))
+        .await;
+    assert_eq!(mock.next_call().await.peer.pid, Some(mock.pids()[0]));
+    assert!(client.call("mock_echo", json!({})).await.asked.is_empty());
+}
+
+#[tokio::test]
+async fn delete_ends_the_sessions_processes_in_every_thread() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let client = any_client(setup().server_with(&mock, json!({"isolation": "session"}))).await;
+    client
+        .send(
+            Request::call("mock_echo", json!({}))
+                .meta("mcp-gateway/context", json!({"thread": "t"})),
+        )
+        .await;
+    assert_eq!(client.gateway().status("mock").await["connections"], 2);
+    client.http(Method::DELETE).send().await.unwrap();
+    client
+        .gateway()
+        .wait_for_status("mock", |it| it["connections"] == 1)
+        .await;
+}

@@ -100,6 +100,15 @@ impl Health {
         if status.state == State::Ready && self.is_refused.load(Ordering::Relaxed) {
             status.state = State::NeedsLogin;
         }
+        // It waits for a place in the pool, which is no failure of its own.
+        if status.state == State::Failed
+            && status
+                .last_error
+                .as_ref()
+                .is_some_and(|e| e.kind() == ErrorKind::Busy)
+        {
+            status.state = State::Starting;
+        }
         status
     }
 

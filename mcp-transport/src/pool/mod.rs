@@ -69,7 +69,7 @@ impl Pool {
         })
     }
 
-    /// The servers on which some connection of `owner` [has its own lists](Upstream::has_own_lists).
+    /// The servers on which some connection of `owner` [has its own lists](Upstream::own_lists).
     pub fn servers_with_own_lists(&self, owner: &str) -> Vec<String> {
         self.divergence.servers_of(owner)
     }
@@ -96,6 +96,7 @@ pub struct Partition {
     workspace: Option<Workspace>,
     headers: Option<Arc<dyn HeaderSource>>,
     capabilities: Option<Object>,
+    roots: Option<Object>,
 }
 
 impl Partition {
@@ -112,6 +113,7 @@ impl Partition {
             workspace: None,
             headers: None,
             capabilities: None,
+            roots: None,
         }
     }
 
@@ -131,6 +133,12 @@ impl Partition {
     /// Has a legacy session declare the `capabilities` of its one client.
     pub fn declaring(mut self, capabilities: Object) -> Self {
         self.capabilities = Some(capabilities);
+        self
+    }
+
+    /// Has a legacy session answer `roots/list` with `roots`. The key must tell them from any others.
+    pub fn with_roots(mut self, roots: Object) -> Self {
+        self.roots = Some(roots);
         self
     }
 

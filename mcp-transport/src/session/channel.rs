@@ -124,7 +124,13 @@ impl Exchange<'_> {
                 Err(error)
             }
             reply = &mut self.reply => reply.unwrap_or_else(|_| Err(Error::stopped())),
-            error = self.flight.timed_out(patience) => Err(error),
+            error = self.flight.timed_out(patience) => {
+                if self.call.client.is_some() {
+                    let router = &self.channel.router;
+                    router.heard_at_timeout.store(router.heard.load(Ordering::Relaxed), Ordering::Relaxed);
+                }
+                Err(error)
+            }
         }
     }
 

@@ -50,7 +50,12 @@ impl Session {
         }
     }
 
+    /// A call is no excuse for a server that let an earlier one time out and has said nothing since.
     fn is_busy(&self) -> bool {
+        let router = self.router();
+        if router.heard_at_timeout.load(Ordering::Relaxed) == router.heard.load(Ordering::Relaxed) {
+            return false;
+        }
         let flights = self.router().flights.lock();
         flights
             .all()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use mcp_config::{Endpoint, Isolation};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -137,9 +137,8 @@ fn capability_of(request: &Request) -> &str {
 #[derive(Default)]
 pub(super) struct Questions {
     open: Mutex<HashMap<Json, CancellationToken>>,
-    /// The roots that the session was given, and a tick for each time that it asks for them.
-    pub(super) roots: Mutex<Option<Json>>,
-    pub(super) roots_asked: watch::Sender<()>,
+    /// Signalled when the server has been given the connection's own roots.
+    pub(super) roots_asked: Notify,
 }
 
 impl Questions {
@@ -168,13 +167,10 @@ impl Router {
             return self.send_later(Message::Response(id, Ok(Object::new())));
         }
         if request.method() == method::LIST_ROOTS
-            && let Some(roots) = self.questions.roots.lock().clone()
+            && let Some(roots) = self.target.roots.clone()
         {
-            self.send_later(Message::Response(
-                id,
-                Ok(roots.object().unwrap_or_default()),
-            ));
-            return self.questions.roots_asked.send_replace(());
+            self.send_later(Message::Response(id, Ok(roots)));
+            return self.questions.roots_asked.notify_one();
         }
         let calls = self.calls_behind(owner);
         let client = calls.first().and_then(|flight| flight.client.as_ref());

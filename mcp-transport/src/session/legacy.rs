@@ -8,20 +8,18 @@ use tokio::time::{sleep, timeout};
 use super::Session;
 use super::flight::{Patience, Reply};
 use crate::wire::names::method;
-use crate::wire::{Json, Message, Notification, Object, Request, RpcError};
+use crate::wire::{Object, Request, RpcError};
 use crate::{Call, Client, LogLevel};
 
 /// How long a server that may ignore a preparatory message can hold up the call.
 const PREPARATION: Patience = Patience::Fixed(Duration::from_secs(2), "preparation");
-const ROOTS_REQUEST_WAIT: Duration = Duration::from_secs(1);
+const ROOTS_REQUEST_WAIT: Duration = Duration::from_millis(500);
 const ROOTS_SETTLE: Duration = Duration::from_millis(100);
 
 /// What the session has been told on behalf of its clients.
 #[derive(Default)]
 pub(super) struct Told {
     log_level: Mutex<Option<LogLevel>>,
-    /// Holds back parallel calls until the roots are in place.
-    roots_turn: tokio::sync::Mutex<()>,
 }
 
 impl Session {
@@ -37,9 +35,6 @@ impl Session {
         if let Some(client) = call.client {
             self.router().audience.lock().note_caller(client);
             self.tell_log_level(client).await;
-            if let Some(roots) = &client.roots {
-                self.tell_roots(roots).await;
-            }
         }
         let (version, patience) = (self.peer.version, self.patience(request));
         let outcome = self
@@ -70,19 +65,12 @@ impl Session {
         *self.told.log_level.lock() = Some(level);
     }
 
-    /// A server asks for roots right after the handshake, when no client is there. Saying that they
-    /// have changed makes it ask again, and now the session has the answer.
-    async fn tell_roots(&self, roots: &Json) {
-        let _turn = self.told.roots_turn.lock().await;
-        let questions = &self.router().questions;
-        if questions.roots.lock().replace(roots.clone()).as_ref() == Some(roots) {
-            return;
-        }
-        let mut asked = questions.roots_asked.subscribe();
-        let changed = Notification::new(method::ROOTS_CHANGED, Object::new());
-        self.router().send_later(Message::Notification(changed));
-        if timeout(ROOTS_REQUEST_WAIT, asked.changed()).await.is_ok() {
-            // Nothing says when a server has applied them. A round trip and a pause make it likely.
+    /// A server asks for roots right after its handshake, and the first call should find them applied.
+    pub(super) async fn await_roots(&self) {
+        let asked = self.router().questions.roots_asked.notified();
+        if self.channel.target().roots.is_some() && timeout(ROOTS_REQUEST_WAIT, asked).await.is_ok()
+        {
+            // Nothing says when it has applied them. A round trip and a pause make it likely.
             let _ = self.ask(method::PING, Object::new(), PREPARATION).await;
             sleep(ROOTS_SETTLE).await;
         }

@@ -54,6 +54,7 @@ impl Session {
         } else if let Link::Streamable(link) = &*session.channel.link {
             link.listen().await;
         }
+        session.await_roots().await;
         Arc::new(owned)
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Router {
     pub(super) audience: Mutex<Audience>,
     /// Counts messages, so that a health check can tell whether the server has spoken.
     pub(crate) heard: AtomicU64,
+    /// What `heard` was when a request last timed out.
+    pub(super) heard_at_timeout: AtomicU64,
     noise_lines: AtomicU64,
     outgoing: mpsc::Sender<Message>,
     reason: OnceLock<Error>,
@@ -46,6 +48,7 @@ impl Router {
             watchers: Watchers::default(),
             audience: Mutex::default(),
             heard: AtomicU64::new(0),
+            heard_at_timeout: AtomicU64::new(u64::MAX),
             noise_lines: AtomicU64::new(0),
             outgoing,
             reason: OnceLock::new(),

@@ -56,6 +56,6 @@ pub(super) async fn delete(
     }
     let (gateway, session) = (&app.front.gateway, visitor.session(&app)?);
     app.sessions.delete(gateway, &session);
-    gateway.end_session(&session.origin_of(visitor.visit));
+    session.key().inspect(|key| gateway.end_session(key));
     Ok(StatusCode::OK.into_response())
 }

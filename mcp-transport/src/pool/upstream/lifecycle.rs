@@ -13,7 +13,7 @@ use crate::backoff::Backoff;
 use crate::pool::seats::Seat;
 use crate::pool::slot::{Lease, Slot};
 use crate::wire::ListKinds;
-use crate::{Connection, Error, ErrorKind, Partition};
+use crate::{Connection, Error, ErrorKind, Partition, State};
 
 /// How long a lazy server that was started only to be listed waits for a call.
 const LAZY_LINGER: Duration = Duration::from_secs(5);
@@ -135,6 +135,7 @@ impl Upstream {
         };
         let mut target = self.target.clone();
         target.workspace.clone_from(&slot.partition.workspace);
+        target.roots.clone_from(&slot.partition.roots);
         target.capabilities.clone_from(&slot.partition.capabilities);
         target.headers = slot.partition.headers.clone().or(target.headers);
         if !is_home {
@@ -157,8 +158,9 @@ impl Upstream {
         let _ = self
             .personal_changes
             .send((slot.partition.identity(), kinds));
-        // The change may be everyone's, and have been announced only here.
-        if slot.partition.headers.is_none() {
+        // On a remote server the change may be everyone's, and have been announced only here.
+        let is_remote = matches!(self.server().endpoint, Endpoint::Remote(_));
+        if is_remote && slot.partition.headers.is_none() && self.health.state() == State::Ready {
             self.health.lists_changed(kinds);
         }
     }
@@ -238,7 +240,7 @@ impl Upstream {
         }
     }
 
-    fn log_failure(&self, error: &Error, what: &str) {
+    pub(super) fn log_failure(&self, error: &Error, what: &str) {
         if self.health.note(error) {
             let (server, stderr) = (&self.server().name, self.stderr_tail());
             let stderr = Some(stderr.as_str()).filter(|tail| !tail.is_empty());

@@ -147,6 +147,10 @@ impl Upstream {
             // A 429, which is about one caller's quota.
             Some(Faulted) if error.is_some_and(Error::is_retryable) => {}
             Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
+                // A failed connection reports itself.
+                if let Some(error) = error.filter(|_| !lease.slot.has_failed()) {
+                    self.log_failure(error, "a call failed");
+                }
                 if !lease.slot.has_failed() || lease.slot.take_blame() {
                     pass.failed(self.pool.limits.load().breaker_cooldown);
                 }
@@ -187,20 +191,13 @@ impl Upstream {
         }
     }
 
-    /// Closes `partition`'s connection once its calls have finished.
-    pub fn release(&self, partition: &Partition) {
-        self.slots
-            .get(&partition.identity())
-            .inspect(|slot| slot.retire());
-    }
-
-    /// Closes every connection of `owner` once its calls have finished.
-    pub fn release_all_of(&self, owner: &str) {
-        let owned = self
+    /// Closes the connections whose partition's owner and key `match`, once their calls have finished.
+    pub fn release(&self, matches: impl Fn(&str, &str) -> bool) {
+        let released = self
             .slots
             .iter()
-            .filter(|slot| *slot.partition.owner == *owner);
-        owned.for_each(|slot| slot.retire());
+            .filter(|slot| matches(&slot.partition.owner, &slot.partition.key));
+        released.for_each(|slot| slot.retire());
     }
 
     /// Takes no more calls, and closes each connection once its calls have finished.
@@ -223,11 +220,10 @@ impl Upstream {
         self.health.next_changes().await
     }
 
-    /// Whether `partition`'s connection has announced a change, so that its lists may not be home's.
-    pub fn has_own_lists(&self, partition: &Partition) -> bool {
-        self.pool
-            .divergence
-            .is_marked(&self.server().name, partition)
+    /// Set if `partition`'s connection has announced a change, so that its lists may not be home's.
+    /// The number tells that connection from its successors.
+    pub fn own_lists(&self, partition: &Partition) -> Option<u64> {
+        self.pool.divergence.serial(&self.server().name, partition)
     }
 
     /// The lists that are announced as changed, from now on, to `partition`'s connections.

@@ -1,0 +1,76 @@
+//! A server's lists, read on one caller's connection.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use mcp_cache::{CatalogSource, Change, Presence};
+use mcp_transport::Partition;
+use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
+use tokio::sync::Mutex;
+
+use super::source::Source;
+
+pub(super) struct PersonalSource {
+    shared: Arc<Source>,
+    partition: Partition,
+    changes: Mutex<BoxStream<'static, ListKinds>>,
+    /// While the caller cannot connect, the gateway's own lists stand in: with a tool to call, the
+    /// caller can be told what is wrong, or be sent to sign in.
+    is_borrowing: AtomicBool,
+}
+
+impl PersonalSource {
+    pub(super) fn open(shared: Arc<Source>, partition: Partition) -> Arc<dyn CatalogSource> {
+        Arc::new(Self {
+            changes: Mutex::new(shared.upstream.changes_for(&partition).boxed()),
+            is_borrowing: AtomicBool::new(false),
+            shared,
+            partition,
+        })
+    }
+}
+
+#[async_trait]
+impl CatalogSource for PersonalSource {
+    async fn describe(&self) -> Result<Peer, String> {
+        let peer = self.shared.upstream.peer(&self.partition).await;
+        self.is_borrowing.store(peer.is_err(), Ordering::Relaxed);
+        match peer {
+            Ok(peer) => Ok(peer),
+            Err(error) if self.shared.presence() == Presence::Down => Err(error.to_string()),
+            Err(_) => self.shared.describe().await,
+        }
+    }
+
+    async fn page(&self, request: &Request) -> Result<Outcome, String> {
+        if !self.is_borrowing.load(Ordering::Relaxed) {
+            let own = self.shared.page_on(&self.partition, request).await;
+            if own.is_ok() || self.shared.presence() == Presence::Down {
+                return own;
+            }
+        }
+        // A borrowed list expires at once, so that the caller's own is soon tried again.
+        let page = self.shared.page(request).await?;
+        Ok(page.map(|page| page.with("ttlMs", 0)))
+    }
+
+    /// A thread's process that has ended is not started again just to be listed.
+    fn presence(&self) -> Presence {
+        match self.shared.chain.is_some()
+            || self.shared.upstream.own_lists(&self.partition).is_some()
+        {
+            true => Presence::Awake,
+            false => Presence::Down,
+        }
+    }
+
+    async fn changed(&self) -> Change {
+        match self.changes.lock().await.next().await {
+            Some(kinds) => Change::Stale(kinds),
+            None => std::future::pending().await,
+        }
+    }
+}
