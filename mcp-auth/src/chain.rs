@@ -203,6 +203,12 @@ impl Credential {
         }
     }
 
+    /// The headers that were tried after a rejection have been accepted.
+    pub fn recovered(&self) {
+        self.oauth()
+            .inspect(|oauth| oauth.recovered(self.account()));
+    }
+
     /// A token that a higher layer replaces is never fetched.
     fn oauth(&self) -> Option<&Arc<dyn CredentialSource>> {
         self.chain

@@ -8,8 +8,8 @@ use mcp_config::Secret;
 /// An `account` is the user whose own sign-in is wanted, or `None` for the gateway's.
 #[async_trait]
 pub trait CredentialSource: Send + Sync {
-    /// The header's whole value, or `None` to try without one. While a token is fresh this must do
-    /// no I/O, since it runs for every request.
+    /// The header's whole value, or `None` to try without one. This runs for every request, so a
+    /// fresh token should come from memory.
     async fn authorization(&self, account: Option<&str>)
     -> Result<Option<Secret>, CredentialError>;
 
@@ -20,6 +20,9 @@ pub trait CredentialSource: Send + Sync {
         account: Option<&str>,
         rejection: &Rejection,
     ) -> Result<(), CredentialError>;
+
+    /// What was tried after a rejection has been accepted.
+    fn recovered(&self, _account: Option<&str>) {}
 
     /// Whether each user has an account of their own. If not, `account` is always `None`.
     fn is_personal(&self) -> bool {

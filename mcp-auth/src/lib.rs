@@ -13,8 +13,8 @@ mod store;
 
 pub use caller::{Caller, InvalidCaller};
 pub use chain::{Chain, Credential, Supplied};
-pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
 pub use credential::{CredentialError, CredentialSource, Rejection};
+pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
 pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};
 pub use seal::Sealer;

@@ -153,6 +153,13 @@ impl Follower {
         }
     }
 
+    pub(crate) fn announce(&self, kinds: ListKinds) {
+        let is_awaited = |kind: &ListKind| !self.throttled[*kind as usize].load(Ordering::Relaxed);
+        self.announced
+            .send_modify(|due| *due |= kinds.iter().filter(is_awaited).collect());
+        self.mark_stale(kinds);
+    }
+
     fn mark_stale(&self, kinds: ListKinds) {
         kinds
             .iter()
@@ -168,13 +175,7 @@ impl Follower {
     async fn follow_changes(&self) {
         loop {
             match self.source.changed().await {
-                Change::Stale(kinds) => {
-                    let is_awaited =
-                        |kind: &ListKind| !self.throttled[*kind as usize].load(Ordering::Relaxed);
-                    self.announced
-                        .send_modify(|due| *due |= kinds.iter().filter(is_awaited).collect());
-                    self.mark_stale(kinds);
-                }
+                Change::Stale(kinds) => self.announce(kinds),
                 Change::Unreachable => {
                     let mut record = self.record.lock();
                     if record.lists.iter().any(|list| list.is_reachable) {

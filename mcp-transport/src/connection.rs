@@ -68,6 +68,9 @@ pub trait HeaderSource: Send + Sync {
         challenge: Option<&str>,
         sent: &HeaderMap,
     ) -> Result<bool, Error>;
+
+    /// That second try was not rejected.
+    fn recovered(&self) {}
 }
 
 /// Receives notifications that belong to no call. It must not block.

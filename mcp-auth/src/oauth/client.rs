@@ -44,6 +44,9 @@ pub(super) struct Notes {
     /// Every scope that has been asked for, or that the server has since demanded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) scope: Option<String>,
+    /// `oauth.scope` at the last sign-in. An edit of it starts the scopes afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) configured_scope: Option<String>,
 }
 
 impl Client {
@@ -99,11 +102,13 @@ impl Client {
 }
 
 impl OAuthSource {
-    /// The client for a sign-in at `issuer`. `stored` is the account's previous one.
+    /// The client for a sign-in at `issuer`. `stored` is the account's previous one, and `has_tokens`
+    /// whether those that it was issued still stand.
     pub(super) async fn client_for(
         &self,
         issuer: &Issuer,
         stored: Option<Client>,
+        has_tokens: bool,
         redirect_uri: &str,
         scopes: Option<&str>,
     ) -> Result<Client, CredentialError> {
@@ -118,9 +123,14 @@ impl OAuthSource {
         } else if let Some(url) = document {
             Client::named(url, redirect_uri)
         } else {
-            let shared = self.registration.lock().clone();
-            let shared = shared.filter(|(made, _)| made.elapsed() < SHARING_TIME);
-            let mut known = stored.into_iter().chain(shared.map(|(_, client)| client));
+            // An issuer tells only the browser that it has forgotten a client. So the shared one is
+            // taken, and put back by a sign-in that finishes.
+            let shared = self.registration.lock().take();
+            let shared = shared.filter(|(used, _)| used.elapsed() < SHARING_TIME);
+            let mut known = stored
+                .into_iter()
+                .filter(|_| has_tokens)
+                .chain(shared.map(|(_, client)| client));
             match known.find(|client| client.suits(issuer, redirect_uri, scopes)) {
                 Some(client) => client,
                 None => self.register(issuer, redirect_uri, scopes).await?,
@@ -128,6 +138,10 @@ impl OAuthSource {
         };
         client.notes.issuer = Some(issuer.identity().to_owned());
         Ok(client)
+    }
+
+    pub(super) fn share_registration(&self, client: &Client) {
+        *self.registration.lock() = Some((Instant::now(), client.clone()));
     }
 
     /// rmcp's registration drops the method and the expiry that the issuer chose.
@@ -186,7 +200,7 @@ impl OAuthSource {
             issuer: Some(issuer.identity().to_owned()),
             ..Notes::default()
         };
-        *self.registration.lock() = Some((Instant::now(), client.clone()));
+
         Ok(client)
     }
 }

@@ -164,19 +164,32 @@ impl OAuthSource {
         )
     }
 
+    fn lineage(&self) -> String {
+        let settings = &self.settings;
+        digest([
+            settings.token_url.as_ref().map(Secret::expose),
+            settings.client_id.as_deref(),
+            settings.refresh_token.as_ref().map(Secret::expose),
+        ])
+    }
+
+    /// A configured refresh token is spent once, whichever entry holds it and whatever that is called,
+    /// so its successor is stored under the token itself. That successor goes only to `token_url`.
+    pub(super) fn shared_lineage(&self) -> Option<String> {
+        let applies =
+            self.settings.grant == OAuthGrant::RefreshToken && self.settings.token_url.is_some();
+        applies.then(|| self.lineage())
+    }
+
     /// Two digests of a machine grant's settings: of those that its refresh token descends from,
     /// and of those that only shape the access token.
     pub(super) fn origin(&self) -> Option<String> {
         let settings = &self.settings;
-        let lineage = [
-            settings.token_url.as_ref().map(Secret::expose),
-            settings.client_id.as_deref(),
-            settings.refresh_token.as_ref().map(Secret::expose),
-        ];
         let kind = format!("{:?} {:?}", settings.grant, settings.resource);
         let extras = settings.extra_token_params.iter();
         let request = [
             Some(&*kind),
+            Some(self.url.expose()),
             settings.client_secret.as_ref().map(Secret::expose),
             settings.private_key.as_ref().map(Secret::expose),
             settings.scope.as_deref(),
@@ -187,7 +200,7 @@ impl OAuthSource {
         ];
         let request = (request.into_iter())
             .chain(extras.flat_map(|(name, value)| [Some(&**name), Some(value.expose())]));
-        (!self.is_personal()).then(|| format!("{}.{}", digest(lineage), digest(request)))
+        (!self.is_personal()).then(|| format!("{}.{}", self.lineage(), digest(request)))
     }
 
     /// `record`, less what was obtained under other settings.

@@ -13,7 +13,7 @@ use url::form_urlencoded;
 use super::account::Ledger;
 use super::client::Client;
 use super::discovery::Issuer;
-use super::reply::{self, Fault};
+use super::reply;
 use super::{OAuthSource, scope, stopped, store_failed};
 use crate::{CredentialError, CredentialSource, TokenRecord, Tokens};
 
@@ -78,25 +78,34 @@ impl OAuthSource {
         let stored = Client::of(&record);
         let is_same_issuer =
             Issuer::of(&record).is_none_or(|old| old.identity() == issuer.identity());
+        let configured = stored
+            .as_ref()
+            .and_then(|client| client.notes.configured_scope.clone());
+        let keeps_earlier = is_same_issuer && configured == self.settings.scope;
         let earlier = [
             (stored.as_ref()).and_then(|client| client.notes.scope.as_deref()),
             (record.tokens.as_ref()).and_then(|tokens| tokens.scope.as_deref()),
         ];
         let first = self.settings.scope.as_deref().or(found.scope.as_deref());
-        let scopes = scope::union(
-            earlier
-                .into_iter()
-                .filter(|_| is_same_issuer)
-                .chain([first]),
-        );
+        let scopes = scope::union(earlier.into_iter().filter(|_| keeps_earlier).chain([first]));
         let is_offline =
             scopes.is_some() && issuer.lists("scopes_supported", OFFLINE) == Some(true);
         let scopes = scope::union([scopes.as_deref(), is_offline.then_some(OFFLINE)]);
 
-        let client = self.client_for(&issuer, stored, redirect_uri, scopes.as_deref());
+        let client = self.client_for(
+            &issuer,
+            stored,
+            record.tokens.is_some(),
+            redirect_uri,
+            scopes.as_deref(),
+        );
         let mut client = client.await?;
         client.notes.resource = found.resource;
         client.notes.scope = scopes.clone();
+        client
+            .notes
+            .configured_scope
+            .clone_from(&self.settings.scope);
 
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let builder = BasicClient::new(ClientId::new(client.client_id.clone()))
@@ -144,13 +153,20 @@ impl Login {
 
     /// Checks the query string of the issuer's redirect, and trades its code for tokens.
     pub async fn redeem(self, query: &str) -> Result<Approval, CredentialError> {
-        let code = self.code_in(query)?;
         let Party {
             source,
+            account,
             issuer,
             client,
-            ..
         } = &self.party;
+        let code = self.code_in(query);
+        let refuses_scope = |(name, value)| name == "error" && value == "invalid_scope";
+        if code.is_err() && form_urlencoded::parse(query.as_bytes()).any(refuses_scope) {
+            source
+                .forget_wanted(&source.account(account.as_deref()))
+                .await?;
+        }
+        let code = code?;
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code.expose()),
@@ -158,11 +174,10 @@ impl Login {
             ("redirect_uri", &self.redirect_uri),
         ];
         let requested = source.request_tokens(Some(issuer), client, &form).await;
-        if matches!(requested, Err(Fault::Client(_))) {
-            *source.registration.lock() = None;
-        }
+
         let mut tokens = requested?;
         reply::header(&tokens)?;
+        source.share_registration(client);
         tokens.scope = tokens.scope.or_else(|| client.notes.scope.clone());
         Ok(Approval {
             tokens,
@@ -204,6 +219,12 @@ impl Login {
 }
 
 impl Approval {
+    /// Whether the tokens are for the server and the settings that `source` has now.
+    pub fn suits(&self, source: &OAuthSource) -> bool {
+        let begun = &self.party.source;
+        (&begun.url, &begun.settings) == (&source.url, &source.settings)
+    }
+
     /// Stores the tokens as those of the account that the sign-in was begun for.
     pub async fn connect(&self) -> Result<(), CredentialError> {
         let Party {

@@ -20,7 +20,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use mcp_config::{Endpoint, OAuth, OAuthGrant, Redactor, Secret, Server};
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, RwLock};
 use tokio::time::{Instant, timeout};
 
 use self::account::{Account, Accounts, Ledger};
@@ -43,7 +43,9 @@ pub struct OAuthSource {
     http: Arc<Http>,
     redactor: Redactor,
     accounts: Accounts,
-    /// The latest dynamic registration, so that users do not each make their own.
+    /// Each renewal under way holds this for reading.
+    renewing: Arc<RwLock<()>>,
+    /// The dynamic registration that last worked, so that users do not each make their own.
     registration: Mutex<Option<(Instant, Client)>>,
 }
 
@@ -63,6 +65,7 @@ impl OAuthSource {
             http: Arc::new(Http::new(remote)),
             redactor: Redactor::for_server(server),
             accounts: Accounts::default(),
+            renewing: Arc::default(),
             registration: Mutex::default(),
         }))
     }
@@ -70,6 +73,12 @@ impl OAuthSource {
     /// The entry's `oauth` block.
     pub fn settings(&self) -> &OAuth {
         &self.settings
+    }
+
+    /// Waits for the renewals under way. A process that exits during one loses the rotated refresh
+    /// token, and with it the sign-in.
+    pub async fn finish(&self) {
+        drop(self.renewing.write().await);
     }
 
     /// Forgets the tokens and the client of `account`, and says whether there were any.
@@ -81,14 +90,21 @@ impl OAuthSource {
         let existed = !matches!(self.store.load(&account.key).await, Ok(None));
         lock.delete().await.map_err(store_failed)?;
         *ledger = Ledger::default();
+        *self.registration.lock() = None;
         account.forget();
         Ok(existed)
     }
 
     fn account(&self, account: Option<&str>) -> Arc<Account> {
         let account = account.filter(|_| self.is_personal());
-        self.accounts
-            .get(account, || TokenKey::new(&self.server, &self.url, account))
+        self.accounts.get(account, || match self.shared_lineage() {
+            Some(lineage) => TokenKey::new(
+                &format!("refresh-{lineage:.16}"),
+                &lineage.as_str().into(),
+                None,
+            ),
+            None => TokenKey::new(&self.server, &self.url, account),
+        })
     }
 
     /// Runs in a task of its own: a caller that gave up halfway would lose a rotated refresh token.
@@ -99,7 +115,15 @@ impl OAuthSource {
         rejection: Option<Rejection>,
     ) -> Result<Secret, CredentialError> {
         let (this, account) = (self.this.upgrade().ok_or_else(stopped)?, account.clone());
-        let task = async move { this.settle(&account, &mut ledger, rejection.as_ref()).await };
+        let renewing = self
+            .renewing
+            .clone()
+            .try_read_owned()
+            .map_err(|_| stopped())?;
+        let task = async move {
+            let _renewing = renewing;
+            this.settle(&account, &mut ledger, rejection.as_ref()).await
+        };
         tokio::spawn(task).await.map_err(|_| stopped())?
     }
 
@@ -148,6 +172,12 @@ impl CredentialSource for OAuthSource {
         let ledger = account.turn().await;
         let settled = self.settle_detached(&account, ledger, Some(rejection.clone()));
         settled.await.map(drop)
+    }
+
+    fn recovered(&self, account: Option<&str>) {
+        if let Some(mut ledger) = self.account(account).try_turn() {
+            ledger.refusals = Default::default();
+        }
     }
 
     fn is_personal(&self) -> bool {

@@ -107,6 +107,8 @@ impl OAuthSource {
             // The record was read under this lock, so what is removed is what the issuer refused.
             Err(Fault::Grant(problem)) => {
                 record.tokens = None;
+                // An issuer that has purged its clients may say only that the grant is bad.
+                *self.registration.lock() = None;
                 lock.save(&record).await.map_err(store_failed)?;
                 account.forget();
                 return Err(CredentialError::NeedsLogin(problem));

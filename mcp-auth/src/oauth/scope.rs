@@ -57,6 +57,18 @@ impl OAuthSource {
         }
     }
 
+    /// The issuer has refused the scopes asked for, so the next sign-in asks only for those granted.
+    pub(super) async fn forget_wanted(&self, account: &Account) -> Result<(), CredentialError> {
+        let lock = self.store.lock(&account.key).await.map_err(store_failed)?;
+        let mut record = self.load(account).await?;
+        let Some(mut client) = Client::of(&record) else {
+            return Ok(());
+        };
+        client.notes.scope = None;
+        record.client = Some(client.to_json());
+        lock.save(&record).await.map_err(store_failed)
+    }
+
     /// Whether signing in again could help.
     async fn note_wanted(&self, account: &Account, wanted: &str) -> Result<bool, CredentialError> {
         let lock = self.store.lock(&account.key).await.map_err(store_failed)?;
@@ -71,6 +83,10 @@ impl OAuthSource {
         let mut client = Client::of(&record).unwrap_or_default();
         if !covers(client.notes.scope.as_deref(), wanted) {
             client.notes.scope = union([client.notes.scope.as_deref(), Some(wanted)]);
+            client
+                .notes
+                .configured_scope
+                .clone_from(&self.settings.scope);
             record.client = Some(client.to_json());
             lock.save(&record).await.map_err(store_failed)?;
         }

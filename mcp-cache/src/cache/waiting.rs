@@ -67,6 +67,22 @@ impl CatalogCache {
         self.settled(kind, &concerns, None).await
     }
 
+    /// Has `server`'s lists read again, and returns the catalog after a brief wait for that of `kind`.
+    pub async fn read_again(&self, server: &str, kind: ListKind) -> Arc<Catalog> {
+        let concerns = |config: &Server| config.name == server;
+        for member in self
+            .state
+            .lock()
+            .members
+            .iter()
+            .filter(|m| concerns(&m.config))
+        {
+            member.followed.follower.announce(ListKinds::ALL);
+        }
+        self.catch_up(kind, &concerns).await;
+        self.current()
+    }
+
     /// Waits briefly for changes that have been announced and not yet read: a client that has just
     /// been given a tool expects to find it.
     async fn catch_up(&self, kind: ListKind, concerns: &impl Fn(&Server) -> bool) {

@@ -11,6 +11,7 @@ use axum::Router;
 use axum::extract::RawQuery;
 use http::StatusCode;
 use mcp_auth::{CredentialSource, Login, OAuthSource};
+use mcp_config::OAuthGrant;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -76,7 +77,12 @@ pub(super) async fn login(
 }
 
 pub(super) async fn logout(places: &Places, server: &str) -> anyhow::Result<ExitCode> {
-    match source(places, server).await?.logout(None).await? {
+    let oauth = source(places, server).await?;
+    ensure!(
+        oauth.settings().grant != OAuthGrant::RefreshToken,
+        "what is stored for {server:?} may be the only live successor of its `oauth.refresh_token`; replace that token instead"
+    );
+    match oauth.logout(None).await? {
         true => print(format_args!("Forgot the tokens for {}.", plain(server))),
         false => print(format_args!("No tokens are stored for {}.", plain(server))),
     }

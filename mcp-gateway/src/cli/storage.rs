@@ -1,28 +1,24 @@
 //! Choosing where OAuth tokens are kept.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_auth::{FileTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
 use mcp_persistence::{Database, Location};
 use tokio::sync::OnceCell;
 
-use super::setup::secret_key;
+use super::setup::{make_data_dir, secret_key};
+
+const DEFAULT_DATABASE: &str = "gateway.db";
 
 /// The token store, opened when first needed: a gateway with no OAuth server writes no database.
 pub(super) struct Storage {
-    place: Place,
-    data_dir: PathBuf,
-    store: OnceCell<Arc<dyn TokenStore>>,
-    database: OnceLock<Database>,
-}
-
-enum Place {
-    Named(Location),
+    named: Option<Location>,
     /// Hermes Agent's own folder, so that one sign-in serves both programs.
-    Files(PathBuf),
-    DataDir(PathBuf),
+    hermes_files: Option<Arc<FileTokenStore>>,
+    data_dir: PathBuf,
+    database: OnceCell<Database>,
 }
 
 impl Storage {
@@ -31,26 +27,22 @@ impl Storage {
         config: Option<&Path>,
         data_dir: &Path,
     ) -> anyhow::Result<Arc<Self>> {
-        let hermes_folder = config.map(|config| config.with_file_name("mcp-tokens"));
-        let place = match (database, hermes_folder.filter(|folder| folder.is_dir())) {
-            (Some(url), _) => Place::Named(Location::parse(url)?),
-            (None, Some(folder)) => Place::Files(folder),
-            (None, None) => Place::DataDir(data_dir.join("gateway.db")),
-        };
+        let folder = config.map(|config| config.with_file_name("mcp-tokens"));
+        let folder = folder.filter(|folder| database.is_none() && folder.is_dir());
         Ok(Arc::new(Self {
-            place,
+            named: database.map(Location::parse).transpose()?,
+            hermes_files: folder.map(|folder| Arc::new(FileTokenStore::new(folder))),
             data_dir: data_dir.to_owned(),
-            store: OnceCell::new(),
-            database: OnceLock::new(),
+            database: OnceCell::new(),
         }))
     }
 
     /// Opens a database that is named or exists, so that a wrong key or schema is refused at start.
     pub(super) async fn verify(&self) -> anyhow::Result<()> {
-        match &self.place {
-            Place::DataDir(file) if !file.exists() => Ok(()),
-            _ => self.open().await.map(drop),
+        if self.named.is_some() || self.data_dir.join(DEFAULT_DATABASE).exists() {
+            self.database().await?;
         }
+        Ok(())
     }
 
     /// Lets go of its locks, which another process would otherwise have to wait out.
@@ -60,26 +52,28 @@ impl Storage {
         }
     }
 
-    async fn open(&self) -> anyhow::Result<&Arc<dyn TokenStore>> {
-        let connect = async |location: &Location| {
-            let key = secret_key(&self.data_dir)?;
-            let database = Database::open(location, &key).await?;
-            Ok(self.database.get_or_init(|| database).token_store())
+    async fn database(&self) -> anyhow::Result<&Database> {
+        let open = async || {
+            let location = match &self.named {
+                Some(location) => location.clone(),
+                None => {
+                    make_data_dir(&self.data_dir)?;
+                    Location::sqlite(self.data_dir.join(DEFAULT_DATABASE))
+                }
+            };
+            Ok(Database::open(&location, &secret_key(&self.data_dir)?).await?)
         };
-        let open = async || match &self.place {
-            Place::Files(folder) => Ok(Arc::new(FileTokenStore::new(folder)) as _),
-            Place::Named(location) => connect(location).await,
-            Place::DataDir(file) => {
-                super::setup::make_data_dir(&self.data_dir)?;
-                connect(&Location::sqlite(file)).await
-            }
-        };
-        self.store.get_or_try_init(open).await
+        self.database.get_or_try_init(open).await
     }
 
-    async fn store(&self) -> Result<&Arc<dyn TokenStore>, StoreError> {
-        self.open()
-            .await
+    /// Hermes knows nothing of users' own accounts, so those are never written in clear for it.
+    async fn store_for(&self, key: &TokenKey) -> Result<Arc<dyn TokenStore>, StoreError> {
+        if let Some(files) = self.hermes_files.clone().filter(|_| key.account.is_none()) {
+            return Ok(files);
+        }
+        let database = self.database().await;
+        database
+            .map(Database::token_store)
             .map_err(|error| StoreError::new(format!("{error:#}")))
     }
 }
@@ -87,10 +81,10 @@ impl Storage {
 #[async_trait]
 impl TokenStore for Storage {
     async fn load(&self, key: &TokenKey) -> Result<Option<TokenRecord>, StoreError> {
-        self.store().await?.load(key).await
+        self.store_for(key).await?.load(key).await
     }
 
     async fn lock(&self, key: &TokenKey) -> Result<Box<dyn TokenLock>, StoreError> {
-        self.store().await?.lock(key).await
+        self.store_for(key).await?.lock(key).await
     }
 }

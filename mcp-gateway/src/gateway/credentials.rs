@@ -6,9 +6,11 @@ use async_trait::async_trait;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_auth::{Credential, CredentialError, OAuthSource, Rejection};
+use mcp_cache::Catalog;
+use mcp_transport::wire::ListKind;
 use mcp_transport::{Error, ErrorKind, HeaderSource};
 
-use super::Gateway;
+use super::{Gateway, Origin};
 
 /// Hiding anything shorter would shred the errors that it occurs in.
 const SHORTEST_SECRET: usize = 4;
@@ -48,6 +50,10 @@ impl HeaderSource for Headers {
             .and_then(|value| Some(value.to_str().ok()?.into()));
         self.0.rejected(&rejection).await.map_err(refusal)
     }
+
+    fn recovered(&self) {
+        self.0.recovered();
+    }
 }
 
 pub(super) fn refusal(error: CredentialError) -> Error {
@@ -65,6 +71,26 @@ impl Gateway {
         self.source(server)?.oauth.clone()
     }
 
+    /// A server that could not be listed for want of a sign-in may have had one since, in another
+    /// process. If so, this returns a catalog in which it has been read.
+    pub(super) async fn catalog_after_sign_in(
+        &self,
+        origin: &Origin,
+        catalog: &Catalog,
+        kind: ListKind,
+        name: &str,
+    ) -> Option<Arc<Catalog>> {
+        let source = self
+            .source(origin.likely_server(catalog, kind, name)?)
+            .filter(|source| source.oauth.is_some())?;
+        source
+            .upstream
+            .peer(&self.partition(origin, &source).ok()?)
+            .await
+            .ok()?;
+        Some(self.cache(origin).read_again(source.name(), kind).await)
+    }
+
     /// Someone has signed in to `server` or out of it. The sessions and lists of their old account
     /// must not serve the new one.
     pub(crate) fn credentials_changed(&self, server: &str, account: Option<&str>) {
@@ -74,6 +100,7 @@ impl Gateway {
         };
         self.upstream(server)
             .inspect(|upstream| upstream.release(|owner, _| owner == user));
-        self.0.personal.reset(Some(user));
+        self.0.personal.forget(user);
+        self.0.reloads.send_replace(());
     }
 }

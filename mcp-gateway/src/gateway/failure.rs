@@ -53,9 +53,7 @@ impl Gateway {
         name: &str,
     ) -> RpcError {
         let noun = kind.words().entries.trim_end_matches('s');
-        let likely_owner = || Some(catalog.likely_owner(kind, name)?.name());
-        let suspect = origin.server.as_deref().or_else(likely_owner);
-        let reason = match suspect.filter(|server| origin.grant.touches(server)) {
+        let reason = match origin.likely_server(catalog, kind, name) {
             Some(server) => {
                 let unreadable = || {
                     Some(format!(

@@ -19,12 +19,13 @@ mod status;
 mod subscribe;
 mod utility;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use mcp_auth::Sealer;
+use futures_util::future::join_all;
+use mcp_auth::{OAuthSource, Sealer};
 use mcp_cache::CatalogCache;
 use mcp_config::Config;
 use mcp_transport::{Pool, Upstream};
@@ -42,6 +43,8 @@ pub use status::ServerStatus;
 use crate::workspace::Workspaces;
 use source::Source;
 
+/// Longer than a token request may take.
+const LONGEST_RENEWAL: Duration = Duration::from_secs(20);
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const SHORTEST_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -53,7 +56,7 @@ pub(crate) struct Inner {
     /// Requests read this without a lock. Writers hold `applying`.
     roster: ArcSwap<Roster>,
     applying: Mutex<()>,
-    /// Ticks after each new roster.
+    /// Ticks after each new roster, and when a user's credentials change.
     pub(crate) reloads: watch::Sender<()>,
     /// Whether a front listens beyond loopback.
     pub(crate) is_exposed: AtomicBool,
@@ -61,6 +64,8 @@ pub(crate) struct Inner {
     /// What the gateway's own credentials list. Requests go through [`Gateway::cache`].
     cache: Arc<CatalogCache>,
     personal: personal::PersonalCatalogs,
+    /// Those of retired servers too, which may still be renewing a token.
+    token_sources: Mutex<Vec<Weak<OAuthSource>>>,
     pub(crate) sealer: Sealer,
     pub(crate) sign_ins: sign_in::Flows,
     workspaces: Workspaces,
@@ -86,6 +91,7 @@ impl Gateway {
             pool: Pool::new(config.settings.limits.clone()),
             cache: CatalogCache::new(claims.clone()),
             personal: Default::default(),
+            token_sources: Mutex::default(),
             sealer: Sealer::new(&options.secret_key),
             sign_ins: sign_in::Flows::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
@@ -114,13 +120,23 @@ impl Gateway {
             .values()
             .for_each(|source| source.upstream.reset_breaker());
         self.0.cache.reset();
-        self.0.personal.reset(None);
+        self.0.personal.reset();
     }
 
-    /// Fails the calls in progress, and returns when every child process has ended.
+    /// Fails the calls in progress, and returns when every child process has ended and every token
+    /// that was being renewed is stored.
     pub async fn shutdown(&self) {
         self.0.stopped.cancel();
         self.0.pool.shutdown().await;
+        let sources: Vec<_> = self
+            .0
+            .token_sources
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect();
+        let renewals = join_all(sources.iter().map(|source| source.finish()));
+        let _ = tokio::time::timeout(LONGEST_RENEWAL, renewals).await;
     }
 
     /// The config in use.

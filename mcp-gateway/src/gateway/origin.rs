@@ -73,6 +73,20 @@ impl Origin {
         route.filter(|route| self.admits(catalog, route))
     }
 
+    /// The server that would have the unknown `name`, if the caller may know of it.
+    pub(super) fn likely_server<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        kind: ListKind,
+        name: &str,
+    ) -> Option<&'a str> {
+        let unread = || Some(catalog.likely_owner(kind, name)?.name());
+        self.server
+            .as_deref()
+            .or_else(unread)
+            .filter(|server| self.grant.touches(server))
+    }
+
     pub(super) fn list(&self, catalog: &Catalog, kind: ListKind) -> Result<Object, RpcError> {
         let (view, version) = (self.view(catalog)?, self.client.version);
         Ok(match self.grant.is_everything() {

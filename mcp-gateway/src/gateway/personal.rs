@@ -61,13 +61,13 @@ impl Entry {
 }
 
 impl PersonalCatalogs {
-    /// Has the personal lists of `user`, or of everyone, read again.
-    pub(super) fn reset(&self, user: Option<&str>) {
-        let affected = self
-            .0
-            .iter()
-            .filter(|entry| user.is_none_or(|user| user == entry.user));
-        affected.for_each(|entry| entry.cache.reset());
+    /// Has every personal list read again.
+    pub(super) fn reset(&self) {
+        self.0.iter().for_each(|entry| entry.cache.reset());
+    }
+
+    pub(super) fn forget(&self, user: &str) {
+        self.0.retain(|_, entry| entry.user != user);
     }
 
     /// Forgets the catalogs whose server or connection is gone, and those long unused, which keep

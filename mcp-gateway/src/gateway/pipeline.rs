@@ -132,9 +132,17 @@ impl Gateway {
         kind: ListKind,
         name: &str,
     ) -> Arc<Catalog> {
-        self.cache(origin)
+        let catalog = self
+            .cache(origin)
             .for_name(kind, origin.server.as_deref(), name)
-            .await
+            .await;
+        if origin.route(&catalog, kind, name).is_some() {
+            return catalog;
+        }
+        let signed_in = self
+            .catalog_after_sign_in(origin, &catalog, kind, name)
+            .await;
+        signed_in.unwrap_or(catalog)
     }
 
     /// The route of `name`, or what to answer instead.

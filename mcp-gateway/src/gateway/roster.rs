@@ -134,6 +134,10 @@ impl Gateway {
             .or_else(|| llm.map(sampling::openai));
         let default_model = llm.and_then(|llm| llm.model.clone());
         let oauth = OAuthSource::new(server, options.token_store.clone());
+        let mut token_sources = self.0.token_sources.lock();
+        token_sources.retain(|source| source.strong_count() > 0);
+        token_sources.extend(oauth.as_ref().map(Arc::downgrade));
+        drop(token_sources);
         let chain = match &server.endpoint {
             Endpoint::Remote(remote) if *remote.credentials != Credentials::default() => {
                 Some(Chain::new(

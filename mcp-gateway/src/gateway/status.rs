@@ -1,5 +1,6 @@
 //! What an operator is shown of each server.
 
+use mcp_auth::CredentialSource;
 use mcp_cache::Catalog;
 use mcp_config::{Entry, Era};
 use mcp_transport::wire::ListKind;
@@ -100,6 +101,17 @@ impl Gateway {
         status.protocol_version = version.map(|version| version.as_str());
         status.connections = upstream.connection_count();
         status.error = current.last_error.map(|error| error.to_string());
+        if current.state == mcp_transport::State::NeedsLogin
+            && self
+                .oauth(&entry.name)
+                .is_some_and(|oauth| oauth.is_personal())
+            && let Some(error) = &mut status.error
+        {
+            let name = &entry.name;
+            *error += &format!(
+                "; run `mcp-gateway login {name}`, or POST /api/mcp/servers/{name}/login for a link"
+            );
+        }
         status.stderr_tail = upstream.stderr_tail();
         if let Some(server) = catalog.server(&entry.name) {
             status.tools = server.view().entries(ListKind::Tools).count();

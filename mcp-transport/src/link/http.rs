@@ -100,6 +100,9 @@ impl Endpoint {
                 .get(WWW_AUTHENTICATE)
                 .and_then(|c| c.to_str().ok());
             let is_rejected = status == 401 || (status == 403 && challenge.is_some());
+            if !is_rejected && !may_retry {
+                source.recovered();
+            }
             if !(is_rejected
                 && std::mem::take(&mut may_retry)
                 && source.rejected(status, challenge, &credentials).await?)

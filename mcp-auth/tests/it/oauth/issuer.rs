@@ -10,11 +10,12 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use mcp_auth::{
     CredentialError, CredentialSource, MemoryTokenStore, OAuthSource, Rejection, TokenKey,
-    TokenRecord, TokenStore,
+    TokenRecord, TokenStore, Tokens,
 };
 use mcp_config::{OAuth, OAuthGrant, Remote, Server};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, RwLock};
 
 pub(super) const SECRET: &str = "marker/client+secret";
@@ -87,6 +88,19 @@ impl Issuer {
     pub(super) async fn record(&self, account: Option<&str>) -> TokenRecord {
         let record = self.store.load(&self.key(account)).await.unwrap();
         record.unwrap_or_default()
+    }
+
+    /// What became of the configured refresh token. The key is part of the stored format.
+    pub(super) async fn successor(&self) -> Tokens {
+        let mut digest = Sha256::new();
+        for part in [&*format!("{}/token", self.url), "machine", "refresh-0"] {
+            digest.update((part.len() as u64).to_be_bytes());
+            digest.update(part);
+        }
+        let lineage = hex::encode(digest.finalize());
+        let key = TokenKey::new(&format!("refresh-{lineage:.16}"), &lineage.into(), None);
+        let record = self.store.load(&key).await.unwrap();
+        record.unwrap().tokens.unwrap()
     }
 
     pub(super) fn answer(&self, status: u16, body: &str) {

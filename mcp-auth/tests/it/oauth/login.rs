@@ -152,7 +152,48 @@ async fn a_stale_refusal_leaves_a_newer_token_alone_and_a_dead_grant_needs_a_sig
         .await
         .unwrap_err();
     sign_in(&slow, None).await;
+    assert_eq!(issuer.registrations.lock().len(), 3);
+}
+
+#[tokio::test]
+async fn a_client_whose_sign_in_never_finished_is_not_used_again() {
+    let issuer = Issuer::start().await;
+    let source = issuer.source(issuer.settings(AuthorizationCode));
+    sign_in(&source, Some("ann")).await;
+    drop(source.begin_login(Some("bob"), REDIRECT).await.unwrap());
+    assert_eq!(issuer.registrations.lock().len(), 1);
+    sign_in(&source, Some("bob")).await;
     assert_eq!(issuer.registrations.lock().len(), 2);
+}
+
+#[tokio::test]
+async fn a_scope_that_the_issuer_refuses_is_not_asked_for_again() {
+    let issuer = Issuer::start().await;
+    let source = issuer.source(issuer.settings(AuthorizationCode));
+    sign_in(&source, None).await;
+    let mut demand = refusal("Bearer access-1");
+    demand.status = 403;
+    demand.challenge = Some(r#"Bearer error="insufficient_scope", scope="unknown""#.into());
+    source.rejected(None, &demand).await.unwrap_err();
+
+    let login = source.begin_login(None, REDIRECT).await.unwrap();
+    assert_eq!(asked(&login)["scope"], "read unknown");
+    let query = format!("error=invalid_scope&state={}", login.state());
+    assert!(login.redeem(&query).await.is_err());
+    assert_eq!(sign_in(&source, None).await["scope"], "read");
+}
+
+#[tokio::test]
+async fn an_edit_can_narrow_the_scope() {
+    let issuer = Issuer::start().await;
+    for scope in ["read write", "read"] {
+        let mut settings = issuer.settings(AuthorizationCode);
+        settings.scope = Some(scope.into());
+        assert_eq!(
+            sign_in(&issuer.source(settings), None).await["scope"],
+            scope
+        );
+    }
 }
 
 #[tokio::test]

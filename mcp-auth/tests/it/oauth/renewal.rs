@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mcp_auth::{
-    CredentialSource, MemoryTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore,
+    CredentialSource, MemoryTokenStore, OAuthSource, StoreError, TokenKey, TokenLock, TokenRecord,
+    TokenStore,
 };
 use mcp_config::OAuthGrant::{ClientCredentials, RefreshToken};
+use mcp_config::{Remote, Server};
 use tokio::task::JoinSet;
 
 use super::issuer::{Issuer, header, refusal};
@@ -57,6 +59,47 @@ async fn a_refresh_outlives_the_caller_that_began_it() {
     }
     assert_eq!(header(&source).await.unwrap(), "Bearer access-1");
     assert_eq!(issuer.count(), 1);
+}
+
+#[tokio::test]
+async fn finishing_waits_until_a_rotated_token_is_stored() {
+    let issuer = Issuer::start().await;
+    let source = issuer.source(issuer.settings(RefreshToken));
+    let gate = issuer.gate.write().await;
+    tokio::select! {
+        _ = header(&source) => panic!("the issuer has not answered"),
+        () = issuer.asked.notified() => drop(gate),
+    }
+    source.finish().await;
+    let stored = issuer.successor().await.refresh_token.unwrap();
+    assert_eq!(stored.expose(), "refresh-1");
+}
+
+#[tokio::test]
+async fn a_renamed_and_moved_server_goes_on_from_the_rotated_token() {
+    let issuer = Issuer::start().await;
+    header(&issuer.source(issuer.settings(RefreshToken)))
+        .await
+        .unwrap();
+
+    let mut remote = Remote::new(format!("{}/elsewhere", issuer.url));
+    remote.credentials.oauth = Some(issuer.settings(RefreshToken));
+    let store = Arc::new(issuer.store.clone());
+    let renamed = OAuthSource::new(&Server::new("handbook", remote), store).unwrap();
+    assert_eq!(header(&renamed).await.unwrap(), "Bearer access-2");
+    assert_eq!(issuer.last()["refresh_token"], "refresh-1");
+}
+
+#[tokio::test]
+async fn refusals_that_a_new_token_cured_are_not_held_against_the_server() {
+    let issuer = Issuer::start().await;
+    let source = issuer.source(issuer.settings(ClientCredentials));
+    for _ in 0..20 {
+        let sent = header(&source).await.unwrap();
+        source.rejected(None, &refusal(&sent)).await.unwrap();
+        source.recovered(None);
+    }
+    assert_eq!(issuer.count(), 21);
 }
 
 #[tokio::test]
@@ -144,7 +187,7 @@ async fn a_rotated_token_is_not_used_until_it_is_saved_and_is_not_lost() {
     is_full.store(false, Ordering::SeqCst);
     skip_time(2).await;
     assert_eq!(header(&source).await.unwrap(), "Bearer access-1");
-    let stored = issuer.record(None).await.tokens.unwrap().refresh_token;
+    let stored = issuer.successor().await.refresh_token;
     assert_eq!((stored.unwrap().expose(), issuer.count()), ("refresh-1", 1));
 }
 

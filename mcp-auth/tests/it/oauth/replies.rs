@@ -76,7 +76,7 @@ async fn harmless_variants_are_accepted() {
             expected,
             "{body}"
         );
-        let tokens = issuer.record(None).await.tokens.unwrap();
+        let tokens = issuer.successor().await;
         let left = tokens.expires_at.unwrap().duration_since(SystemTime::now());
         assert!(
             left.unwrap_or_default().as_secs().abs_diff(life) < 20,

@@ -192,6 +192,10 @@ impl Flows {
         found.ok_or(SignInError::WrongCode)
     }
 
+    pub(super) fn abandon(&self, owner: &Owner) {
+        self.by_key.lock().retain(|_, flow| flow.owner != *owner);
+    }
+
     /// An approval holds live tokens, so it is not left in memory.
     pub(crate) fn expire(&self) {
         let now = Instant::now();

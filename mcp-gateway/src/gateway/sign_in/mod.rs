@@ -91,8 +91,12 @@ impl Gateway {
         owner: &Owner,
         code: &str,
     ) -> Result<(), SignInError> {
-        self.interactive(owner)?;
-        self.0.sign_ins.confirm(owner, code)?.connect().await?;
+        let oauth = self.interactive(owner)?;
+        let approval = self.0.sign_ins.confirm(owner, code)?;
+        if !approval.suits(&oauth) {
+            return Err(SignInError::Gone);
+        }
+        approval.connect().await?;
         tracing::info!(
             server = owner.server,
             user = owner.account(),
@@ -103,6 +107,7 @@ impl Gateway {
     }
 
     pub(crate) async fn sign_out(&self, owner: &Owner) -> Result<(), SignInError> {
+        self.0.sign_ins.abandon(owner);
         if self.interactive(owner)?.logout(owner.account()).await? {
             self.credentials_changed(&owner.server, owner.account());
         }
