@@ -19,7 +19,8 @@ impl Sealer {
     /// user.
     pub fn seal(&self, content: &[u8], binding: &[&str]) -> String {
         let binding = joined(binding);
-        (self.0).seal_with(content, &SealOptions::new().associated_data(&binding))
+        self.0
+            .seal_with(content, &SealOptions::new().associated_data(&binding))
     }
 
     /// The content of a token that was sealed under this key and `binding`.

@@ -141,9 +141,10 @@ pub(crate) fn assign(
     let mut names = vec![String::new(); applicants.len()];
     let mut losers = Vec::new();
     for (_, index, choice) in queue {
-        match taken.insert(choice.clone()) {
-            true => names[index] = choice,
-            false => losers.push(index),
+        if taken.insert(choice.clone()) {
+            names[index] = choice
+        } else {
+            losers.push(index)
         }
     }
     for index in losers {

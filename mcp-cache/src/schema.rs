@@ -66,9 +66,10 @@ impl Review {
 
     /// The usable form of an `outputSchema`, or why it has none.
     pub(crate) fn output(&mut self, schema: &Json) -> Result<Json, String> {
-        match schema.is_object() {
-            true => self.walk(schema, Some(&[])),
-            false => Err("it is not an object".into()),
+        if schema.is_object() {
+            self.walk(schema, Some(&[]))
+        } else {
+            Err("it is not an object".into())
         }
     }
 

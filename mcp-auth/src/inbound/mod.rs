@@ -152,9 +152,10 @@ impl Authenticator {
         let claims = verifier.verify(token).await?;
         let caller = authenticated(&claims.user)
             .ok_or(AuthError::Invalid("the token names no usable user"))?;
-        let grant = match self.groups.is_empty() {
-            true => Grant::everything(),
-            false => Grant::of(&self.groups, &claims.groups),
+        let grant = if self.groups.is_empty() {
+            Grant::everything()
+        } else {
+            Grant::of(&self.groups, &claims.groups)
         };
         Ok(Identity {
             expires_at: Some(claims.expires_at),

@@ -138,7 +138,9 @@ pub(super) struct Streak {
 
 impl Streak {
     pub(super) fn extend(&mut self) {
-        let is_over = (self.last).is_some_and(|last| last.elapsed() > 2 * LONGEST_PAUSE);
+        let is_over = self
+            .last
+            .is_some_and(|last| last.elapsed() > 2 * LONGEST_PAUSE);
         self.count = if is_over {
             1
         } else {

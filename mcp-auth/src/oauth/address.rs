@@ -32,9 +32,10 @@ impl Resolve for Resolver {
             let found: Vec<SocketAddr> = found
                 .filter(|address| is_server || allows(address.ip(), loopback))
                 .collect();
-            match found.is_empty() {
-                true => Err("the name leads to a loopback or link-local address".into()),
-                false => Ok(Box::new(found.into_iter()) as Addrs),
+            if found.is_empty() {
+                Err("the name leads to a loopback or link-local address".into())
+            } else {
+                Ok(Box::new(found.into_iter()) as Addrs)
             }
         })
     }

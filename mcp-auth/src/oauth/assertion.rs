@@ -18,11 +18,12 @@ pub(super) async fn sign(
     audience: &str,
 ) -> Result<Secret, CredentialError> {
     let denied = |problem: &str| CredentialError::Denied(format!("`oauth.private_key` {problem}"));
-    let pem = match key.expose().contains("-----BEGIN") {
-        true => key.expose().as_bytes().to_vec(),
-        false => tokio::fs::read(key.expose())
+    let pem = if key.expose().contains("-----BEGIN") {
+        key.expose().as_bytes().to_vec()
+    } else {
+        tokio::fs::read(key.expose())
             .await
-            .map_err(|error| denied(&format!("is neither PEM nor a readable file: {error}")))?,
+            .map_err(|error| denied(&format!("is neither PEM nor a readable file: {error}")))?
     };
     let named = algorithm.map(str::parse::<Algorithm>).transpose();
     let named = named.map_err(|_| denied("has an unknown `signing_algorithm`"))?;

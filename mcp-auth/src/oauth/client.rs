@@ -74,11 +74,11 @@ impl Client {
     pub(super) fn method(&self, issuer: Option<&Issuer>) -> &str {
         let registered = self.rest.get("token_endpoint_auth_method");
         registered.and_then(Value::as_str).unwrap_or_else(|| {
-            match issuer
-                .is_none_or(|issuer| issuer.lists(METHODS, "client_secret_post") == Some(true))
+            if issuer.is_none_or(|issuer| issuer.lists(METHODS, "client_secret_post") == Some(true))
             {
-                true => "client_secret_post",
-                false => "client_secret_basic",
+                "client_secret_post"
+            } else {
+                "client_secret_basic"
             }
         })
     }
@@ -112,7 +112,10 @@ impl OAuthSource {
         redirect_uri: &str,
         scopes: Option<&str>,
     ) -> Result<Client, CredentialError> {
-        let document = (self.settings.client_metadata_url.as_ref())
+        let document = self
+            .settings
+            .client_metadata_url
+            .as_ref()
             .filter(|_| issuer.affirms("client_id_metadata_document_supported"));
         let mut client = if let Some(id) = &self.settings.client_id {
             let bound = stored.and_then(|client| client.notes.issuer);
@@ -186,16 +189,20 @@ impl OAuthSource {
         let Some(mut client) = client else {
             let status = format!("HTTP {} with no client id", reply.status().as_u16());
             let problem = describe(&reply::complaint(&body).unwrap_or(status));
-            return Err(match reply.status().is_server_error() {
-                true => CredentialError::Unavailable(problem),
-                false => CredentialError::Denied(problem),
+            return Err(if reply.status().is_server_error() {
+                CredentialError::Unavailable(problem)
+            } else {
+                CredentialError::Denied(problem)
             });
         };
         client.client_secret.take_if(|secret| secret.is_empty());
         client
             .rest
             .retain(|name, value| !value.is_null() && name != "registration_access_token");
-        (client.rest.entry("redirect_uris")).or_insert_with(|| json!([redirect_uri]));
+        client
+            .rest
+            .entry("redirect_uris")
+            .or_insert_with(|| json!([redirect_uri]));
         client.notes = Notes {
             issuer: Some(issuer.identity().to_owned()),
             ..Notes::default()

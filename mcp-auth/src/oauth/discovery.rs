@@ -104,12 +104,13 @@ impl OAuthSource {
     pub(super) fn issuer_changed(&self, issuer: &Issuer) -> CredentialError {
         let issuer = self.quote(issuer.identity(), &[]);
         let problem = format!("the server has moved to the issuer {issuer}");
-        match self.is_personal() && self.settings.client_id.is_none() {
-            true => CredentialError::NeedsLogin(problem),
-            false => CredentialError::Denied(format!(
+        if self.is_personal() && self.settings.client_id.is_none() {
+            CredentialError::NeedsLogin(problem)
+        } else {
+            CredentialError::Denied(format!(
                 "{problem}, and the configured client belongs to the old one; \
-                 change `oauth.client_id`, or log out to use it there"
-            )),
+             change `oauth.client_id`, or log out to use it there"
+            ))
         }
     }
 

@@ -40,7 +40,11 @@ impl OAuthSource {
     ) -> Result<Tokens, Fault> {
         let issuer = self.issuer_for(record, rejection).await?;
         let client = Client::of(record).unwrap_or_default();
-        let scope = (self.settings.scope.as_deref()).or(client.notes.scope.as_deref());
+        let scope = self
+            .settings
+            .scope
+            .as_deref()
+            .or(client.notes.scope.as_deref());
         let spent = match self.settings.grant {
             OAuthGrant::ClientCredentials => None,
             _ => refresh_token(record).or(self.settings.refresh_token.as_ref()),
@@ -62,7 +66,9 @@ impl OAuthSource {
 
         let mut tokens = self.request_tokens(issuer.as_ref(), &client, &form).await?;
         tokens.refresh_token = tokens.refresh_token.or_else(|| spent.cloned());
-        tokens.scope = (tokens.scope).or_else(|| record.tokens.as_ref()?.scope.clone());
+        tokens.scope = tokens
+            .scope
+            .or_else(|| record.tokens.as_ref()?.scope.clone());
         Ok(tokens)
     }
 
@@ -100,7 +106,10 @@ impl OAuthSource {
         let id = settings.client_id.as_ref().unwrap_or(&client.client_id);
         let secret = match &settings.client_id {
             Some(_) => settings.client_secret.clone(),
-            None => (client.client_secret.as_ref().map(Secret::from))
+            None => client
+                .client_secret
+                .as_ref()
+                .map(Secret::from)
                 .or_else(|| settings.client_secret.clone().filter(|_| id.is_empty())),
         };
         let mut request = request
@@ -198,7 +207,8 @@ impl OAuthSource {
             Some(&settings.token_type_field),
             Some(&settings.default_token_type),
         ];
-        let request = (request.into_iter())
+        let request = request
+            .into_iter()
             .chain(extras.flat_map(|(name, value)| [Some(&**name), Some(value.expose())]));
         (!self.is_personal()).then(|| format!("{}.{}", self.lineage(), digest(request)))
     }
@@ -208,7 +218,10 @@ impl OAuthSource {
         let lineage =
             |origin: &Option<String>| Some(origin.as_ref()?.split_once('.')?.0.to_owned());
         let origin = self.origin();
-        let is_another_client = (self.settings.client_id.as_ref())
+        let is_another_client = self
+            .settings
+            .client_id
+            .as_ref()
             .zip(Client::of(&record).filter(|client| !client.client_id.is_empty()))
             .is_some_and(|(id, client)| *id != client.client_id);
         if is_another_client || lineage(&record.origin) != lineage(&origin) {

@@ -145,9 +145,10 @@ fn build(server: Url, verification: &Verification, reach: Reach) -> Result<Clien
             let pem = std::fs::read(path).map_err(|error| format!("`ssl_verify`: {error}"))?;
             let roots = Certificate::from_pem_bundle(&pem).map_err(|error| causes(&error))?;
             // A private server may well have a public issuer.
-            match reach.is_server {
-                true => builder.tls_certs_only(roots),
-                false => builder.tls_certs_merge(roots),
+            if reach.is_server {
+                builder.tls_certs_only(roots)
+            } else {
+                builder.tls_certs_merge(roots)
             }
         }
         _ => builder,

@@ -71,8 +71,9 @@ impl OAuthSource {
                 "the issuer does not declare support for PKCE with S256",
             ));
         }
-        let endpoint =
-            (self.http).vet(issuer.text("authorization_endpoint").unwrap_or_default())?;
+        let endpoint = self
+            .http
+            .vet(issuer.text("authorization_endpoint").unwrap_or_default())?;
 
         let record = self.load(&self.account(account)).await?;
         let stored = Client::of(&record);
@@ -83,8 +84,13 @@ impl OAuthSource {
             .and_then(|client| client.notes.configured_scope.clone());
         let keeps_earlier = is_same_issuer && configured == self.settings.scope;
         let earlier = [
-            (stored.as_ref()).and_then(|client| client.notes.scope.as_deref()),
-            (record.tokens.as_ref()).and_then(|tokens| tokens.scope.as_deref()),
+            stored
+                .as_ref()
+                .and_then(|client| client.notes.scope.as_deref()),
+            record
+                .tokens
+                .as_ref()
+                .and_then(|tokens| tokens.scope.as_deref()),
         ];
         let first = self.settings.scope.as_deref().or(found.scope.as_deref());
         let scopes = scope::union(earlier.into_iter().filter(|_| keeps_earlier).chain([first]));
@@ -111,7 +117,8 @@ impl OAuthSource {
         let builder = BasicClient::new(ClientId::new(client.client_id.clone()))
             .set_auth_uri(AuthUrl::from_url(endpoint))
             .set_redirect_uri(redirect);
-        let mut request = (builder.authorize_url(CsrfToken::new_random))
+        let mut request = builder
+            .authorize_url(CsrfToken::new_random)
             .set_pkce_challenge(challenge)
             .add_scopes(scopes.map(Scope::new));
         for (name, value) in [

@@ -191,9 +191,10 @@ impl OAuthSource {
         let renew_at = expires_at.map(|expiry| {
             // A token that lives less than the skew must not be renewed for every request.
             let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
-            match is_renewable {
-                true => expiry - self.settings.refresh_skew.min(left / 2),
-                false => expiry,
+            if is_renewable {
+                expiry - self.settings.refresh_skew.min(left / 2)
+            } else {
+                expiry
             }
         });
         Ok(self.reviewed(Held {
@@ -205,16 +206,19 @@ impl OAuthSource {
     }
 
     fn reviewed(&self, mut held: Held) -> Held {
-        let next_look = (self.is_personal()).then(|| SystemTime::now() + REVIEW_INTERVAL);
+        let next_look = self
+            .is_personal()
+            .then(|| SystemTime::now() + REVIEW_INTERVAL);
         held.review_at = held.renew_at.into_iter().chain(next_look).min();
         held
     }
 
     /// A failure that only a person can mend: by signing in, or else by editing the config.
     fn dead_end(&self, problem: String) -> CredentialError {
-        match self.is_personal() {
-            true => CredentialError::NeedsLogin(problem),
-            false => CredentialError::Denied(problem),
+        if self.is_personal() {
+            CredentialError::NeedsLogin(problem)
+        } else {
+            CredentialError::Denied(problem)
         }
     }
 }

@@ -76,9 +76,10 @@ pub(super) fn read(
 pub(super) fn header(tokens: &Tokens) -> Result<Secret, CredentialError> {
     let token = tokens.access_token.expose();
     // Issuers write `bearer`, and servers compare with `Bearer`.
-    let header = match tokens.token_type.eq_ignore_ascii_case("bearer") {
-        true => format!("Bearer {token}"),
-        false => format!("{} {token}", tokens.token_type),
+    let header = if tokens.token_type.eq_ignore_ascii_case("bearer") {
+        format!("Bearer {token}")
+    } else {
+        format!("{} {token}", tokens.token_type)
     };
     let is_legal = header.len() <= MAX_HEADER_BYTES
         && header.trim() == header
@@ -124,7 +125,8 @@ pub(super) fn complaint(body: &Value) -> Option<String> {
 
 /// A key that has a dot in its own name wins over a path.
 fn field<'a>(body: &'a Value, path: &str) -> Option<&'a Value> {
-    (body.get(path)).or_else(|| path.split('.').try_fold(body, |value, key| value.get(key)))
+    body.get(path)
+        .or_else(|| path.split('.').try_fold(body, |value, key| value.get(key)))
 }
 
 fn text<'a>(body: &'a Value, path: &str) -> Option<&'a str> {
@@ -132,6 +134,8 @@ fn text<'a>(body: &'a Value, path: &str) -> Option<&'a str> {
 }
 
 fn seconds(value: &Value) -> Option<Duration> {
-    let seconds = (value.as_f64()).or_else(|| value.as_str()?.trim().parse().ok())?;
+    let seconds = value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())?;
     Duration::try_from_secs_f64(seconds.clamp(0.0, LONGEST_LIFE_SECONDS)).ok()
 }

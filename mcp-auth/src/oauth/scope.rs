@@ -23,7 +23,9 @@ pub(super) fn union<'a>(lists: impl IntoIterator<Item = Option<&'a str>>) -> Opt
 
 pub(super) fn covers(granted: Option<&str>, wanted: &str) -> bool {
     let granted: Vec<_> = granted.unwrap_or_default().split_whitespace().collect();
-    (wanted.split_whitespace()).all(|scope| granted.contains(&scope))
+    wanted
+        .split_whitespace()
+        .all(|scope| granted.contains(&scope))
 }
 
 impl OAuthSource {

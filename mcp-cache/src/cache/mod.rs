@@ -142,7 +142,8 @@ impl CatalogCache {
             state.members.push(Member { config, followed });
         }
         state.settings = settings.clone();
-        (state.warm_up_ends)
+        state
+            .warm_up_ends
             .get_or_insert_with(|| Instant::now() + settings.limits.first_list_wait);
         self.publish(&mut state);
     }

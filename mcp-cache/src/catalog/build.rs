@@ -142,7 +142,9 @@ struct Merger<'a> {
 
 impl Merger<'_> {
     fn routes(&self, kind: ListKind) -> impl Iterator<Item = &Route> {
-        (self.servers.iter()).flat_map(move |server| server.view.list(kind).routes())
+        self.servers
+            .iter()
+            .flat_map(move |server| server.view.list(kind).routes())
     }
 
     fn renamed(&self, kind: ListKind, mut name: impl FnMut(&Route) -> String) -> Vec<Route> {
@@ -166,7 +168,10 @@ impl Merger<'_> {
         kind: ListKind,
         claims: &'c Holders,
     ) -> Vec<(usize, &'c String, &'c Holder)> {
-        let unheard: Vec<_> = (self.servers.iter().enumerate())
+        let unheard: Vec<_> = self
+            .servers
+            .iter()
+            .enumerate()
             .filter(|(_, server)| !server.record.list(kind).was_read)
             .collect();
         let claim = |(name, holder): (&'c String, &'c Holder)| {
@@ -208,7 +213,8 @@ impl Merger<'_> {
                 contested.insert(name.clone(), holder.clone());
             }
         }
-        let applicants: Vec<_> = (self.routes(kind))
+        let applicants: Vec<_> = self
+            .routes(kind)
             .map(|route| self.applicant(kind, route.server, route.own_name()))
             .collect();
         let holds = |applicant: &Applicant<'_>, name: &str| {
@@ -252,7 +258,10 @@ impl Merger<'_> {
     fn uri_table(&self, claims: &Holders, held: &mut Holders, contested: &mut Holders) -> UriTable {
         let has_resources =
             |server: &ServerCatalog| server.peer().map(|peer| peer.has("resources"));
-        let names = (self.servers.iter()).map(|s| (s.name(), has_resources(s) == Some(true)));
+        let names = self
+            .servers
+            .iter()
+            .map(|s| (s.name(), has_resources(s) == Some(true)));
         let may_join =
             |s: &ServerCatalog| has_resources(s).is_none() && s.is_pending(ListKind::Resources);
         let mut table = UriTable::new(names, !self.servers.iter().any(may_join));

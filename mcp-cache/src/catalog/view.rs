@@ -136,7 +136,8 @@ impl View {
         }
         let hints = self.list(kind).hints;
         let scope = if hints.is_public { "public" } else { "private" };
-        (result.with("resultType", "complete"))
+        result
+            .with("resultType", "complete")
             .with("ttlMs", hints.ttl_ms)
             .with("cacheScope", scope)
     }

@@ -68,12 +68,13 @@ impl CatalogSource for Fake {
         let capabilities = Object::new()
             .with("tools", Object::new())
             .with("resources", Object::new());
-        match self.behaviour.lock().is_down {
-            true => Err("down".into()),
-            false => Ok(Peer::new(
+        if self.behaviour.lock().is_down {
+            Err("down".into())
+        } else {
+            Ok(Peer::new(
                 Version::MODERN,
                 &Object::new().with("capabilities", capabilities),
-            )),
+            ))
         }
     }
 

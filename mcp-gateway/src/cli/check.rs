@@ -22,9 +22,10 @@ struct Report {
 
 pub(super) async fn run(places: &Places, json: bool, connect: bool) -> anyhow::Result<ExitCode> {
     let report = examine(places, connect).await?;
-    match json {
-        true => print(report.to_json()?),
-        false => report.print(),
+    if json {
+        print(report.to_json()?)
+    } else {
+        report.print()
     }
     Ok(if report.errors.is_empty() {
         ExitCode::SUCCESS

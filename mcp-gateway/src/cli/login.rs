@@ -82,9 +82,10 @@ pub(super) async fn logout(places: &Places, server: &str) -> anyhow::Result<Exit
         oauth.settings().grant != OAuthGrant::RefreshToken,
         "what is stored for {server:?} may be the only live successor of its `oauth.refresh_token`; replace that token instead"
     );
-    match oauth.logout(None).await? {
-        true => print(format_args!("Forgot the tokens for {}.", plain(server))),
-        false => print(format_args!("No tokens are stored for {}.", plain(server))),
+    if oauth.logout(None).await? {
+        print(format_args!("Forgot the tokens for {}.", plain(server)))
+    } else {
+        print(format_args!("No tokens are stored for {}.", plain(server)))
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -156,9 +157,10 @@ async fn listen(oauth: &OAuthSource) -> anyhow::Result<(Option<TcpListener>, Str
         (port, _) => bind(address, port).await?,
     };
     let port = listener.local_addr()?.port();
-    let uri = match host.contains(':') {
-        true => format!("http://[{host}]:{port}/callback"),
-        false => format!("http://{host}:{port}/callback"),
+    let uri = if host.contains(':') {
+        format!("http://[{host}]:{port}/callback")
+    } else {
+        format!("http://{host}:{port}/callback")
     };
     Ok((Some(listener), uri))
 }
@@ -217,9 +219,10 @@ fn open_browser(url: &str) -> anyhow::Result<()> {
         _ if has("DISPLAY") || has("WAYLAND_DISPLAY") => "xdg-open".into(),
         _ => anyhow::bail!("there is no display"),
     };
-    let words = match std::path::Path::new(&opener).is_file() {
-        true => Some(vec![opener]),
-        false => shlex::split(&opener),
+    let words = if std::path::Path::new(&opener).is_file() {
+        Some(vec![opener])
+    } else {
+        shlex::split(&opener)
     };
     let (program, arguments) = (words.as_ref().and_then(|words| words.split_first()))
         .context("BROWSER is not a command")?;

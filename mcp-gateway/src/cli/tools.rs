@@ -47,8 +47,9 @@ pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Res
 
 fn summary(description: &str) -> String {
     let line = description.trim().lines().next().unwrap_or_default();
-    match line.chars().count() > SUMMARY_CHARS {
-        true => format!("{line:.SUMMARY_CHARS$}…"),
-        false => line.to_owned(),
+    if line.chars().count() > SUMMARY_CHARS {
+        format!("{line:.SUMMARY_CHARS$}…")
+    } else {
+        line.to_owned()
     }
 }

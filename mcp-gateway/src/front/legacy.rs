@@ -262,10 +262,11 @@ impl Drop for OpenQuestion<'_> {
 
 /// Batches came with revision 2025-03-26 and left with the next.
 pub(super) fn allow_batch(session: Option<&Session>) -> Result<(), RpcError> {
-    match session.is_some_and(|session| session.version() <= Version::V2025_03_26) {
-        true => Ok(()),
-        false => Err(RpcError::invalid_request(
+    if session.is_some_and(|session| session.version() <= Version::V2025_03_26) {
+        Ok(())
+    } else {
+        Err(RpcError::invalid_request(
             "Batches need a session of revision 2025-03-26",
-        )),
+        ))
     }
 }

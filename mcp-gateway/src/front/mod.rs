@@ -98,9 +98,10 @@ impl Front {
 impl Ticket {
     fn take(count: &Arc<AtomicUsize>, limit: usize, setting: &str) -> Result<Self, RpcError> {
         let ticket = Self(count.clone());
-        match count.fetch_add(1, Ordering::Relaxed) < limit {
-            true => Ok(ticket),
-            false => Err(overloaded(setting)),
+        if count.fetch_add(1, Ordering::Relaxed) < limit {
+            Ok(ticket)
+        } else {
+            Err(overloaded(setting))
         }
     }
 }

@@ -32,7 +32,8 @@ impl Queue {
     }
 
     fn holds(&self, notification: &Notification) -> bool {
-        (self.messages.iter())
+        self.messages
+            .iter()
             .any(|queued| matches!(queued, Message::Notification(n) if n == notification))
     }
 

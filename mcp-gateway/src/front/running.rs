@@ -44,7 +44,10 @@ impl Running {
 
     pub(super) fn cancel(&self, cancellation: &Notification) {
         let cancelled = cancellation.params.get("requestId");
-        (self.0.lock().requests).retain(|_, (id, _)| Some(&*id) != cancelled);
+        self.0
+            .lock()
+            .requests
+            .retain(|_, (id, _)| Some(&*id) != cancelled);
     }
 
     pub(super) fn cancel_all(&self) {

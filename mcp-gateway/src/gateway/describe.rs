@@ -135,9 +135,10 @@ fn merged_instructions(servers: &[&ServerCatalog]) -> Option<String> {
     let sections = servers.iter().filter_map(|server| {
         let instructions = server.peer()?.instructions.as_deref()?.trim();
         let name = server.name();
-        let note = match server.config().tool_name_prefix {
-            true => " Its tools' names include its own, which the text below leaves out.",
-            false => "",
+        let note = if server.config().tool_name_prefix {
+            " Its tools' names include its own, which the text below leaves out."
+        } else {
+            ""
         };
         (!instructions.is_empty())
             .then(|| format!("# MCP server {name:?}.{note}\n\n{instructions}"))

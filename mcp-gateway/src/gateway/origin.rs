@@ -59,7 +59,8 @@ impl Origin {
     }
 
     pub(super) fn admits(&self, catalog: &Catalog, route: &Route) -> bool {
-        (self.grant).admits(catalog.server_of(route).name(), route.own_name())
+        self.grant
+            .admits(catalog.server_of(route).name(), route.own_name())
     }
 
     /// Where `name` leads, if the caller may go there.
@@ -89,9 +90,10 @@ impl Origin {
 
     pub(super) fn list(&self, catalog: &Catalog, kind: ListKind) -> Result<Object, RpcError> {
         let (view, version) = (self.view(catalog)?, self.client.version);
-        Ok(match self.grant.is_everything() {
-            true => view.list_result(kind, version),
-            false => view.list_result_where(kind, version, |route| self.admits(catalog, route)),
+        Ok(if self.grant.is_everything() {
+            view.list_result(kind, version)
+        } else {
+            view.list_result_where(kind, version, |route| self.admits(catalog, route))
         })
     }
 

@@ -59,11 +59,11 @@ impl CatalogSource for PersonalSource {
 
     /// A thread's process that has ended is not started again just to be listed.
     fn presence(&self) -> Presence {
-        match self.shared.chain.is_some()
-            || self.shared.upstream.own_lists(&self.partition).is_some()
+        if self.shared.chain.is_some() || self.shared.upstream.own_lists(&self.partition).is_some()
         {
-            true => Presence::Awake,
-            false => Presence::Down,
+            Presence::Awake
+        } else {
+            Presence::Down
         }
     }
 

@@ -91,7 +91,8 @@ impl Gateway {
         let tree = self
             .tree(origin, server.config())
             .map(|tree| (tree, self.config()));
-        let tree = (tree.as_ref())
+        let tree = tree
+            .as_ref()
             .map(|(tree, config)| (tree, &config.settings.workspaces.virtual_prefix));
         if let Some(arguments) = request.params.get("arguments").filter(|a| !a.is_null()) {
             if !arguments.is_object() {

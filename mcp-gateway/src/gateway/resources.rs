@@ -106,9 +106,10 @@ pub(super) fn resolve_uri<'a>(
 }
 
 pub(super) fn not_found(origin: &Origin, uri: &str) -> RpcError {
-    let code = match origin.client.version.is_modern() {
-        true => RpcError::INVALID_PARAMS,
-        false => RpcError::RESOURCE_NOT_FOUND,
+    let code = if origin.client.version.is_modern() {
+        RpcError::INVALID_PARAMS
+    } else {
+        RpcError::RESOURCE_NOT_FOUND
     };
     let uri = format!("{uri:.2000}");
     RpcError::new(code, "Resource not found").with_data(Object::new().with("uri", uri.as_str()))

@@ -84,9 +84,10 @@ impl ThreadTree {
             if text.ends_with('/') {
                 real.push("");
             }
-            match path.is_uri {
-                true => Url::from_file_path(real).ok().map(Into::into),
-                false => real.into_os_string().into_string().ok(),
+            if path.is_uri {
+                Url::from_file_path(real).ok().map(Into::into)
+            } else {
+                real.into_os_string().into_string().ok()
             }
         })
     }

@@ -147,9 +147,10 @@ impl Files {
     /// This only chooses a name. A file that is swapped afterwards is caught when it is read.
     fn check(&self, piece: &str, form: Form) -> Option<String> {
         let is_uri = is_file_uri(piece);
-        let path = match is_uri {
-            true => Url::parse(piece).ok()?.to_file_path().ok()?,
-            false => self.user_data.join(WORKSPACE).join(piece),
+        let path = if is_uri {
+            Url::parse(piece).ok()?.to_file_path().ok()?
+        } else {
+            self.user_data.join(WORKSPACE).join(piece)
         };
         let metadata = path.metadata().ok().filter(|it| it.is_file())?;
         // Prose is full of names such as `README.md`. Only one that this call wrote is a report.

@@ -51,9 +51,10 @@ impl VirtualPath {
 
     pub(super) fn spell(&self, prefix: &str) -> String {
         let path = format!("{prefix}/{}", self.relative);
-        match self.is_uri {
-            true => format!("file://{}", utf8_percent_encode(&path, ESCAPED_IN_A_URI)),
-            false => path,
+        if self.is_uri {
+            format!("file://{}", utf8_percent_encode(&path, ESCAPED_IN_A_URI))
+        } else {
+            path
         }
     }
 }

@@ -121,7 +121,8 @@ async fn one_users_401_locks_out_nobody() {
     each(upstreams, async |upstream| {
         let mock = Mock::start("mock", upstream);
         let is_adas = |it: &Received| it["params"]["arguments"]["user"] == "ada";
-        (mock.script()).intercept(move |it| is_adas(it).then(|| HttpReply::error(401, "No")));
+        mock.script()
+            .intercept(move |it| is_adas(it).then(|| HttpReply::error(401, "No")));
         let gateway = long_cooldown().server(&mock).serve().await;
         let [ada, bob] = ["ada", "bob"].map(|user| caller(&gateway, user, "one"));
         for _ in 0..5 {

@@ -12,7 +12,9 @@ async fn every_page_of_every_list_is_read() {
         let mock = Mock::start("mock", upstream);
         mock.script().set_tools(&[]).page_size = Some(3);
         for name in ["a", "b", "c", "d", "e", "f", "g"] {
-            (mock.script().add_tool(name).add_prompt(name))
+            mock.script()
+                .add_tool(name)
+                .add_prompt(name)
                 .add_resource(&format!("demo://{name}"), name)
                 .add_template(&format!("demo://{name}/{{id}}"), name);
         }
@@ -121,10 +123,12 @@ async fn filters_decide_both_what_is_listed_and_what_can_be_called() {
     ];
     each(cases, async |(filter, exposed)| {
         let mock = Mock::start("mock", Upstream::LEGACY_STREAM);
-        (mock.script().set_tools(&all)).on("tools/list", async |call| {
-            call.log("info", "a notification comes before the list");
-            call.answer_as_usual();
-        });
+        mock.script()
+            .set_tools(&all)
+            .on("tools/list", async |call| {
+                call.log("info", "a notification comes before the list");
+                call.answer_as_usual();
+            });
         let client = any_client(setup().server_with(&mock, json!({"tools": filter}))).await;
         let names: Vec<String> = exposed.iter().map(|it| format!("mock_{it}")).collect();
         assert_eq!(client.names("tools").await, names);

@@ -62,7 +62,9 @@ async fn subscribers_hear_only_their_own_resources_and_outlast_each_other() {
     each(Route::over_http(), async |route| {
         let mock = Mock::start("mock", route.upstream);
         let (common, own) = (json!("demo://common"), json!("demo://own"));
-        (mock.script().add_resource("demo://common", "common")).add_resource("demo://own", "own");
+        mock.script()
+            .add_resource("demo://common", "common")
+            .add_resource("demo://own", "own");
         let gateway = setup().server(&mock).serve().await;
         let leaving = gateway.connect(route.client).await;
         let staying = gateway.connect(route.client).await;

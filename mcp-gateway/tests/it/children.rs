@@ -90,7 +90,9 @@ async fn a_child_gets_only_the_safe_environment_and_its_own() {
         ("XDG_SESSION_TYPE", "tty"),
         ("USER", "tester"),
     ];
-    let setup = (passed.iter()).fold(setup(), |setup, (name, value)| setup.env(name, value));
+    let setup = passed
+        .iter()
+        .fold(setup(), |setup, (name, value)| setup.env(name, value));
     let setup = setup.env("UNRELATED_SECRET", "hunter2").env("LANG", "C");
     let own = json!({"env": {"LANG": "de_CH.UTF-8", "OWN": "mine"}});
     let client = any_client(setup.server_with(&mock, own)).await;

@@ -79,7 +79,7 @@ async fn check_connect_reports_each_server_and_fails_if_one_does() {
     bad.script().exit_at_start = Some(("missing DEMO_KEY\n".into(), 17));
     let command = ["check", "--json", "--connect"];
     let healthy = setup().server(&good);
-    let with_disabled = (healthy.clone()).server_with(&bad, json!({"enabled": false}));
+    let with_disabled = healthy.clone().server_with(&bad, json!({"enabled": false}));
     assert_eq!(with_disabled.run(&command).await.code, Some(0));
 
     let output = healthy.server(&bad).run(&command).await;
@@ -138,7 +138,7 @@ async fn call_prints_the_result_on_stdout_and_progress_on_stderr() {
 #[tokio::test]
 async fn call_exits_1_and_says_why_when_anything_fails() {
     let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
-    (mock.script())
+    mock.script()
         .tool("refuse", async |call| {
             call.fail(json!({"code": 4711, "message": "over quota"}));
         })

@@ -22,7 +22,9 @@ fn assert_denied(reply: &Reply, words: &str) {
 async fn the_highest_layer_gives_the_one_authorization() {
     let issuer = Mock::start("issuer", Upstream::LEGACY_HTTP);
     let token = r#"{"access_token": "of-oauth", "token_type": "Bearer", "expires_in": 3600}"#;
-    (issuer.script()).intercept(move |_| Some(HttpReply::new(200, "application/json", token)));
+    issuer
+        .script()
+        .intercept(move |_| Some(HttpReply::new(200, "application/json", token)));
     each(Upstream::remote(), async |upstream| {
         let mock = Mock::start("mock", upstream);
         let entry = json!({

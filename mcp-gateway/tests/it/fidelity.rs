@@ -24,7 +24,9 @@ in_every_era_pair!(
 async fn arguments_and_results_arrive_byte_for_byte(route: Route) {
     let (mock, client) = connect(route).await;
     let request = hold().id(9_007_199_254_740_993_u64);
-    let request = (request.raw_param("arguments", AWKWARD)).raw_param("invented", AWKWARD);
+    let request = request
+        .raw_param("arguments", AWKWARD)
+        .raw_param("invented", AWKWARD);
     let (exchange, call) = begin_held(&client, &mock, request).await;
     for member in ["arguments", "invented"] {
         let sent = raw_at(&call.request.raw, &["params", member]);
@@ -73,7 +75,9 @@ async fn trace_context_and_other_meta_reach_the_server(route: Route) {
         ("x.test/own", "kept"),
     ];
     let request = hold().meta("mcp-gateway/context", json!({"user": "local"}));
-    let request = (passed.iter()).fold(request, |request, (key, value)| request.meta(key, *value));
+    let request = passed
+        .iter()
+        .fold(request, |request, (key, value)| request.meta(key, *value));
     let (_exchange, call) = begin_held(&client, &mock, request).await;
     for (key, value) in passed {
         assert_eq!(call.request.meta()[key], value);

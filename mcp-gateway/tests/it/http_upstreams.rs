@@ -15,7 +15,9 @@ async fn static_headers_go_with_every_request_and_a_clients_own_never_do() {
         let gateway = setup().server_with(&mock, with_key()).serve().await;
         let own = ["cookie", "x-demo", "x-mcp-thread", "x-mcp-user"];
         let profile = Profile::from(Era::Legacy).header("authorization", "Bearer the-clients");
-        let profile = (own.iter()).fold(profile, |it, name| it.header(name, "the-clients"));
+        let profile = own
+            .iter()
+            .fold(profile, |it, name| it.header(name, "the-clients"));
         gateway.connect(profile).await.reach("mock_echo").await;
         gateway.stop().await;
 
@@ -86,7 +88,8 @@ async fn an_http_failure_is_one_json_rpc_error_and_is_not_retried() {
     each(cases.concat(), async |(upstream, failure)| {
         let mock = Mock::start("mock", upstream);
         let is_doomed = |received: &Received| received["params"]["name"] == "hold";
-        (mock.script()).intercept(move |received| is_doomed(received).then(|| failure.clone()));
+        mock.script()
+            .intercept(move |received| is_doomed(received).then(|| failure.clone()));
         let client = any_client(setup().server(&mock)).await;
 
         let reply = client.send(hold().id(41)).await;
@@ -120,7 +123,8 @@ async fn a_redirect_within_the_origin_keeps_the_body_and_credentials() {
     each(cases, async |(upstream, status)| {
         let mock = Mock::start("mock", upstream);
         let add_slash = HttpReply::redirect(status, "/mcp/");
-        (mock.script()).intercept(move |it| (it.target() == "/mcp").then(|| add_slash.clone()));
+        mock.script()
+            .intercept(move |it| (it.target() == "/mcp").then(|| add_slash.clone()));
         let client = any_client(setup().server_with(&mock, with_key())).await;
         assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
         assert_eq!(mock.last("tools/call").header("authorization"), Some(KEY));
@@ -147,7 +151,8 @@ async fn an_sse_endpoint_on_another_origin_is_refused() {
     let mock = Mock::start("mock", Upstream::LEGACY_SSE);
     let elsewhere = Mock::start("elsewhere", Upstream::LEGACY_SSE);
     let event = format!("event: endpoint\ndata: {}\n\n", elsewhere.url());
-    (mock.script()).intercept(move |_| Some(HttpReply::new(200, "text/event-stream", &event)));
+    mock.script()
+        .intercept(move |_| Some(HttpReply::new(200, "text/event-stream", &event)));
     let gateway = setup().server_with(&mock, with_key()).serve().await;
     assert_contains(failure_of(&gateway, "mock").await, "origin");
     assert_eq!(elsewhere.connections(), 0);

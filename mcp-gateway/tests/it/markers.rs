@@ -241,7 +241,8 @@ async fn a_failing_server_reveals_nothing() {
 #[tokio::test]
 async fn a_failing_model_a_wrong_key_and_a_bad_reload_reveal_nothing() {
     let [model, mock] = ["model", "mock"].map(|it| Mock::start(it, Upstream::LEGACY_STREAM));
-    (model.script())
+    model
+        .script()
         .intercept(|it| Some(json_reply(401, json!({"error": {"message": retold(it)}}))));
     let base_url = format!("http://{}/v1?tenant={}", model.address(), marked("tenant"));
     let llm = json!({"base_url": base_url, "api_key": marked("model"), "model": "usual"});

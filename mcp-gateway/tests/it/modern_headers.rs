@@ -137,7 +137,9 @@ async fn parameters_are_mirrored_afresh_for_a_modern_server() {
 #[tokio::test]
 async fn a_name_or_uri_beyond_ascii_is_encoded_on_both_hops() {
     let mock = Mock::start("mock", Upstream::MODERN_HTTP);
-    (mock.script().set_tools(&["größe"])).add_resource("demo://größe", "size");
+    mock.script()
+        .set_tools(&["größe"])
+        .add_resource("demo://größe", "size");
     let client = setup().server(&mock).serve().await.client(Era::Modern);
     let name = &client.names("tools").await[0];
     assert_eq!(client.reach(name).await, ["mock", "größe"]);

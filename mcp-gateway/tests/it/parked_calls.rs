@@ -127,7 +127,9 @@ async fn progress_after_the_answer_uses_the_retrys_token() {
 async fn prompts_and_resources_can_ask_too() {
     each(Route::to(Upstream::LEGACY_STDIO), async |route| {
         let mock = Mock::start("mock", route.upstream);
-        (mock.script().add_prompt("greet")).add_resource("demo://thing", "thing");
+        mock.script()
+            .add_prompt("greet")
+            .add_resource("demo://thing", "thing");
         let requests = [
             ("prompts/get", json!({"name": "mock_greet"})),
             ("resources/read", json!({"uri": "demo://thing"})),

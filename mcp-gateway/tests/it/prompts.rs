@@ -10,7 +10,9 @@ in_every_era_pair!(
 
 fn furnished(name: &str, upstream: Upstream) -> Mock {
     let mock = Mock::start(name, upstream);
-    (mock.script().set_tools(&["echo"]).add_prompt("greet"))
+    mock.script()
+        .set_tools(&["echo"])
+        .add_prompt("greet")
         .add_resource("file:///readme", "readme")
         .add_template("notes://{id}", name);
     mock

@@ -12,7 +12,8 @@ in_every_era_pair!(
 fn twins(upstream: Upstream) -> [Mock; 2] {
     ["a", "b"].map(|name| {
         let mock = Mock::start(name, upstream);
-        (mock.script().add_resource(README, name))
+        mock.script()
+            .add_resource(README, name)
             .add_resource(&format!("only://{name}"), &format!("only {name}"))
             .add_template("notes://{id}", name);
         mock
@@ -83,10 +84,12 @@ async fn uris_in_results_and_meta_read_back(route: Route) {
 #[tokio::test]
 async fn a_resource_in_a_prompt_reads_back() {
     let [a, b] = twins(Upstream::LEGACY_HTTP);
-    (b.script().add_prompt("brief")).on("prompts/get", async |call| {
-        let content = json!({"type": "resource_link", "uri": README, "name": "readme"});
-        call.reply(json!({"messages": [{"role": "user", "content": content}]}));
-    });
+    b.script()
+        .add_prompt("brief")
+        .on("prompts/get", async |call| {
+            let content = json!({"type": "resource_link", "uri": README, "name": "readme"});
+            call.reply(json!({"messages": [{"role": "user", "content": content}]}));
+        });
     let client = any_client(setup().server(&a).server(&b)).await;
     let reply = client
         .request("prompts/get", json!({"name": "b_brief"}))
@@ -111,9 +114,11 @@ async fn a_uri_of_no_server_is_not_found_with_the_code_of_the_clients_era() {
 #[tokio::test]
 async fn a_modern_client_never_gets_the_legacy_code_for_a_missing_resource() {
     let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
-    (mock.script().add_resource(README, "readme")).on("resources/read", async |call| {
-        call.fail(json!({"code": -32002, "message": "it was deleted"}));
-    });
+    mock.script()
+        .add_resource(README, "readme")
+        .on("resources/read", async |call| {
+            call.fail(json!({"code": -32002, "message": "it was deleted"}));
+        });
     let gateway = setup().server(&mock).serve().await;
     for (era, code) in [(Era::Legacy, -32002), (Era::Modern, -32602)] {
         let client = gateway.connect(era).await;

@@ -47,7 +47,8 @@ async fn the_get_stream_is_resumed_with_what_it_missed() {
 async fn a_get_stream_that_closes_at_once_is_retried_ever_more_slowly() {
     let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
     let closed = HttpReply::new(200, "text/event-stream", "");
-    (mock.script()).intercept(move |it| (it.kind() == "GET").then(|| closed.clone()));
+    mock.script()
+        .intercept(move |it| (it.kind() == "GET").then(|| closed.clone()));
     let started = Instant::now();
     let client = any_client(setup().server(&mock)).await;
     mock.wait_for("GET", 4).await;

@@ -52,7 +52,9 @@ async fn a_tool_with_an_unusable_schema_is_withheld_and_named() {
         ("header_with_space", header("string", "Two Words")),
         ("header_of_a_number", header("number", "Amount")),
     ];
-    let tools = (unusable.iter()).map(|(name, it)| json!({"name": name, "inputSchema": it}));
+    let tools = unusable
+        .iter()
+        .map(|(name, it)| json!({"name": name, "inputSchema": it}));
     let others = [
         json!({"name": "good"}),
         json!({"title": "nameless"}),

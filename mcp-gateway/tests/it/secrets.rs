@@ -63,7 +63,8 @@ async fn servers_that_fail_to_start_reveal_nothing() {
 async fn calls_that_fail_reveal_nothing() {
     each(Upstream::remote(), async |upstream| {
         let mock = Mock::start("mock", upstream);
-        (mock.script()).intercept(|it| (it.kind() == "tools/call").then(|| tell_all(it)));
+        mock.script()
+            .intercept(|it| (it.kind() == "tools/call").then(|| tell_all(it)));
         let client = any_client(verbose().server_with(&mock, remote_keys(&mock))).await;
         assert_lacks(client.call("mock_echo", json!({})).await.error(), MARKER);
         assert_contains(format!("{:?}", mock.last("tools/call")), MARKER);

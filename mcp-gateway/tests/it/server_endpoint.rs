@@ -12,7 +12,9 @@ async fn one_server_is_shown_under_its_own_names_and_uris() {
     each(Route::over_http(), async |route| {
         let mocks = ["first", "My Docs"].map(|name| Mock::start(name, route.upstream));
         for mock in &mocks {
-            (mock.script().set_tools(&["a.b"]).add_prompt("greet"))
+            mock.script()
+                .set_tools(&["a.b"])
+                .add_prompt("greet")
                 .add_resource("file:///readme", "readme");
         }
         let gateway = mocks.iter().fold(setup(), Setup::server).serve().await;

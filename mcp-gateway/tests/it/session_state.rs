@@ -26,11 +26,12 @@ async fn a_tool_that_one_thread_unlocks_is_listed_announced_and_callable_there_a
         let unlocked_in = call.peer.pid;
         mock.script()
             .on("tools/list", move |list: Call| async move {
-                match list.peer.pid == unlocked_in {
-                    true => list.reply(
+                if list.peer.pid == unlocked_in {
+                    list.reply(
                         json!({"tools": [{"name": "unlocked", "inputSchema": {"type": "object"}}]}),
-                    ),
-                    false => list.answer_as_usual(),
+                    )
+                } else {
+                    list.answer_as_usual()
                 }
             });
         call.notify(TOOLS_CHANGED, json!({}));

@@ -12,7 +12,9 @@ async fn check_connect_and_the_status_route_name_each_state() {
     let failed = Mock::start("failed", Upstream::LEGACY_STDIO);
     failed.script().exit_at_start = Some(("no licence\n".into(), 4));
     let locked = Mock::start("needs_login", Upstream::MODERN_HTTP);
-    (locked.script()).intercept(|_| Some(HttpReply::error(401, "Who are you?")));
+    locked
+        .script()
+        .intercept(|_| Some(HttpReply::error(401, "Who are you?")));
     let setup = (setup().server(&ready).server(&failed).server(&locked))
         .entry("disabled", json!({"command": "true", "enabled": false}));
 
@@ -99,7 +101,10 @@ async fn a_server_that_needed_a_login_comes_back_once_it_accepts_us() {
     let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
     let is_locked = Arc::new(AtomicBool::new(true));
     let lock = is_locked.clone();
-    let refusal = move || (lock.load(Ordering::SeqCst)).then(|| HttpReply::error(401, "No"));
+    let refusal = move || {
+        lock.load(Ordering::SeqCst)
+            .then(|| HttpReply::error(401, "No"))
+    };
     mock.script().intercept(move |_| refusal());
     let client = any_client(setup().server(&mock)).await;
     wait_for_state(client.gateway(), "mock", "needs_login").await;
@@ -115,7 +120,8 @@ async fn ten_crashes_use_up_no_budget() {
         let pid = pid_serving(&client, &mock).await;
         mock.peers().last().unwrap().crash(1);
         wait_until_reaped(&[pid]).await;
-        (client.gateway())
+        client
+            .gateway()
             .wait_for_status("mock", |it| {
                 it["connections"] == 0 || mock.pids().last() != Some(&pid)
             })
@@ -244,7 +250,8 @@ async fn a_subscription_outlasts_a_crash_a_restart_and_an_edit() {
                 "restart" => {
                     post_as_admin(client.gateway(), "/api/mcp/servers/mock/restart").await;
                 }
-                _ => (setup.clone())
+                _ => setup
+                    .clone()
                     .server_with(&mock, json!({"tool_call_timeout": 99}))
                     .write_config(),
             }

@@ -25,7 +25,9 @@ pub(crate) async fn finish(exchange: Exchange, call: &Call) {
 }
 
 pub(crate) async fn wait_for_state(gateway: &Gateway, server: &str, state: &str) -> Value {
-    (gateway.wait_for_status(server, |status| status["state"] == state)).await
+    gateway
+        .wait_for_status(server, |status| status["state"] == state)
+        .await
 }
 
 /// Waits until the gateway's own children have ended and are not zombies either.

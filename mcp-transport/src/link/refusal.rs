@@ -22,14 +22,15 @@ impl Refusal {
         let location = response.headers().get(LOCATION);
         let location = location.and_then(|l| response.url().join(l.to_str().ok()?).ok());
         let limits = target.wire_limits();
-        let body = match is_event_stream(&response) {
-            true => Events::new(response, limits)
+        let body = if is_event_stream(&response) {
+            Events::new(response, limits)
                 .next()
                 .await
                 .ok()
                 .flatten()
-                .map(|e| e.data),
-            false => read_body(response, limits).await.ok(),
+                .map(|e| e.data)
+        } else {
+            read_body(response, limits).await.ok()
         };
         Self {
             status,

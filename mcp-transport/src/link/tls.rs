@@ -42,13 +42,16 @@ impl HttpClients {
         let built = built.await.map_err(|_| Error::stopped())?;
         // A machine with no roots at all, such as a slim container, can still speak plain HTTP.
         let is_plain = Url::parse(remote.url.expose()).is_ok_and(|url| url.scheme() == "http");
-        let built = built.or_else(|problem| match is_plain {
-            true => builder()
-                .tls_certs_only([])
-                .build()
-                .map(Arc::new)
-                .map_err(|_| problem),
-            false => Err(problem),
+        let built = built.or_else(|problem| {
+            if is_plain {
+                builder()
+                    .tls_certs_only([])
+                    .build()
+                    .map(Arc::new)
+                    .map_err(|_| problem)
+            } else {
+                Err(problem)
+            }
         });
         built.map_err(|problem| Error::not_sent(ErrorKind::Setup, problem))
     }

@@ -40,9 +40,10 @@ impl Breakers {
         if let Some(mut record) = self.0.get_mut(owner)
             && record.failures >= FAILURES_TO_OPEN
         {
-            let wait = match record.is_probing {
-                true => PROBE_WAIT,
-                false => record.open_until.saturating_duration_since(Instant::now()),
+            let wait = if record.is_probing {
+                PROBE_WAIT
+            } else {
+                record.open_until.saturating_duration_since(Instant::now())
             };
             if !wait.is_zero() {
                 let problem = format!("it failed {} times in a row", record.failures);

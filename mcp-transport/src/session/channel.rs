@@ -170,7 +170,10 @@ impl Exchange<'_> {
                 } else {
                     STRAY_LIFE
                 };
-            (router.flights.lock()).note_stray(self.flight.id, client.id.clone(), until);
+            router
+                .flights
+                .lock()
+                .note_stray(self.flight.id, client.id.clone(), until);
         }
         // On modern HTTP, closing the response was the cancellation.
         let is_implied =

@@ -138,9 +138,10 @@ impl StandardConnector {
             };
             let endpoint =
                 link::Endpoint::new(self.http.client(remote).await?, remote, &router.target)?;
-            match uses_sse {
-                true => SseLink::open(endpoint, router).await.map(Link::Sse),
-                false => Ok(Link::Streamable(StreamableLink::new(endpoint, router))),
+            if uses_sse {
+                SseLink::open(endpoint, router).await.map(Link::Sse)
+            } else {
+                Ok(Link::Streamable(StreamableLink::new(endpoint, router)))
             }
         };
         Channel::open(target, open_link).await

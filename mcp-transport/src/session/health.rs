@@ -20,9 +20,10 @@ impl Session {
     pub(super) async fn check_health(self: Arc<Self>) {
         let interval = self.channel.target().server.keepalive_interval;
         let patience = Patience::Fixed(interval.min(LONGEST_WAIT), "keepalive_interval");
-        let ping = match self.peer.version.is_modern() {
-            true => method::DISCOVER,
-            false => method::PING,
+        let ping = if self.peer.version.is_modern() {
+            method::DISCOVER
+        } else {
+            method::PING
         };
         let mut lists = ListKind::ALL.iter().map(|kind| kind.words());
         let list = lists.find(|words| self.peer.has(words.capability));

@@ -174,9 +174,10 @@ impl Router {
         }
         let calls = self.calls_behind(owner);
         let client = calls.first().and_then(|flight| flight.client.as_ref());
-        let admitted = match self.target.permits_in_session(capability_of(&request)) {
-            true => self.target.check_question(&request, client),
-            false => Err(RpcError::method_not_found(request.method())),
+        let admitted = if self.target.permits_in_session(capability_of(&request)) {
+            self.target.check_question(&request, client)
+        } else {
+            Err(RpcError::method_not_found(request.method()))
         };
         match admitted.and_then(|()| self.questions.open(&id)) {
             Ok(withdrawn) => {

@@ -95,9 +95,10 @@ impl Connection for OwnedSession {
 
     async fn call(&self, call: Call<'_>) -> Reply {
         let version = self.0.peer.version;
-        let outcome = match version.is_modern() {
-            true => self.0.call_modern(call).await?,
-            false => self.0.call_legacy(call).await?,
+        let outcome = if version.is_modern() {
+            self.0.call_modern(call).await?
+        } else {
+            self.0.call_legacy(call).await?
         };
         let outcome = self.0.channel.target().secrets.scrub(outcome);
         Ok(match call.client {

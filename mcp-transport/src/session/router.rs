@@ -176,7 +176,9 @@ impl Router {
     }
 
     fn on_notification(&self, mut notification: Notification, owner: Option<&Arc<Flight>>) {
-        let listen_id = (notification.params).edit(META, |meta| meta.remove(meta::SUBSCRIPTION_ID));
+        let listen_id = notification
+            .params
+            .edit(META, |meta| meta.remove(meta::SUBSCRIPTION_ID));
         let changed = ListKinds::changed_by(notification.method());
         match notification.method() {
             _ if !changed.is_empty() => self.target.lists_changed(changed),

@@ -72,10 +72,7 @@ proptest! {
         sizes in vec(1..40usize, 1..5),
     ) {
         let result = format!(r#""result":{{"pad":"{}","body":{body}}}"#, "x".repeat(50)).replace(['\r', '\n'], " ");
-        let large = match id_comes_last {
-            true => format!(r#"{{{result},"jsonrpc":"2.0","id":{id}}}"#),
-            false => format!(r#"{{"jsonrpc":"2.0", "id" : {id} ,{result}}}"#),
-        };
+        let large = if id_comes_last { format!(r#"{{{result},"jsonrpc":"2.0","id":{id}}}"#) } else { format!(r#"{{"jsonrpc":"2.0", "id" : {id} ,{result}}}"#) };
         let (small, limits) = (r#"{"jsonrpc":"2.0","id":1,"result":{}}"#, WireLimits::new(50, 64));
         for frames in [
             lines(&format!("{large}\n{small}\n"), &sizes, limits),

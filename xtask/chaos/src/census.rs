@@ -54,7 +54,8 @@ impl Process {
 
     /// Only a [`descendants`] entry can be signalled, so no stranger is. False if it has gone.
     pub(crate) fn signal(&self, signal: Signal) -> bool {
-        (self.id()).is_some_and(|pid| kill_process(pid, signal).is_ok())
+        self.id()
+            .is_some_and(|pid| kill_process(pid, signal).is_ok())
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -76,7 +76,10 @@ impl Caller {
             });
             let server = lots[random.usize(..lots.len())];
             if let Some(answer) = self.call(server, &arguments).await {
-                (self.ledger.books().answers).insert(number as u64, (server, answer));
+                self.ledger
+                    .books()
+                    .answers
+                    .insert(number as u64, (server, answer));
             }
         }
     }
@@ -117,7 +120,8 @@ impl Caller {
         let mut books = self.ledger.books();
         let evidence = || format!("call {number} to {server} got {messages:?}");
         let is_response = |message: &Message| message.method().is_empty();
-        let Some((response, progress)) = (messages.split_last())
+        let Some((response, progress)) = messages
+            .split_last()
             .filter(|(last, before)| is_response(last) && !before.iter().any(is_response))
         else {
             books.misanswered.push(evidence());
@@ -149,7 +153,9 @@ impl Caller {
 /// What the server put in its result or error.
 fn receipt(response: &Message) -> Option<&Value> {
     let error = Some(&response["error"]).filter(|error| error["code"] == -32050);
-    (error.map(|error| &error["data"])).or(response["result"].get("structuredContent"))
+    error
+        .map(|error| &error["data"])
+        .or(response["result"].get("structuredContent"))
 }
 
 /// The gateway's own answer in place of the server's.

@@ -174,7 +174,10 @@ impl Route {
     /// Both eras of client on both fronts, to one kind of mock.
     pub fn to(upstream: Upstream) -> impl Iterator<Item = Self> {
         let routes = Era::ALL.map(|client| Self::between(client, upstream.era));
-        (routes.into_iter().flatten()).filter(move |route| route.upstream == upstream)
+        routes
+            .into_iter()
+            .flatten()
+            .filter(move |route| route.upstream == upstream)
     }
 
     /// Both eras of client on the HTTP front, which alone can have several, to every kind of mock.

@@ -184,7 +184,10 @@ async fn token(State(issuer): State<Arc<Issuer>>, headers: HeaderMap, body: Stri
         return (StatusCode::from_u16(status).unwrap(), body).into_response();
     }
     let mut issued = issuer.issued.lock();
-    if (request.get("refresh_token")).is_some_and(|token| *token != format!("refresh-{issued}")) {
+    if request
+        .get("refresh_token")
+        .is_some_and(|token| *token != format!("refresh-{issued}"))
+    {
         return (StatusCode::BAD_REQUEST, r#"{"error":"invalid_grant"}"#).into_response();
     }
     *issued += 1;

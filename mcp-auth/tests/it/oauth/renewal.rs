@@ -202,9 +202,10 @@ impl TokenStore for Fillable {
     }
 
     async fn lock(&self, key: &TokenKey) -> Result<Box<dyn TokenLock>, StoreError> {
-        match self.1.load(Ordering::SeqCst) {
-            true => Ok(Box::new(Full)),
-            false => self.0.lock(key).await,
+        if self.1.load(Ordering::SeqCst) {
+            Ok(Box::new(Full))
+        } else {
+            self.0.lock(key).await
         }
     }
 }

@@ -68,9 +68,10 @@ async fn servers(State(app): State<Arc<App>>) -> Json<Overview> {
 }
 
 async fn restart(State(app): State<Arc<App>>, Path(server): Path<String>) -> Response {
-    match app.front.gateway.restart(&server) {
-        true => success("The server restarts; its calls in progress will finish"),
-        false => failure(StatusCode::NOT_FOUND, "No such server is running"),
+    if app.front.gateway.restart(&server) {
+        success("The server restarts; its calls in progress will finish")
+    } else {
+        failure(StatusCode::NOT_FOUND, "No such server is running")
     }
 }
 

@@ -77,7 +77,9 @@ impl IntoResponse for Refusal {
             self.status,
             StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS
         ) {
-            (response.headers_mut()).insert(RETRY_AFTER, seconds.unwrap_or(1).into());
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, seconds.unwrap_or(1).into());
         }
         response
     }

@@ -71,7 +71,10 @@ impl Sessions {
         if sealed.size() > MAX_SEALED_BYTES {
             sealed.set("capabilities", routed_capabilities(&client.capabilities));
         }
-        Ok((gateway.0.sealer).seal(sealed.to_json().as_str().as_bytes(), &binding(visitor)))
+        Ok(gateway
+            .0
+            .sealer
+            .seal(sealed.to_json().as_str().as_bytes(), &binding(visitor)))
     }
 
     pub(super) fn find(
@@ -148,9 +151,10 @@ impl Sessions {
             self.live
                 .retain(|_, entry| !entry.is_idle() || Some(entry.last_used) > cutoff);
         }
-        match self.live.len() < limit {
-            true => Ok(()),
-            false => Err(Refusal::overloaded(overloaded("limits.max_sessions"))),
+        if self.live.len() < limit {
+            Ok(())
+        } else {
+            Err(Refusal::overloaded(overloaded("limits.max_sessions")))
         }
     }
 

@@ -200,7 +200,9 @@ fn page(status: StatusCode, title: &str, body: &str) -> Response {
 
 /// Only for text between tags; nothing from outside is put in an attribute.
 fn escaped(text: &str) -> String {
-    (text.replace('&', "&amp;").replace('<', "&lt;")).replace('>', "&gt;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }
 
 fn status(error: &SignInError) -> StatusCode {

@@ -129,7 +129,12 @@ impl Gateway {
             .address
             .get()
             .ok_or(SignInError::NoAddress)?;
-        let own = || (listening.ip().is_loopback()).then(|| format!("http://{listening}"));
+        let own = || {
+            listening
+                .ip()
+                .is_loopback()
+                .then(|| format!("http://{listening}"))
+        };
         self.public_base()
             .or_else(own)
             .ok_or(SignInError::NoAddress)

@@ -37,7 +37,9 @@ impl Gateway {
             return Vec::new();
         }
         let roster = self.roster();
-        let mut servers: Vec<String> = (roster.sources.values())
+        let mut servers: Vec<String> = roster
+            .sources
+            .values()
             .filter(|source| {
                 source
                     .oauth
@@ -82,15 +84,20 @@ impl Gateway {
         call: &Request,
     ) -> Outcome {
         let arguments = call.params.object("arguments").unwrap_or_default();
-        let server = (arguments.text("server"))
+        let server = arguments
+            .text("server")
             .ok_or_else(|| RpcError::invalid_params("`server` must be a string"))?;
         let owner = Owner::new(&server, Some(origin.caller.user()));
         let outcome = match arguments.text("code").filter(|code| !code.is_empty()) {
             _ if !self.sign_in_servers(origin).contains(&owner.server) => {
                 Err(SignInError::NoSuchServer)
             }
-            None => (self.sign_in_link(&owner)).map(|link| instructions(&server, &link)),
-            Some(code) => (self.confirm_sign_in(&owner, &code).await)
+            None => self
+                .sign_in_link(&owner)
+                .map(|link| instructions(&server, &link)),
+            Some(code) => self
+                .confirm_sign_in(&owner, &code)
+                .await
                 .map(|()| format!("The user's account is connected to {server:?}.")),
         };
         Ok(match outcome {

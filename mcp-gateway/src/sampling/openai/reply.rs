@@ -32,9 +32,10 @@ pub(super) fn result(completion: &Object, model: Option<&str>) -> Result<Object,
         })?);
     }
     // Servers from before tools in sampling take one block, and no list.
-    let content = match calls.is_empty() {
-        true => blocks.remove(0).into(),
-        false => Json::from_iter(blocks),
+    let content = if calls.is_empty() {
+        blocks.remove(0).into()
+    } else {
+        Json::from_iter(blocks)
     };
 
     let reported = completion.text("model");

@@ -168,9 +168,10 @@ fn without_secrets(mut result: Object, mut blocks: Vec<Object>) -> Object {
         }
     }
     if has_changed {
-        let content = match result.get("content").is_some_and(Json::is_object) {
-            true => blocks.remove(0).into(),
-            false => Json::from_iter(blocks),
+        let content = if result.get("content").is_some_and(Json::is_object) {
+            blocks.remove(0).into()
+        } else {
+            Json::from_iter(blocks)
         };
         result.set("content", content);
     }

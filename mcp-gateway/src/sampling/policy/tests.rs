@@ -145,9 +145,10 @@ async fn the_rate_window_slides_and_refusals_take_no_place_in_it() {
     for (seconds, is_admitted) in steps.into_iter().chain([(1, true)]) {
         advance(Duration::from_secs(seconds)).await;
         let outcome = rig.ask(json!({})).await;
-        match is_admitted {
-            true => assert!(outcome.is_ok(), "{outcome:?}"),
-            false => assert_refused(outcome, -1, "max_rpm"),
+        if is_admitted {
+            assert!(outcome.is_ok(), "{outcome:?}")
+        } else {
+            assert_refused(outcome, -1, "max_rpm")
         }
     }
     assert_eq!(rig.model.0.lock().len(), 4);

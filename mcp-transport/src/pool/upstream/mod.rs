@@ -284,13 +284,18 @@ impl Upstream {
             return None;
         };
         let is_known = remote.transport == RemoteTransport::Auto && self.status().peer.is_some();
-        is_known.then(|| match self.target.dialect.lock().uses_sse {
-            true => RemoteTransport::Sse,
-            false => RemoteTransport::Http,
+        is_known.then(|| {
+            if self.target.dialect.lock().uses_sse {
+                RemoteTransport::Sse
+            } else {
+                RemoteTransport::Http
+            }
         })
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        (self.pool.tasks).spawn(self.retired.clone().run_until_cancelled_owned(task));
+        self.pool
+            .tasks
+            .spawn(self.retired.clone().run_until_cancelled_owned(task));
     }
 }

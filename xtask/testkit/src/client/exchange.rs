@@ -174,7 +174,11 @@ impl Exchange {
         }
         let listens = |(request, _): &(Request, _)| request.method == "subscriptions/listen";
         if !message.method().is_empty() {
-            let expected = (self.request.as_ref().is_some_and(listens)).then(|| self.id());
+            let expected = self
+                .request
+                .as_ref()
+                .is_some_and(listens)
+                .then(|| self.id());
             let tag = message.meta().get(meta::SUBSCRIPTION);
             assert_eq!(tag, expected.as_ref(), "the subscription of {message:?}");
         }
@@ -188,7 +192,9 @@ impl Client {
         assert_eq!(result["resultType"], "input_required", "{interim:?}");
         if let Some(inputs) = result["inputRequests"].as_object() {
             let answer = |input: &Value| self.answer(input["method"].as_str().unwrap_or_default());
-            let answers = (inputs.iter()).map(|(key, input)| (key.clone(), answer(input)));
+            let answers = inputs
+                .iter()
+                .map(|(key, input)| (key.clone(), answer(input)));
             request = request.param("inputResponses", Value::from_iter(answers));
         }
         match result.get("requestState") {

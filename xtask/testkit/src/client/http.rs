@@ -40,7 +40,8 @@ impl Client {
         for (name, value) in &request.headers {
             set(&mut headers, name, value.as_deref());
         }
-        (self.with_headers(Method::POST, headers)).body(request.text())
+        self.with_headers(Method::POST, headers)
+            .body(request.text())
     }
 
     /// Posts a notification or a response, and returns the status.

@@ -170,7 +170,10 @@ impl Client {
 
     /// What the stdio front sent that nothing was waiting for.
     pub fn strays(&self) -> Vec<Message> {
-        (self.gateway().pipes().map(Pipes::strays)).unwrap_or_default()
+        self.gateway()
+            .pipes()
+            .map(Pipes::strays)
+            .unwrap_or_default()
     }
 
     fn fill_in(&self, mut request: Request) -> Request {

@@ -88,7 +88,9 @@ impl Gateway {
     pub fn url(&self, path: &str) -> String {
         let stdout = self.stdout();
         let first = stdout.lines().next().unwrap_or_default();
-        let origin = (first.strip_prefix("Listening on ")).and_then(|it| it.strip_suffix("/mcp"));
+        let origin = first
+            .strip_prefix("Listening on ")
+            .and_then(|it| it.strip_suffix("/mcp"));
         let origin = origin.unwrap_or_else(|| panic!("no URL in the first line: {first:?}"));
         format!("{origin}{path}")
     }

@@ -58,7 +58,8 @@ impl Setup {
             env: BTreeMap::new(),
         };
         let home = setup.directory().to_owned();
-        (setup.env("HOME", home))
+        setup
+            .env("HOME", home)
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .env("MCP_GATEWAY_ADMIN_KEY", Self::ADMIN_KEY)
     }

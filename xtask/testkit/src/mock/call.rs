@@ -86,7 +86,13 @@ impl Call {
     /// Logs, if the client's level allows. A modern request that names no level gets nothing.
     pub fn log(&self, level: &str, data: &str) {
         let least = match self.state.upstream.era {
-            Era::Legacy => (self.peer.session.lock().log_level.clone()).or(Some("debug".into())),
+            Era::Legacy => self
+                .peer
+                .session
+                .lock()
+                .log_level
+                .clone()
+                .or(Some("debug".into())),
             Era::Modern => (self.request.meta()[meta::LOG_LEVEL].as_str()).map(String::from),
         };
         let rank = |level: &str| LOG_LEVELS.iter().position(|known| *known == level);
@@ -109,7 +115,11 @@ impl Call {
     pub async fn ask(&self, method: &str, params: Value) -> Option<Message> {
         let id = &self.request["id"];
         let (sender, receiver) = oneshot::channel();
-        (self.peer.session.lock().questions).insert(id.to_string(), sender);
+        self.peer
+            .session
+            .lock()
+            .questions
+            .insert(id.to_string(), sender);
         let message = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         self.send(Frame::Message(message.to_string()));
         receiver.await.ok()

@@ -73,7 +73,11 @@ impl State {
 
     fn run(&self, call: Call) {
         let id = call.request["id"].to_string();
-        (call.peer.session.lock().running).insert(id, call.cancellation.clone());
+        call.peer
+            .session
+            .lock()
+            .running
+            .insert(id, call.cancellation.clone());
         let handler = {
             let script = self.script.lock();
             let method = call.request.method();

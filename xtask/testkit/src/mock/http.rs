@@ -34,7 +34,12 @@ async fn answer(state: Arc<State>, request: Request<Incoming>) -> Answer {
     let is_post = head.method == "POST";
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let received = state.admit(&body, Some(head)).await;
-    let intercepted = (state.script.lock().interceptor.as_mut()).and_then(|it| it(&received));
+    let intercepted = state
+        .script
+        .lock()
+        .interceptor
+        .as_mut()
+        .and_then(|it| it(&received));
     match (intercepted, state.upstream.era, state.upstream.transport) {
         (Some(reply), ..) => whole(reply),
         (_, _, Transport::Sse) => answer_old_sse(&state, received),
@@ -104,7 +109,9 @@ fn answer_old_sse(state: &Arc<State>, received: Arc<Received>) -> Answer {
         return empty(405);
     };
     let peer = find_session(state, id);
-    let outlet = (peer.as_ref()).and_then(|peer| peer.session.lock().outlet.clone());
+    let outlet = peer
+        .as_ref()
+        .and_then(|peer| peer.session.lock().outlet.clone());
     let Some((peer, outlet)) = peer.zip(outlet) else {
         return whole(HttpReply::error(404, "Session not found"));
     };
@@ -123,9 +130,10 @@ async fn post(state: &Arc<State>, peer: &Arc<Peer>, received: Arc<Received>) -> 
         return empty(202);
     }
     let prefers_json = state.upstream.transport == Transport::HttpJson;
-    let first = match prefers_json {
-        true => events.frames.recv().await,
-        false => events.frames.try_recv().ok(),
+    let first = if prefers_json {
+        events.frames.recv().await
+    } else {
+        events.frames.try_recv().ok()
     };
     match first {
         Some(Frame::Crash(_)) => Err(io::ErrorKind::ConnectionReset.into()),

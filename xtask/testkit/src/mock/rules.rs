@@ -64,7 +64,9 @@ fn check_legacy(state: &State, peer: &Peer, received: &Received) -> Verdict {
     require(!early, "requests follow the handshake")?;
 
     let modern_meta = [meta::VERSION, meta::CAPABILITIES, meta::LOG_LEVEL];
-    let is_modern = (modern_meta.iter()).any(|key| received.meta().get(key).is_some())
+    let is_modern = modern_meta
+        .iter()
+        .any(|key| received.meta().get(key).is_some())
         || params.get("inputResponses").is_some()
         || params.get("requestState").is_some()
         || received.method() == "subscriptions/listen";
@@ -102,7 +104,10 @@ fn check_modern(received: &Received) -> Verdict {
 }
 
 fn decode(header: &str) -> Option<String> {
-    match (header.strip_prefix("=?base64?")).and_then(|rest| rest.strip_suffix("?=")) {
+    match header
+        .strip_prefix("=?base64?")
+        .and_then(|rest| rest.strip_suffix("?="))
+    {
         Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok(),
         None => Some(header.into()),
     }

@@ -136,13 +136,15 @@ impl Script {
 
     /// Lists a resource. The text of any URI, listed or not, is `SERVER URI`.
     pub fn add_resource(&mut self, uri: &str, name: &str) -> &mut Self {
-        (self.resources).push(json!({"uri": uri, "name": name}).to_string());
+        self.resources
+            .push(json!({"uri": uri, "name": name}).to_string());
         self
     }
 
     /// Lists a resource template.
     pub fn add_template(&mut self, template: &str, name: &str) -> &mut Self {
-        (self.templates).push(json!({"uriTemplate": template, "name": name}).to_string());
+        self.templates
+            .push(json!({"uriTemplate": template, "name": name}).to_string());
         self
     }
 

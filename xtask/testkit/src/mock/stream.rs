@@ -31,7 +31,9 @@ impl Events {
     pub(super) fn new(state: &State, peer: &Arc<Peer>) -> (Outlet, Self) {
         let (outlet, frames) = mpsc::unbounded_channel();
         let last_id = state.script.lock().resumable.then(next_event_id);
-        let primer = (last_id.iter()).map(|id| format!("id: {id}\nretry: 50\ndata:\n\n"));
+        let primer = last_id
+            .iter()
+            .map(|id| format!("id: {id}\nretry: 50\ndata:\n\n"));
         let events = Self {
             ready: primer.map(Frame::Bytes).collect(),
             frames,
