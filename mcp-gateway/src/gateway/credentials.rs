@@ -83,11 +83,14 @@ impl Gateway {
         let source = self
             .source(origin.likely_server(catalog, kind, name)?)
             .filter(|source| source.oauth.is_some())?;
-        source
-            .upstream
-            .peer(&self.partition(origin, &source).ok()?)
-            .await
-            .ok()?;
+        // A sign-in cures no other failure, and each try costs the server a request.
+        let status = source.upstream.status();
+        let failure = status.last_error.filter(|_| status.state.is_down());
+        if origin.caller.is_local() && failure.is_some_and(|e| e.kind() != ErrorKind::NeedsLogin) {
+            return None;
+        }
+        let partition = self.partition(origin, &source).ok()?;
+        source.upstream.peer(&partition).await.ok()?;
         Some(self.cache(origin).read_again(source.name(), kind).await)
     }
 
