@@ -28,16 +28,22 @@ mod credentials;
 mod diagnostic;
 mod document;
 mod dotenv;
+pub mod edit;
 mod environment;
 mod file;
 mod filter;
+mod guards;
+pub mod launch;
 mod locate;
 mod normalize;
+mod osv;
 mod redact;
+mod search;
 mod secret;
 mod server;
 mod settings;
 mod signature;
+mod tasks;
 mod variables;
 mod words;
 
@@ -49,8 +55,11 @@ pub use credentials::{
 pub use diagnostic::Diagnostic;
 pub use environment::Environment;
 pub use filter::ToolFilter;
+pub use guards::{GuardAction, Guards};
 pub use locate::locate;
+pub use osv::Osv;
 pub use redact::Redactor;
+pub use search::{Routing, ToolSearch};
 pub use secret::Secret;
 pub use server::{
     ClientCertificate, Elicitation, Endpoint, Era, Isolation, Remote, RemoteTransport, Sampling,
@@ -58,3 +67,4 @@ pub use server::{
 };
 pub use settings::{Limits, Llm, Naming, Settings, Workspaces};
 pub use signature::Signature;
+pub use tasks::{TaskToolset, Tasks, Webhook};

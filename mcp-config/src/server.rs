@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Secret, ToolFilter};
+use crate::{Routing, Secret, TaskToolset, ToolFilter};
 
 /// A server entry with its variables expanded and its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +53,14 @@ pub struct Server {
     pub sampling: Option<Sampling>,
     /// The `elicitation` block.
     pub elicitation: Elicitation,
+    /// When a model should prefer this server's tools.
+    pub routing: Routing,
+    /// What holds in place of `routing` for single tools, by their own names.
+    pub tool_routing: BTreeMap<String, Routing>,
+    /// Tools that submit, report on and cancel jobs, which the gateway tracks as tasks.
+    pub task_toolsets: Vec<TaskToolset>,
+    /// Ordinary tools, by their own names, that the gateway runs as tasks.
+    pub background_tools: Vec<String>,
     /// The variables expanded into the entry that may be secrets. Once inside an
     /// argument or a URL, nothing else tells a [`Redactor`](crate::Redactor) what they are.
     pub(crate) expanded_credentials: Vec<Secret>,
@@ -83,8 +91,17 @@ impl Server {
             prompt_tools: false,
             sampling: None,
             elicitation: Elicitation::default(),
+            routing: Routing::default(),
+            tool_routing: BTreeMap::new(),
+            task_toolsets: Vec::new(),
+            background_tools: Vec::new(),
             expanded_credentials: Vec::new(),
         }
+    }
+
+    /// Whether it has task toolsets or background tools.
+    pub fn has_task_bindings(&self) -> bool {
+        !self.task_toolsets.is_empty() || !self.background_tools.is_empty()
     }
 
     /// Whether the two entries differ at most in how the server is shown, so that a process
@@ -97,6 +114,10 @@ impl Server {
             tools: self.tools.clone(),
             resource_tools: self.resource_tools,
             prompt_tools: self.prompt_tools,
+            routing: self.routing.clone(),
+            tool_routing: self.tool_routing.clone(),
+            task_toolsets: self.task_toolsets.clone(),
+            background_tools: self.background_tools.clone(),
             expanded_credentials: self.expanded_credentials.clone(),
             ..other.clone()
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Auth, Group, Secret};
+use crate::{Auth, Group, Guards, Osv, Secret, Tasks, ToolSearch};
 
 /// The `gateway` block with its defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,16 @@ pub struct Settings {
     pub workspaces: Workspaces,
     /// Bounds on sizes, queues and pools.
     pub limits: Limits,
+    /// How durable tasks are run.
+    pub tasks: Tasks,
+    /// Whether tools are listed or searched for.
+    pub tool_search: ToolSearch,
+    /// What is done about doubtful tool definitions.
+    pub guards: Guards,
+    /// The malware check on packages.
+    pub osv: Osv,
+    /// The file's top-level `mcpInterceptors`: registered names and hooks' URLs, in order.
+    pub interceptors: Vec<Secret>,
 }
 
 /// How exposed names are made.
@@ -106,6 +116,8 @@ pub struct Limits {
     pub calls_per_minute: Option<u32>,
     /// The most sets of personal credentials whose lists are kept.
     pub max_personal_catalogs: usize,
+    /// The most unfinished tasks of one user.
+    pub max_tasks_per_user: usize,
     /// The most child processes.
     pub max_processes: usize,
     /// The most child processes of one server.
@@ -143,6 +155,7 @@ impl Default for Limits {
             max_calls_per_server: 1024,
             calls_per_minute: None,
             max_personal_catalogs: 1024,
+            max_tasks_per_user: 10_000,
             max_processes: 256,
             max_processes_per_server: 128,
             max_processes_per_user: 128,

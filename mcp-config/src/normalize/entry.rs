@@ -4,7 +4,7 @@ use super::endpoint::{self, Transport};
 use super::field::{Field, Findings, Part, Scope};
 use super::scalars::MAX_COUNT;
 use super::table::{Table, set};
-use super::{credentials, reserved, stdio, timing, tools};
+use super::{credentials, stdio, tasks, timing, tools};
 use crate::document::Value;
 use crate::{
     Diagnostic, Elicitation, Endpoint, Entry, Era, Isolation, Sampling, SamplingAudit, Secret,
@@ -128,7 +128,7 @@ fn declaration(table: &Table<'_>, settings: &Settings) -> (Transport, bool, Opti
     if let Endpoint::Remote(remote) = &mut server.endpoint {
         *remote.credentials = credentials;
     }
-    reserved::server(table);
+    tasks::bindings(table, &mut server);
     report_other_keys(table);
     (
         transport,

@@ -8,7 +8,7 @@ use super::field::Field;
 use super::source::Dialect;
 use super::table::{Table, set};
 use super::tools::is_name_character;
-use super::{access, reserved};
+use super::{access, guards, osv, search, tasks};
 use crate::{Limits, Llm, Naming, Secret, Settings, Workspaces};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024 * 1024;
@@ -32,8 +32,21 @@ pub(super) fn read(field: &Field<'_>) -> Settings {
             .table(workspaces)
             .unwrap_or_default(),
         limits: table.get("limits").table(limits).unwrap_or_default(),
+        tasks: table
+            .get("tasks")
+            .table(tasks::settings)
+            .unwrap_or_default(),
+        tool_search: table
+            .get("tool_search")
+            .table(search::settings)
+            .unwrap_or_default(),
+        guards: table
+            .get("guards")
+            .table(guards::settings)
+            .unwrap_or_default(),
+        osv: table.get("osv").table(osv::settings).unwrap_or_default(),
+        interceptors: Vec::new(),
     };
-    reserved::gateway(&table);
     match field.scope.source.dialect {
         Dialect::Plain => table.report_unknown_keys(),
         Dialect::Hermes => report_keys_beside_hermes(&table),
@@ -179,6 +192,7 @@ fn limits(table: &Table<'_>) -> Limits {
         ("max_subscriptions", &mut limits.max_subscriptions),
         ("max_calls_per_server", &mut limits.max_calls_per_server),
         ("max_personal_catalogs", &mut limits.max_personal_catalogs),
+        ("max_tasks_per_user", &mut limits.max_tasks_per_user),
         ("max_processes", &mut limits.max_processes),
         (
             "max_processes_per_server",

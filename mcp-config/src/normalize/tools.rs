@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::field::Field;
 use super::source::Dialect;
 use super::table::{Table, set};
-use super::{keys, reserved};
+use super::{keys, search};
 use crate::document::Value;
 use crate::{Naming, Server};
 
@@ -21,6 +21,9 @@ pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
     );
     server.aliases = aliases(&table.get("aliases"), naming);
     server.tools.disabled = table.get("disabledTools").names();
+
+    let routing = search::routing(&table.get("routing"), &server.routing);
+    set(&mut server.routing, routing);
 
     let tools = table.get("tools");
     if !matches!(tools.value, Value::Map(_)) && !tools.is_blank() {
@@ -43,7 +46,9 @@ fn tools_member(member: &Field<'_>, server: &mut Server) {
     match member.key {
         _ if is_per_tool => {
             member.table(|tool| {
-                reserved::routing(&tool.get("routing"));
+                if let Some(routing) = search::routing(&tool.get("routing"), &server.routing) {
+                    server.tool_routing.insert(member.key.to_owned(), routing);
+                }
                 tool.accept(&["approval_mode"]);
             });
         }

@@ -101,9 +101,6 @@ fn what_is_assumed_or_ignored_draws_a_warning() {
         "command": "x", "includeTools": ["a"] => use `tools.include`
         "command": "x", "env": {"A": null} => s.env.A: has no value
         "command": "C:\tools\new" => read as an escape
-        "command": "x", "routing": {"mode": "prefer"} => s.routing: this version does not act
-        "command": "x", "tools": {"t": {"routing": {"mode": "prefer"}}} => s.tools.t.routing: this version
-        "command": "x", "background_tools": ["a"] => s.background_tools: this version
         "#,
     ) {
         let config = with_entry(&format!("{{{keys}}}"));
@@ -168,7 +165,6 @@ fn the_top_level_is_warned_about_only_where_it_concerns_servers() {
         {"theme": "dark"} => no `mcpServers`
         {"mcpServers": {}, "stray": {"command": "x"}} => stray: servers written here are not read
         {"mcpServers": {}, "Gateway": {}} => did you mean `gateway`
-        {"mcpServers": {}, "mcpInterceptors": "a.b:c"} => no interceptor
         {"mcpServers": {"s": {"url": 1}}, "mcp_servers": {"s": {"command": "x"}}} => duplicate key
         "#,
     ) {

@@ -107,21 +107,6 @@ fn any_mistake_refuses_the_file() {
 }
 
 #[test]
-fn a_feature_that_this_version_lacks_draws_a_warning() {
-    for (keys, path) in rows(
-        r#"
-        "tool_search": {"enabled": true} => tool_search
-        "tasks": {"webhook": {"url": "http://h", "secret": "hush"}} => tasks
-        "osv": {} => osv
-        "#,
-    ) {
-        let expected = format!("gateway.{path}: this version does not act");
-        assert_only(&with_gateway(keys).unwrap().warnings, &expected);
-    }
-    assert_quiet(&with_gateway(r#""osv": {"enabled": false}"#).unwrap());
-}
-
-#[test]
 fn hermes_keeps_its_own_keys_under_gateway() {
     let hermes = |keys| parse("c.yaml", &format!("mcp_servers:\ngateway: {{{keys}}}"));
     let config = hermes("strict: true, platforms: {}, listen: 'h:1'").unwrap();

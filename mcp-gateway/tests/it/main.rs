@@ -5,6 +5,7 @@
 
 #![cfg(test)]
 
+mod admin;
 mod audit;
 mod bad_input;
 mod breaker;
@@ -15,6 +16,7 @@ mod capabilities;
 mod catalog;
 mod changes;
 mod children;
+mod client_files;
 mod commands;
 mod config_file;
 mod credentials;
@@ -42,6 +44,7 @@ mod resources;
 mod resumption;
 mod revocation;
 mod schemas;
+mod search;
 mod secrets;
 mod server_endpoint;
 mod session_state;
@@ -52,6 +55,7 @@ mod stopping;
 mod supervision;
 mod support;
 mod tls;
+mod tool_guards;
 mod tools;
 mod upkeep;
 mod url_elicitation;

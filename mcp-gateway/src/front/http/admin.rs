@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::authenticate::{bearer, identify};
-use super::{App, sign_in};
+use super::{App, approve, sign_in};
 use crate::ServerStatus;
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -21,6 +21,7 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/servers", get(servers))
         .route("/servers/{server}/restart", post(restart))
         .route("/cache/reset", post(reset))
+        .merge(approve::routes())
         .merge(sign_in::routes::<sign_in::Shared>())
         .route_layer(from_fn_with_state(app, require_admin_key))
 }

@@ -1,10 +1,12 @@
 //! The gateway as a Streamable HTTP server.
 
 mod admin;
+mod approve;
 mod authenticate;
 mod body;
 mod get_and_delete;
 mod guard;
+mod host;
 mod post;
 mod reply;
 mod sessions;
@@ -148,6 +150,7 @@ fn router(app: Arc<App>) -> Router {
     let metadata = get(authenticate::resource_metadata);
     router
         .nest("/oauth", sign_in::routes::<sign_in::Personal>())
+        .merge(host::routes())
         .route_layer(axum::middleware::from_fn_with_state(
             app.clone(),
             authenticate::require_identity,

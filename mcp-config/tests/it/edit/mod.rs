@@ -1,0 +1,1 @@
+//! Masking, merging and writing.

@@ -1,0 +1,1 @@
+//! The admin API, the launch policy and the malware check.

@@ -1,0 +1,1 @@
+//! Tool search and routing hints.

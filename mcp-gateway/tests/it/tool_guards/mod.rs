@@ -1,0 +1,1 @@
+//! Doubtful and changed tool definitions.
