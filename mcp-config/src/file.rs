@@ -10,10 +10,33 @@ use crate::diagnostic::Position;
 
 const MAX_BYTES: usize = 8 * 1024 * 1024;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Encoding {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        // A config opens with an ASCII character, so a zero byte gives UTF-16 away with no mark.
+        match bytes {
+            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Self::Utf16Le,
+            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Self::Utf16Be,
+            _ => Self::Utf8,
+        }
+    }
+}
+
 /// Reads UTF-8 or UTF-16. A byte order mark stays in the text.
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
     let (bytes, _) = read(path)
         .map_err(|error| Diagnostic::new(path, format!("cannot read the file: {error}")))?;
+    text_of(bytes, path)
+}
+
+/// The text of `bytes`, which were read from `path`.
+pub(crate) fn text_of(bytes: Vec<u8>, path: &Path) -> Result<String, Diagnostic> {
     decode(bytes).map_err(|valid_prefix| {
         Diagnostic::new(path, "not UTF-8 or UTF-16 text; save the file as UTF-8")
             .at(Position::START.after(&plain(&valid_prefix)))
@@ -58,11 +81,10 @@ pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
 
 /// The error is the text before the first byte that could not be decoded.
 fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    // A config opens with an ASCII character, so a zero byte gives UTF-16 away even with no mark.
-    match bytes[..] {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => decode_utf16(&bytes, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => decode_utf16(&bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes).map_err(|error| {
+    match Encoding::of(&bytes) {
+        Encoding::Utf16Le => decode_utf16(&bytes, u16::from_le_bytes),
+        Encoding::Utf16Be => decode_utf16(&bytes, u16::from_be_bytes),
+        Encoding::Utf8 => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             String::from_utf8_lossy(valid).into_owned()
         }),

@@ -1,8 +1,8 @@
 //! Reads the MCP server lists that people already have into one model.
 //!
 //! [`locate()`] finds the file and [`Config::load`] reads it, in three steps: its bytes become text,
-//! the text becomes a tree that is the same for JSON and YAML, and one normalising pass turns the
-//! tree into [`Server`]s and [`Settings`]. Only that last step knows any product's keys.
+//! the text becomes a tree that is the same for JSON, YAML and TOML, and one normalising pass turns
+//! the tree into [`Server`]s and [`Settings`]. Only that last step knows any product's keys.
 //!
 //! ```
 //! use mcp_config::{Config, Environment};
@@ -26,6 +26,7 @@ mod access;
 mod config;
 mod credentials;
 mod diagnostic;
+mod dialect;
 mod document;
 mod dotenv;
 pub mod edit;

@@ -1,6 +1,7 @@
 //! One tree for every file format, in which each key and value knows its place.
 
 mod json;
+mod toml;
 mod yaml;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ pub(crate) struct Document {
 pub(crate) enum Format {
     Json,
     Yaml,
+    Toml,
 }
 
 #[derive(Clone)]
@@ -57,7 +59,7 @@ impl Document {
     pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Diagnostic> {
         file::check_size(text.len()).map_err(|error| Diagnostic::new(path, error.to_string()))?;
         let text = file::plain(text);
-        let format = Format::of(&text, path)?;
+        let format = Format::of(&text, path);
         let parsed = match (text.split_once('\0'), format) {
             // The YAML parser would take it for the end, and drop the rest without a word.
             (Some((before, _)), _) => Err(SyntaxError::new(
@@ -70,6 +72,7 @@ impl Document {
             )),
             (None, Format::Json) => json::parse(&text),
             (None, Format::Yaml) => yaml::parse(&text),
+            (None, Format::Toml) => toml::parse(&text),
         };
         match parsed {
             Ok(Some(root)) => Ok(Self { format, root }),
@@ -83,17 +86,15 @@ impl Document {
 }
 
 impl Format {
-    fn of(text: &str, path: &Path) -> Result<Self, Diagnostic> {
+    fn of(text: &str, path: &Path) -> Self {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         match extension.to_str() {
-            Some("json" | "jsonc") => Ok(Self::Json),
-            Some("yaml" | "yml") => Ok(Self::Yaml),
-            Some("toml") => Err(Diagnostic::new(
-                path,
-                "this version does not read TOML; write the servers as JSON or YAML",
-            )),
-            _ if text.trim_start().starts_with(['{', '/']) => Ok(Self::Json),
-            _ => Ok(Self::Yaml),
+            Some("json" | "jsonc") => Self::Json,
+            Some("yaml" | "yml") => Self::Yaml,
+            Some("toml") => Self::Toml,
+            _ if text.trim_start().starts_with(['{', '/']) => Self::Json,
+            _ if toml::opens(text) => Self::Toml,
+            _ => Self::Yaml,
         }
     }
 }
@@ -127,7 +128,24 @@ impl Value {
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
-        self.members().iter().any(|member| member.key == key)
+        self.member(key).is_some()
+    }
+
+    /// Of a repeated key, the last.
+    pub(crate) fn member(&self, key: &str) -> Option<&Member> {
+        self.members().iter().rfind(|member| member.key == key)
+    }
+
+    /// What these keys lead to, one inside the other. Null where one is missing.
+    pub(crate) fn at(&self, keys: &[impl AsRef<str>]) -> &Self {
+        keys.iter().fold(self, |value, key| {
+            let member = value.member(key.as_ref());
+            member.map_or(&Self::Null, |member| &member.node.value)
+        })
+    }
+
+    pub(crate) fn is_map(&self) -> bool {
+        matches!(self, Self::Map(_))
     }
 }
 

@@ -132,6 +132,12 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Looks into a map that is mostly another program's, without judging the rest of it.
+    pub(super) fn find(&self, key: &'a str) -> Field<'a> {
+        let member = self.value.member(key);
+        member.map_or_else(|| self.absent(key), |member| self.member(member))
+    }
+
     pub(super) fn absent(&self, key: &'a str) -> Field<'a> {
         Field {
             key,

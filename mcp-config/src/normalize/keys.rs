@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::field::Field;
+use crate::dialect::is_annotation;
 use crate::redact::suspects::is_token_like;
 
 const MAX_SHOWN_CHARACTERS: usize = 64;
@@ -30,7 +31,7 @@ pub(super) fn latest(fields: Vec<Field<'_>>) -> Vec<Field<'_>> {
 
 /// Whether this is the `"//": "note"` or `"_comment": "note"` of a format that has no comments.
 pub(super) fn is_comment(field: &Field<'_>) -> bool {
-    field.key.starts_with(['/', '#', '_', '$']) && field.value.members().is_empty()
+    is_annotation(field.key) && field.value.members().is_empty()
 }
 
 /// The candidate that `key` is within a slip of, ignoring case, spaces and punctuation.

@@ -1,29 +1,78 @@
-//! Noticing servers that are written where they would not be read.
+//! Gathering the server entries, and noticing those that are written where they would not be read.
 //!
 //! The rest of the top level belongs to whichever program shares the file, and is left alone.
 
+use std::collections::HashSet;
+
 use super::field::Field;
+use super::keys;
 use super::table::Table;
+use crate::dialect::{CLIENT_LISTS, Dialect, Layout, SERVER_KEYS, is_server, projects};
 use crate::document::{Format, Value};
 
-pub(super) const SERVER_KEYS: [&str; 2] = ["mcpServers", "mcp_servers"];
-/// Where other clients keep their servers.
-const FOREIGN_SERVER_KEYS: [&str; 3] = ["context_servers", "mcp", "servers"];
-const ENDPOINT_KEYS: [&str; 4] = ["command", "httpUrl", "serverUrl", "url"];
-/// How far below a top-level key an entry may be: `projects.DIR.mcpServers.NAME` is three.
+const MAX_SERVERS: usize = 10_000;
+/// How far below a top-level key a stray entry is sought.
 const SEARCH_DEPTH: usize = 3;
 
-pub(super) fn check(top: &Table<'_>, format: Format) {
-    let has_list = SERVER_KEYS.iter().any(|key| top.field.value.has(key));
-    let lists_none = SERVER_KEYS.iter().all(|key| top.get(key).is_blank());
+pub(super) fn entries<'a>(top: &Table<'a>, layout: &'a Layout) -> Vec<Field<'a>> {
+    top.accept(&SERVER_KEYS);
+    let (mut entries, mut of_project) = (Vec::new(), Vec::new());
+    for keys in &layout.lists {
+        match &keys[..] {
+            [] => {
+                entries = top.unknown();
+                entries.retain(|entry| layout.is_entry(top.field.value, entry.key));
+            }
+            [first, ..] if first == "projects" => of_project = list_at(top, keys).members(),
+            _ => entries.extend(list_at(top, keys).members()),
+        }
+    }
+    // A project's entry is meant to replace the user's, so that is no duplicate.
+    let replaced: HashSet<&str> = of_project.iter().map(|entry| entry.key).collect();
+    entries.retain(|entry| !replaced.contains(entry.key));
+    entries.append(&mut of_project);
+
+    let mut entries = keys::latest(entries);
+    entries.retain(|entry| !keys::is_comment(entry));
+    if let Some(first_extra) = entries.get(MAX_SERVERS) {
+        first_extra.error(format_args!("more than {MAX_SERVERS} servers; remove some"));
+    }
+    entries
+}
+
+fn list_at<'a>(top: &Table<'a>, keys: &'a [String]) -> Field<'a> {
+    keys.iter()
+        .fold(top.field.clone(), |map, key| map.find(key))
+}
+
+pub(super) fn check(top: &Table<'_>, layout: &Layout, format: Format) {
+    if layout.is_flat() {
+        return;
+    }
+    let has_projects = report_other_projects(&top.field, layout);
+    let has_list = !layout.lists.is_empty() || has_projects;
+    let lists_none = layout
+        .lists
+        .iter()
+        .all(|keys| top.field.value.at(keys).members().is_empty());
+    // The settings of a whole editor or agent are full of other commands and URLs.
+    let is_mostly_servers = format == Format::Json
+        && matches!(
+            layout.dialect,
+            Dialect::Plain | Dialect::Cline | Dialect::Cursor | Dialect::Roo
+        );
     for member in top.unknown() {
+        if layout.lists.iter().any(|keys| keys[0] == member.key) {
+            continue;
+        }
         let meant = top.meant_by(member.key);
-        // A YAML file is usually a whole agent's config, full of other commands and URLs.
-        let is_suspect =
-            format == Format::Json || meant.is_some() || FOREIGN_SERVER_KEYS.contains(&member.key);
-        let lost_its_indent = has_list && lists_none && is_server(member.value);
+        let is_suspect = is_mostly_servers
+            || meant.is_some()
+            || CLIENT_LISTS.iter().any(|(keys, _)| keys[0] == member.key);
+        let lost_its_indent =
+            format == Format::Yaml && has_list && lists_none && is_server(member.value);
         if lost_its_indent || (is_suspect && holds_server(member.value, SEARCH_DEPTH)) {
-            report_stray(&member, has_list);
+            report_stray(&member, layout, has_list);
         } else if meant.is_some() {
             top.report_unknown(&member);
         }
@@ -40,17 +89,29 @@ pub(super) fn check(top: &Table<'_>, format: Format) {
     }
 }
 
-fn report_stray(member: &Field<'_>, has_list: bool) {
-    let message = "servers written here are not read; move them under `mcpServers`";
+/// Returns whether there are any.
+fn report_other_projects(root: &Field<'_>, layout: &Layout) -> bool {
+    let others = projects(root.value).filter(|project| {
+        layout.project.as_ref() != Some(&project.key)
+            && !project.node.value.at(&["mcpServers"]).members().is_empty()
+    });
+    let all = root.find("projects");
+    let reported = others.map(|project| {
+        all.member(project)
+            .warn("this project's servers are not read; start the gateway in its directory");
+    });
+    reported.count() > 0
+}
+
+fn report_stray(member: &Field<'_>, layout: &Layout, has_list: bool) {
+    let list = layout.lists.first().filter(|keys| keys[0] != "projects");
+    let list = list.map_or_else(|| "mcpServers".to_owned(), |keys| keys.join("."));
+    let message = format!("servers written here are not read; move them under `{list}`");
     if has_list {
         member.warn(message);
     } else {
         member.error(message);
     }
-}
-
-fn is_server(value: &Value) -> bool {
-    ENDPOINT_KEYS.iter().any(|key| value.has(key))
 }
 
 fn holds_server(value: &Value, depth: usize) -> bool {

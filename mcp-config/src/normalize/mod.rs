@@ -24,20 +24,20 @@ mod tools;
 
 use std::path::Path;
 
-use self::field::{Field, Part, Scope};
+use self::field::{Part, Scope};
 use self::source::Source;
 use self::table::Table;
+use crate::dialect::Layout;
 use crate::document::{Document, Value};
 use crate::{Config, Diagnostic, Environment};
-
-const MAX_SERVERS: usize = 10_000;
 
 pub(crate) fn config(
     document: &Document,
     path: &Path,
     environment: &Environment,
 ) -> Result<Config, Diagnostic> {
-    let source = Source::new(document, path, environment)?;
+    let layout = Layout::of(document, path, environment);
+    let source = Source::new(layout.dialect, path, environment)?;
     let scope = Scope::new(&source, Part::TopLevel);
     let root = scope.root(&document.root);
     if !matches!(root.value, Value::Map(_)) {
@@ -49,10 +49,12 @@ pub(crate) fn config(
 
     let top = Table::of(&root);
     let mut config = Config::default();
-    let entries = server_entries(&top);
-    read_settings(&top, &mut config)?;
+    let entries = layout::entries(&top, &layout);
+    if !layout.is_entry(&document.root.value, "gateway") {
+        read_settings(&top, &mut config)?;
+    }
     config.settings.interceptors = interceptors::read(&top.get("mcpInterceptors"));
-    layout::check(&top, document.format);
+    layout::check(&top, &layout, document.format);
     let findings = scope.findings.take();
     first_error(findings.errors)?;
     config.warnings.extend(findings.warnings);
@@ -66,16 +68,6 @@ pub(crate) fn config(
     config.errors.sort_by_key(Diagnostic::position);
     config.warnings.sort_by_key(Diagnostic::position);
     Ok(config)
-}
-
-fn server_entries<'a>(top: &Table<'a>) -> Vec<Field<'a>> {
-    let lists = layout::SERVER_KEYS.map(|key| top.get(key));
-    let mut entries = keys::latest(lists.iter().flat_map(Field::members).collect());
-    entries.retain(|entry| !keys::is_comment(entry));
-    if let Some(first_extra) = entries.get(MAX_SERVERS) {
-        first_extra.error(format_args!("more than {MAX_SERVERS} servers; remove some"));
-    }
-    entries
 }
 
 fn read_settings(top: &Table<'_>, config: &mut Config) -> Result<(), Diagnostic> {

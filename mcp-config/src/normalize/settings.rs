@@ -48,8 +48,8 @@ pub(super) fn read(field: &Field<'_>) -> Settings {
         interceptors: Vec::new(),
     };
     match field.scope.source.dialect {
-        Dialect::Plain => table.report_unknown_keys(),
         Dialect::Hermes => report_keys_beside_hermes(&table),
+        _ => table.report_unknown_keys(),
     }
     settings
 }

@@ -4,7 +4,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::sync::Arc;
 
 use super::scalars::parse_flag;
-use crate::document::{Document, Format};
+pub(super) use crate::dialect::Dialect;
 use crate::variables::Variables;
 use crate::{Diagnostic, Environment, dotenv, file};
 
@@ -20,30 +20,18 @@ pub(super) struct Source<'a> {
     pub(super) home: Option<&'a Path>,
 }
 
-/// Whose defaults apply. Keys are understood in any file, since people paste between products.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
-    /// An `mcpServers` file, DeerFlow's included.
-    Plain,
-    Hermes,
-}
-
 impl<'a> Source<'a> {
     pub(super) fn new(
-        document: &Document,
+        dialect: Dialect,
         path: &Path,
         environment: &'a Environment,
     ) -> Result<Self, Diagnostic> {
-        let is_hermes = document.format == Format::Yaml && document.root.value.has("mcp_servers");
+        let is_hermes = dialect == Dialect::Hermes;
         let mut directory = environment.working_dir().join(path);
         directory.pop();
         let mut source = Self {
             path: path.into(),
-            dialect: if is_hermes {
-                Dialect::Hermes
-            } else {
-                Dialect::Plain
-            },
+            dialect,
             variables: Variables::new(environment),
             directory,
             home: environment.home(),

@@ -123,10 +123,10 @@ fn an_unusable_file_is_refused_whole() {
         {} {} => one pair of braces
         ["hush"] => expected an object, found a list
         {"mcpServers": ["hush"]} => mcpServers: expected an object, found a list
-        {"servers": {"s": {"command": "x"}}} => servers: servers written here are not read
+        {"servers": [{"command": "x"}]} => servers: servers written here are not read
         {"mcpservers": {"s": {"url": "x"}}} => move them under `mcpServers`
-        {"mcp": {"servers": {"s": {"url": "x"}}}} => move them under `mcpServers`
-        {"s": {"command": "x"}} => move them under `mcpServers`
+        {"mcp": {"list": {"s": {"url": "x"}}}} => move them under `mcpServers`
+        {"name": "app", "repository": {"url": "x"}} => move them under `mcpServers`
         {"command": "x"} => a server with no name
     "#;
     let yaml = r#"
@@ -144,11 +144,17 @@ fn an_unusable_file_is_refused_whole() {
         a: 1⏎---⏎b: 2 => c.yaml:3:1: a second YAML document
         mcp-servers: {s: {command: x}} => move them under `mcpServers`
     "#;
-    for (name, table) in [
-        ("c.json", json),
-        ("c.yaml", yaml),
-        ("c.toml", "a = 1 => TOML"),
-    ] {
+    let toml = r#"
+        # only a comment => c.toml: the file is empty
+        a = hush => c.toml:1:5: invalid TOML
+        a = "C:\hush" => single quotes
+        a = “hush” => curly quotes
+        a = 1⏎a = 2 => c.toml:2:1: invalid TOML: duplicate key
+        [mcp_servers.s⏎ => invalid TOML
+        [mcp-servers.s]⏎command = "x" => move them under `mcpServers`
+        [[mcp_servers]]⏎command = "x" => expected an object, found a list
+    "#;
+    for (name, table) in [("c.json", json), ("c.yaml", yaml), ("c.toml", toml)] {
         for (text, expected) in rows(table) {
             assert_says(
                 &parse(name, &text.replace('⏎', "\n").replace('␣', "\u{A0}")).expect_err(text),
@@ -185,6 +191,7 @@ fn size_nesting_and_expansion_are_bounded() {
     let stacked: String = (1..100)
         .map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1))
         .collect();
+    let dotted = |keys| vec!["a"; keys].join(".");
     let servers: String = (0..10_001)
         .map(|index| format!("s{index}: {{}},"))
         .collect();
@@ -195,6 +202,18 @@ fn size_nesting_and_expansion_are_bounded() {
         ("c.yaml", "- ".repeat(100_000), "64 levels"),
         ("c.yaml", format!("a0: &a0 x\n{stacked}"), "64 levels"),
         ("c.yaml", format!("a0: &a0 x\n{aliases}"), "aliases expand"),
+        (
+            "c.toml",
+            format!("a = {}", "[".repeat(100_000)),
+            "64 levels",
+        ),
+        ("c.toml", format!("{} = 1", dotted(100_000)), "64 levels"),
+        ("c.toml", format!("[{}]", dotted(70)), "64 levels"),
+        (
+            "c.toml",
+            format!("{} = {{", dotted(79)).repeat(79) + &"}".repeat(79),
+            "64 levels",
+        ),
         ("c.yaml", "mcp_servers: {}\n\0".to_owned(), "NUL"),
         (
             "c.json",
