@@ -1,4 +1,11 @@
-//! The place for durable tasks: their state machine, drivers, lease worker and notifications.
-//!
-//! The crate holds no code yet. It may depend on `mcp-config` and the wire types of
-//! `mcp-transport`, and must not know about SQL: it owns the traits that storage implements.
+//! Durable tasks.
+
+mod machine;
+mod store;
+mod task;
+mod text;
+mod view;
+
+pub use machine::{Answer, InvalidSnapshot, Refusal, Rules, Snapshot, State, Status, Transition};
+pub use store::*;
+pub use task::{Delivery, DeliveryStatus, Task, TaskSpec};

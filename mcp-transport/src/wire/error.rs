@@ -63,7 +63,8 @@ impl RpcError {
         Self::new(Self::METHOD_NOT_FOUND, message)
     }
 
-    pub(super) fn from_wire(json: &Json) -> Option<Self> {
+    /// Reads the `error` member of a response. `None` if it has no integer `code`.
+    pub fn from_wire(json: &Json) -> Option<Self> {
         let members = json.object().ok()?;
         let code = members.get("code")?.decode()?;
         Some(Self { code, members })
@@ -110,7 +111,8 @@ impl RpcError {
         self
     }
 
-    pub(super) fn members(&self) -> &Object {
+    /// The error as it is on the wire.
+    pub fn members(&self) -> &Object {
         &self.members
     }
 }

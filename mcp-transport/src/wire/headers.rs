@@ -118,7 +118,7 @@ fn mirrored(request: &Request, params: &ParamHeaders) -> Vec<(HeaderName, Option
     let name_key = match request.method() {
         method::CALL_TOOL | method::GET_PROMPT => Some("name"),
         method::READ_RESOURCE => Some("uri"),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => Some("taskId"),
         _ => None,
     };
     if let Some(name) = name_key.and_then(|key| request.params.get(key)) {

@@ -27,6 +27,10 @@ pub mod method {
         COMPLETE = "completion/complete",
         SET_LOG_LEVEL = "logging/setLevel",
         LISTEN = "subscriptions/listen",
+        GET_TASK = "tasks/get",
+        UPDATE_TASK = "tasks/update",
+        CANCEL_TASK = "tasks/cancel",
+        TASK_RESULT = "tasks/result",
         ELICIT = "elicitation/create",
         SAMPLE = "sampling/createMessage",
         LIST_ROOTS = "roots/list",
@@ -40,6 +44,7 @@ pub mod method {
         RESOURCE_UPDATED = "notifications/resources/updated",
         ROOTS_CHANGED = "notifications/roots/list_changed",
         ELICITATION_COMPLETE = "notifications/elicitation/complete",
+        TASK_CHANGED = "notifications/tasks",
         LISTENING = "notifications/subscriptions/acknowledged",
     }
 }
@@ -56,6 +61,7 @@ pub mod meta {
         CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities",
         LOG_LEVEL = "io.modelcontextprotocol/logLevel",
         SERVER_INFO = "io.modelcontextprotocol/serverInfo",
+        RELATED_TASK = "io.modelcontextprotocol/related-task",
         SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId",
     }
 }

@@ -1,0 +1,1 @@
+//! A store that forgets everything when it is dropped.

@@ -1,0 +1,177 @@
+//! What goes into a store, and the events that come out.
+
+use std::time::{Duration, SystemTime};
+
+use mcp_transport::wire::Json;
+
+use crate::{Delivery, State};
+
+/// One write to a task, as the state machine made it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Change {
+    /// Replaces the task's state.
+    pub state: State,
+    /// Replaces its result. With `None`, the stored one stays.
+    pub result: Option<Json>,
+    /// Replaces its event, as pending, due and without failures. A lease on the old one stays, so
+    /// that two events of one task are never sent at once.
+    pub event: Option<NewEvent>,
+    /// What happens to it next, counted from the write.
+    pub next: Next,
+    /// Whether this is the end of a poll, which sets `polled_at`.
+    pub is_poll: bool,
+}
+
+/// What happens to a task next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// It can be claimed after this long.
+    Due(Duration),
+    /// It has finished, and is deleted after this long.
+    Expire(Duration),
+}
+
+/// What entitles a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard<'a> {
+    /// The task's lease has this token, and has not expired.
+    Lease(&'a str),
+    /// The task is still at this revision. The write fences whoever holds its lease.
+    Revision(u64),
+}
+
+/// Which tasks are meant. Every field that is set must match.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Any of these ids.
+    pub ids: Option<Vec<String>>,
+    /// The owner.
+    pub user: Option<String>,
+    /// The thread.
+    pub thread: Option<String>,
+    /// The server's name.
+    pub server: Option<String>,
+    /// The upstream, the scope and the remote id.
+    pub handle: Option<[String; 3]>,
+    /// Only those that have not finished.
+    pub is_unfinished: bool,
+    /// Only those that come after this task in a list: its `created_at` and its id.
+    pub after: Option<(SystemTime, String)>,
+}
+
+impl Filter {
+    /// The one task of this id.
+    pub fn id(id: &str) -> Self {
+        Self {
+            ids: Some(vec![id.into()]),
+            ..Self::default()
+        }
+    }
+
+    /// The tasks of `user`.
+    pub fn user(user: &str) -> Self {
+        Self {
+            user: Some(user.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Of these, the ones in `thread`.
+    pub fn in_thread(mut self, thread: &str) -> Self {
+        self.thread = Some(thread.into());
+        self
+    }
+
+    /// Of these, the ones that have not finished.
+    pub fn unfinished(mut self) -> Self {
+        self.is_unfinished = true;
+        self
+    }
+}
+
+/// A worker's request for work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The worker's id.
+    pub worker: String,
+    /// Proves the leases that this claim gets. No two claims have the same.
+    pub token: String,
+    /// How long they last.
+    pub lease: Duration,
+    /// The most to get.
+    pub limit: usize,
+    /// Upstreams whose tasks it has no room for just now.
+    pub except: Vec<String>,
+}
+
+impl Claim {
+    /// A claim that excepts no upstream.
+    pub fn new(worker: &str, token: &str, lease: Duration, limit: usize) -> Self {
+        Self {
+            worker: worker.into(),
+            token: token.into(),
+            lease,
+            limit,
+            except: Vec::new(),
+        }
+    }
+}
+
+/// An event for the outbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NewEvent {
+    /// Counts the events of one task, from 1.
+    pub version: u64,
+    /// Who is to be told.
+    pub audience: String,
+    /// What they are told.
+    pub data: Json,
+}
+
+/// An event from the outbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The task that it is about.
+    pub task_id: String,
+    /// Counts the events of that task, from 1.
+    pub version: u64,
+    /// When it was written.
+    pub occurred_at: SystemTime,
+    /// The task's id, name, owner and status, and under `untrusted` what its server said.
+    pub data: Json,
+    /// The failed tries so far that count towards giving up.
+    pub failures: u32,
+}
+
+impl Event {
+    /// An event that has not been tried. For a store to fill in.
+    pub fn new(task_id: &str, version: u64, occurred_at: SystemTime, data: Json) -> Self {
+        Self {
+            task_id: task_id.into(),
+            version,
+            occurred_at,
+            data,
+            failures: 0,
+        }
+    }
+
+    /// The same on every try of this event, and on no other.
+    pub fn id(&self) -> String {
+        format!("{}-{}", self.task_id, self.version)
+    }
+}
+
+/// How a try to deliver an event went.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settlement {
+    /// Where the event stands now. Never `None` or `Claimed`.
+    pub delivery: Delivery,
+    /// The wait before the next try, if its status calls for one.
+    pub retry_after: Duration,
+}

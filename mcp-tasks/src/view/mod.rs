@@ -1,0 +1,5 @@
+//! A task as its owner is shown it.
+
+mod result;
+
+pub(crate) use result::ResultView;
