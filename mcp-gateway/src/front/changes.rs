@@ -12,10 +12,15 @@ pub(super) struct SeenLists(Mutex<Option<[u64; 4]>>);
 
 impl SeenLists {
     /// Notes the lists as they are now, and says which differ from before.
-    pub(super) fn catch_up(&self, origin: &Origin, catalog: &Catalog) -> ListKinds {
+    pub(super) fn catch_up(
+        &self,
+        gateway: &Gateway,
+        origin: &Origin,
+        catalog: &Catalog,
+    ) -> ListKinds {
         let mut now = [0; 4];
         for kind in ListKinds::ALL.iter() {
-            now[kind as usize] = origin.fingerprint(catalog, kind);
+            now[kind as usize] = gateway.fingerprint(origin, catalog, kind);
         }
         let before = self.0.lock().replace(now).unwrap_or(now);
         let has_changed = |kind: &ListKind| before[*kind as usize] != now[*kind as usize];
@@ -45,7 +50,7 @@ impl SeenLists {
             let mut catalogs = cache.watch();
             loop {
                 let catalog = catalogs.borrow_and_update().clone();
-                let changed = self.catch_up(origin, &catalog);
+                let changed = self.catch_up(gateway, origin, &catalog);
                 let changed = changed.iter().filter(|kind| wanted.contains(*kind));
                 let mut methods: Vec<_> = changed.map(|kind| kind.words().changed).collect();
                 methods.dedup();
@@ -54,11 +59,11 @@ impl SeenLists {
                     .for_each(|method| tell(Notification::new(method, Object::new())));
                 drop(catalog);
                 tokio::select! {
-                                   biased;
-                                   _ = reloads.changed() => break,
-                                   _ = divergences.changed() => break,
-                _ = catalogs.changed() => {}
-                               }
+                    biased;
+                    _ = reloads.changed() => break,
+                    _ = divergences.changed() => break,
+                    _ = catalogs.changed() => {}
+                }
             }
         }
     }

@@ -97,8 +97,11 @@ impl Session {
     pub(super) async fn initialize(&self, visit: Visit) -> Outcome {
         let origin = self.origin_of(visit);
         let result = self.gateway.describe(&origin).await?;
-        self.seen
-            .catch_up(&origin, &self.gateway.cache(&origin).current());
+        self.seen.catch_up(
+            &self.gateway,
+            &origin,
+            &self.gateway.cache(&origin).current(),
+        );
         Ok(result)
     }
 

@@ -50,7 +50,7 @@ impl Front {
         // Also waits for servers that are starting, whose arrival is no change worth announcing.
         self.gateway.describe(origin).await?;
         let seen = SeenLists::default();
-        seen.catch_up(origin, &self.gateway.cache(origin).current());
+        seen.catch_up(&self.gateway, origin, &self.gateway.cache(origin).current());
         let is_wanted = |kind: &mcp_transport::wire::ListKind| {
             filter.get(kind.words().filter).is_some_and(Json::is_true)
         };

@@ -72,14 +72,14 @@ impl Gateway {
     }
 
     /// A server that could not be listed for want of a sign-in may have had one since, in another
-    /// process. If so, this returns a catalog in which it has been read.
+    /// process. If so, this returns a catalog in which it has been read. `None` if it was not asked.
     pub(super) async fn catalog_after_sign_in(
         &self,
         origin: &Origin,
         catalog: &Catalog,
         kind: ListKind,
         name: &str,
-    ) -> Option<Arc<Catalog>> {
+    ) -> Option<Result<Arc<Catalog>, Error>> {
         let source = self
             .source(origin.likely_server(catalog, kind, name)?)
             .filter(|source| source.oauth.is_some())?;
@@ -90,8 +90,10 @@ impl Gateway {
             return None;
         }
         let partition = self.partition(origin, &source).ok()?;
-        source.upstream.peer(&partition).await.ok()?;
-        Some(self.cache(origin).read_again(source.name(), kind).await)
+        if let Err(refusal) = source.upstream.peer(&partition).await {
+            return Some(Err(refusal));
+        }
+        Some(Ok(self.cache(origin).read_again(source.name(), kind).await))
     }
 
     /// Someone has signed in to `server` or out of it. The sessions and lists of their old account

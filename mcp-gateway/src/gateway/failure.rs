@@ -1,10 +1,10 @@
 //! What a client is told when its call got no answer.
 
-use mcp_cache::Catalog;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 use mcp_transport::{Call, Delivery, Error, ErrorKind};
 
+use super::lookup::Lookup;
 use super::{Gateway, Origin, own_result, sign_in};
 
 impl Gateway {
@@ -45,13 +45,8 @@ impl Gateway {
     }
 
     /// A name may be unknown only because its server could not be listed, which is worth saying.
-    pub(super) async fn explain_unknown(
-        &self,
-        origin: &Origin,
-        catalog: &Catalog,
-        kind: ListKind,
-        name: &str,
-    ) -> RpcError {
+    pub(super) async fn explain_unknown(&self, origin: &Origin, lookup: &Lookup) -> RpcError {
+        let (catalog, kind, name) = (&*lookup.catalog, lookup.kind, &lookup.name);
         let noun = kind.words().entries.trim_end_matches('s');
         let reason = match origin.likely_server(catalog, kind, name) {
             Some(server) => {
@@ -61,7 +56,15 @@ impl Gateway {
                         catalog.server(server)?.failure(kind)?
                     ))
                 };
-                match (self.why_unlisted(origin, server).await, unreadable()) {
+                let refusal = match lookup.refusal.clone() {
+                    None => self.why_unlisted(origin, server).await,
+                    known => known,
+                };
+                let down = refusal.map(|error| {
+                    let plain = || format!("The MCP server {server:?} is down: {error}");
+                    self.advice(origin, &error, server).unwrap_or_else(plain)
+                });
+                match (down, unreadable()) {
                     (None, Some(failure)) => {
                         let advice = self.sign_in_to_list(origin, server, kind).await;
                         advice.or(Some(failure))
@@ -100,21 +103,17 @@ impl Gateway {
         self.advice(origin, &error, server)
     }
 
-    async fn why_unlisted(&self, origin: &Origin, server: &str) -> Option<String> {
+    async fn why_unlisted(&self, origin: &Origin, server: &str) -> Option<Error> {
         let source = self.source(server)?;
-        let error = match self.partition(origin, &source) {
-            Err(denial) => denial,
+        match self.partition(origin, &source) {
+            Err(denial) => Some(denial),
             // The gateway's own connection says nothing of how this caller's would fare.
-            Ok(partition) if source.chain.is_some() => {
-                source.upstream.peer(&partition).await.err()?
-            }
+            Ok(partition) if source.chain.is_some() => source.upstream.peer(&partition).await.err(),
             Ok(_) => {
                 let status = source.upstream.status();
-                status.last_error.filter(|_| status.state.is_down())?
+                status.last_error.filter(|_| status.state.is_down())
             }
-        };
-        let plain = || format!("The MCP server {server:?} is down: {error}");
-        Some(self.advice(origin, &error, server).unwrap_or_else(plain))
+        }
     }
 }
 

@@ -4,8 +4,11 @@ mod claims_file;
 mod credentials;
 mod describe;
 mod failure;
+mod listing;
+mod lookup;
 mod options;
 mod origin;
+mod own_tools;
 mod partition;
 mod personal;
 mod personal_source;
@@ -68,6 +71,7 @@ pub(crate) struct Inner {
     token_sources: Mutex<Vec<Weak<OAuthSource>>>,
     pub(crate) sealer: Sealer,
     pub(crate) sign_ins: sign_in::Flows,
+    own_tools: Vec<Arc<dyn own_tools::OwnTool>>,
     workspaces: Workspaces,
     options: Options,
     /// Why the config file's latest content is not in use.
@@ -94,6 +98,7 @@ impl Gateway {
             token_sources: Mutex::default(),
             sealer: Sealer::new(&options.secret_key),
             sign_ins: sign_in::Flows::default(),
+            own_tools: own_tools::all(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
             options,
             config_error: Mutex::default(),

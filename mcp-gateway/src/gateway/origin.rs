@@ -26,6 +26,8 @@ pub struct Origin {
     /// The client's session, for servers with `isolation: session`.
     pub session: Option<Arc<str>>,
     pub(crate) roots: super::roots::KnownRoots,
+    /// Set where the name in this one request has been looked up already.
+    pub(super) lookup: Option<super::lookup::Lookup>,
 }
 
 impl Origin {
@@ -39,6 +41,7 @@ impl Origin {
             server: None,
             session: None,
             roots: Arc::default(),
+            lookup: None,
         }
     }
 
@@ -51,7 +54,7 @@ impl Origin {
         server.ok_or_else(|| no_such_server(name))
     }
 
-    fn view<'a>(&self, catalog: &'a Catalog) -> Result<&'a View, RpcError> {
+    pub(super) fn view<'a>(&self, catalog: &'a Catalog) -> Result<&'a View, RpcError> {
         match &self.server {
             None => Ok(catalog.merged()),
             Some(name) => Ok(self.server_in(catalog, name)?.view()),
@@ -64,7 +67,7 @@ impl Origin {
     }
 
     /// Where `name` leads, if the caller may go there.
-    pub(crate) fn route<'a>(
+    pub(super) fn route<'a>(
         &self,
         catalog: &'a Catalog,
         kind: ListKind,
@@ -98,7 +101,7 @@ impl Origin {
     }
 
     /// Changes exactly when [`Origin::list`] does.
-    pub(crate) fn fingerprint(&self, catalog: &Catalog, kind: ListKind) -> u64 {
+    pub(super) fn fingerprint(&self, catalog: &Catalog, kind: ListKind) -> u64 {
         match self.view(catalog) {
             Ok(view) if self.grant.is_everything() => view.fingerprint(kind),
             Ok(view) => view.fingerprint_where(kind, |route| self.admits(catalog, route)),

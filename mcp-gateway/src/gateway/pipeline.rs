@@ -10,7 +10,7 @@ use mcp_transport::{Call, ErrorKind};
 
 use super::origin::no_such_server;
 use super::roots;
-use super::{Gateway, Origin, own_result, sign_in};
+use super::{Gateway, Origin, own_result};
 
 impl Gateway {
     /// Answers one request of any era. Dropping the future cancels it upstream.
@@ -49,10 +49,7 @@ impl Gateway {
             .cache(origin)
             .for_list(kind, origin.server.as_deref())
             .await;
-        let mut list = self.scoped(origin, origin.list(&catalog, kind)?);
-        if kind == ListKind::Tools && self.offers_sign_in_tool(origin, &catalog) {
-            self.list_sign_in_tool(origin, &mut list);
-        }
+        let list = self.scoped(origin, self.listing(origin, &catalog, kind)?);
         Ok(own_result(list, origin.client.version))
     }
 
@@ -68,16 +65,13 @@ impl Gateway {
         result
     }
 
-    async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
+    pub(super) async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
-        if name == sign_in::TOOL && self.offers_sign_in_tool(origin, &self.cache(origin).current())
-        {
-            return self.run_sign_in_tool(origin, &request).await;
+        if let Some(own) = self.own_tool(origin, &name) {
+            return own.run(self, origin, request).await;
         }
-        let catalog = self.catalog_for(origin, ListKind::Tools, &name).await;
-        let route = self
-            .resolve(origin, &catalog, ListKind::Tools, &name)
-            .await?;
+        let lookup = self.look_up(origin, ListKind::Tools, name).await;
+        let (catalog, route) = (&*lookup.catalog, self.resolve(origin, &lookup).await?);
         let server = catalog.server_of(route);
         if let Some(utility) = route.utility() {
             return self.run_utility(origin, server, utility, request).await;
@@ -113,51 +107,16 @@ impl Gateway {
         if let Some((tree, prefix)) = tree {
             tree.translate(&mut result, prefix).await;
         }
-        Ok(expose(origin, &catalog, server, result))
+        Ok(expose(origin, catalog, server, result))
     }
 
     async fn get_prompt(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
-        let catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
-        let route = self
-            .resolve(origin, &catalog, ListKind::Prompts, &name)
-            .await?;
+        let lookup = self.look_up(origin, ListKind::Prompts, name).await;
+        let (catalog, route) = (&*lookup.catalog, self.resolve(origin, &lookup).await?);
         rename(&mut request.params, route);
-        self.relay(origin, &catalog, catalog.server_of(route), &request)
+        self.relay(origin, catalog, catalog.server_of(route), &request)
             .await
-    }
-
-    pub(crate) async fn catalog_for(
-        &self,
-        origin: &Origin,
-        kind: ListKind,
-        name: &str,
-    ) -> Arc<Catalog> {
-        let catalog = self
-            .cache(origin)
-            .for_name(kind, origin.server.as_deref(), name)
-            .await;
-        if origin.route(&catalog, kind, name).is_some() {
-            return catalog;
-        }
-        let signed_in = self
-            .catalog_after_sign_in(origin, &catalog, kind, name)
-            .await;
-        signed_in.unwrap_or(catalog)
-    }
-
-    /// The route of `name`, or what to answer instead.
-    pub(super) async fn resolve<'a>(
-        &self,
-        origin: &Origin,
-        catalog: &'a Catalog,
-        kind: ListKind,
-        name: &str,
-    ) -> Result<&'a Route, RpcError> {
-        match origin.route(catalog, kind, name) {
-            Some(route) => Ok(route),
-            None => Err(self.explain_unknown(origin, catalog, kind, name).await),
-        }
     }
 
     /// Sends a request that is already in `server`'s own words, and exposes the URIs in its result.

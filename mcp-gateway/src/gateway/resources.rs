@@ -54,10 +54,9 @@ impl Gateway {
         let (catalog, uri);
         let server = if routing_text(&reference, "type")? == "ref/prompt" {
             let name = routing_text(&reference, "name")?;
-            catalog = self.catalog_for(origin, ListKind::Prompts, &name).await;
-            let route = self
-                .resolve(origin, &catalog, ListKind::Prompts, &name)
-                .await?;
+            let lookup = self.look_up(origin, ListKind::Prompts, name).await;
+            let route = self.resolve(origin, &lookup).await?;
+            catalog = lookup.catalog.clone();
             rename(&mut reference, route);
             catalog.server_of(route)
         } else {

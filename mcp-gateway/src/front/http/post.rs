@@ -12,7 +12,7 @@ use http::StatusCode;
 use mcp_transport::ClientId;
 use mcp_transport::wire::headers::{self, ParamHeaders};
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, ListKind, Malformed, Message, Packet, Request, RpcError};
+use mcp_transport::wire::{Json, Malformed, Message, Packet, Request, RpcError};
 
 use super::App;
 use super::body::read_json;
@@ -152,7 +152,7 @@ async fn modern(
     app.front
         .check_rate(&origin.caller, request.method())
         .map_err(Refusal::rate_limited)?;
-    verify_headers(app, visitor, &origin, &request).await?;
+    verify_headers(app, visitor, &mut origin, &request).await?;
     if request.method() == method::LISTEN && !visitor.accepts_events() {
         let error = RpcError::invalid_request("Accept must allow text/event-stream");
         return Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, error));
@@ -173,23 +173,17 @@ async fn modern(
 async fn verify_headers(
     app: &App,
     visitor: &Visitor,
-    origin: &Origin,
+    origin: &mut Origin,
     request: &Request,
 ) -> Result<(), RpcError> {
     let tool = request
         .params
         .text("name")
         .filter(|_| request.method() == method::CALL_TOOL);
-    let Some(tool) = tool else {
-        return headers::verify(request, ParamHeaders::NONE, &visitor.headers);
+    let mirrored = match tool {
+        Some(tool) => app.front.gateway.mirrored_by(origin, &tool).await,
+        None => ParamHeaders::NONE,
     };
-    let catalog = app
-        .front
-        .gateway
-        .catalog_for(origin, ListKind::Tools, &tool)
-        .await;
-    let route = origin.route(&catalog, ListKind::Tools, &tool);
-    let mirrored = route.map_or(ParamHeaders::NONE, |route| route.param_headers());
     headers::verify(request, mirrored, &visitor.headers)
 }
 

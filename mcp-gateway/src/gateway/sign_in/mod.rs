@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use self::flows::Stage;
 pub(crate) use self::flows::{Flows, Owner};
-pub(super) use self::tool::NAME as TOOL;
+pub(super) use self::tool::SignInTool;
 use super::{Gateway, Origin};
 
 pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";
