@@ -1,12 +1,14 @@
 //! What tasks need of a database. A store decides nothing: it keeps what the state machine gives
 //! it, under guards, by its own clock.
 
+mod memory;
 mod operands;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use memory::MemoryTaskStore;
 pub use operands::{Change, Claim, Event, Filter, Guard, NewEvent, Next, Settlement};
 
 use crate::{Task, TaskSpec};
