@@ -57,11 +57,16 @@ impl Record {
     }
 }
 
+impl Listing {
+    fn has_the_items_of(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|it| it.items.iter().map(|item| item.fingerprint));
+        ours.eq(theirs)
+    }
+}
+
 impl ListState {
     fn has_the_entries_of(&self, other: &Self) -> bool {
-        let [ours, theirs] =
-            [self, other].map(|list| list.listing.items.iter().map(|item| item.fingerprint));
-        self.is_reachable == other.is_reachable && ours.eq(theirs)
+        self.is_reachable == other.is_reachable && self.listing.has_the_items_of(&other.listing)
     }
 
     /// A list that is about to change must not be cached.
@@ -259,6 +264,10 @@ impl Follower {
         list.expires = lifetime.map(|lifetime| Instant::now() + lifetime.max(LEAST_AGE));
         // Part of a list is better than none, but not better than the last whole one.
         if list.failure.is_none() || !list.was_read || before.is_pending {
+            // The old entries have been hashed and scanned already.
+            if listing.has_the_items_of(&list.listing) {
+                listing.items.clone_from(&list.listing.items);
+            }
             list.listing = Arc::new(listing);
             list.was_read |= list.failure.is_none();
             list.is_reachable = true;

@@ -1,11 +1,13 @@
 //! One entry of a server's list, checked so that it cannot spoil the list for others.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::OnceLock;
 
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::{Json, ListKind, Object};
 
 use crate::Utility;
+use crate::guard::{self, Digest, Suspicion};
 use crate::schema::Review;
 
 /// Optional members that strict clients refuse to see as `null`, and what else they must be.
@@ -29,6 +31,8 @@ pub(crate) struct Item {
     pub(crate) param_headers: ParamHeaders,
     pub(crate) utility: Option<Utility>,
     pub(crate) fingerprint: u64,
+    digest: OnceLock<Digest>,
+    suspicions: OnceLock<Vec<Suspicion>>,
 }
 
 impl Item {
@@ -43,7 +47,19 @@ impl Item {
             param_headers: ParamHeaders::default(),
             utility: None,
             fingerprint: hasher.finish(),
+            digest: OnceLock::new(),
+            suspicions: OnceLock::new(),
         }
+    }
+
+    /// Unlike the fingerprint, it is the same in every run and cannot be forged.
+    pub(crate) fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| guard::digest(&self.definition))
+    }
+
+    pub(crate) fn suspicions(&self) -> &[Suspicion] {
+        self.suspicions
+            .get_or_init(|| guard::scan(&self.definition))
     }
 
     /// Reads an entry, or withholds it. Either way, what was wrong goes to `warnings`.

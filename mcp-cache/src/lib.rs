@@ -2,7 +2,8 @@
 //!
 //! A [`CatalogCache`] follows each server through a [`CatalogSource`] and publishes a new
 //! [`Catalog`] whenever something changes. Readers take the current one without a lock, and resolve
-//! names in it by table.
+//! names in it by table. Each tool passes the guards on its way in ([`scan`], [`Pins`]), and can be
+//! found by [`search`].
 //!
 //! Of `mcp-transport` this crate uses only the wire types: it does not know how a server is reached.
 
@@ -11,9 +12,11 @@ mod catalog;
 mod claims;
 mod discovery;
 mod follower;
+mod guard;
 mod item;
 mod naming;
 mod schema;
+pub mod search;
 mod source;
 mod uris;
 mod utility;
@@ -21,5 +24,6 @@ mod utility;
 pub use cache::CatalogCache;
 pub use catalog::{Catalog, Route, ServerCatalog, View};
 pub use claims::Claims;
+pub use guard::{Pins, Suspicion, scan};
 pub use source::{CatalogSource, Change, Presence};
 pub use utility::Utility;

@@ -74,9 +74,8 @@ impl Utility {
             "inputSchema": schema,
             "annotations": {"readOnlyHint": true},
         }));
-        Item {
-            utility: Some(self),
-            ..Item::new(name.into(), definition.object().unwrap_or_default())
-        }
+        let mut item = Item::new(name.into(), definition.object().unwrap_or_default());
+        item.utility = Some(self);
+        item
     }
 }

@@ -1,5 +1,9 @@
 //! Tool search, and the hints that steer a model to a tool.
 
+use crate::Server;
+use crate::access::halves;
+use crate::filter::matches;
+
 /// The `gateway.tool_search` block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -8,7 +12,8 @@ pub struct ToolSearch {
     pub enabled: bool,
     /// The most tools that routing hints promote for one message, from 1 to 5.
     pub auto_promote_top_k: usize,
-    /// The tools that are listed all the same.
+    /// The tools that are listed all the same: patterns over exposed names, or of the form
+    /// `server/own name`.
     pub always_listed: Vec<String>,
 }
 
@@ -19,6 +24,24 @@ impl Default for ToolSearch {
             auto_promote_top_k: 3,
             always_listed: Vec::new(),
         }
+    }
+}
+
+impl ToolSearch {
+    /// Whether `always_listed` has the tool that is exposed as `name`, and is `own_name` to `server`.
+    pub fn always_lists(&self, name: &str, server: &str, own_name: &str) -> bool {
+        self.always_listed.iter().any(|pattern| {
+            matches(pattern, name)
+                || halves(pattern).any(|it| matches(it.0, server) && matches(it.1, own_name))
+        })
+    }
+}
+
+impl Server {
+    /// The routing of the tool that this server calls `own_name`, if it is preferred for any keyword.
+    pub fn hint_for(&self, own_name: &str) -> Option<&Routing> {
+        let routing = self.tool_routing.get(own_name).unwrap_or(&self.routing);
+        (routing.is_preferred && !routing.keywords.is_empty()).then_some(routing)
     }
 }
 

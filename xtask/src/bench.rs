@@ -2,6 +2,7 @@
 
 mod calls;
 mod chaos;
+mod search;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,18 +25,24 @@ pub(crate) struct Options {
     run: Option<Run>,
 }
 
-#[derive(Clone, Copy, clap::Subcommand)]
+#[derive(clap::Subcommand)]
 enum Run {
     /// Small tool calls, direct and through the gateway (the default).
     Calls,
     /// Calls while servers are killed, hung and restarted and the config is rewritten.
     Chaos(chaos::Options),
+    /// How well and how fast tools are found, and how many the description scan flags.
+    Search {
+        /// A directory of folders, each with a `tools.jsonl` and a `dev.jsonl`.
+        data: PathBuf,
+    },
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()> {
-    match options.run.unwrap_or(Run::Calls) {
+    match options.run.as_ref().unwrap_or(&Run::Calls) {
         Run::Calls => calls::run(&rig(workspace, options)?),
-        Run::Chaos(chaos) => chaos::run(workspace, chaos, options.dev),
+        Run::Chaos(chaos) => chaos::run(workspace, *chaos, options.dev),
+        Run::Search { data } => search::run(workspace, data, options.dev),
     }
 }
 

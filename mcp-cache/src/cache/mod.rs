@@ -1,7 +1,9 @@
 //! The set of followed servers, and the catalog that is published from it.
 
+mod approval;
 mod waiting;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -12,8 +14,9 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::approval::PinBoard;
 use crate::follower::{Context, Follower, Record};
-use crate::{Catalog, CatalogSource, Claims, ServerCatalog, catalog};
+use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
 
 /// Follows a set of servers, all in parallel, until it is dropped.
 pub struct CatalogCache {
@@ -23,6 +26,8 @@ pub struct CatalogCache {
     /// The cache that this one overlays.
     base: Option<Arc<CatalogCache>>,
     state: Mutex<State>,
+    /// An overlay shares those of its base.
+    pins: Arc<PinBoard>,
     _publisher: AbortOnDropHandle<()>,
 }
 
@@ -55,7 +60,15 @@ struct Followed {
 impl CatalogCache {
     /// An empty cache that honours the `claims` of an earlier run. Needs a tokio runtime.
     pub fn new(claims: Claims) -> Arc<Self> {
-        Self::build(claims, None)
+        Self::with_pins(claims, Pins::default())
+    }
+
+    /// Like [`CatalogCache::new`], and it trusts the definitions that an earlier run did.
+    pub fn with_pins(claims: Claims, pins: Pins) -> Arc<Self> {
+        let cache = Self::build(claims, Arc::new(PinBoard::new(pins)), None);
+        // It ends with the cache. Overlays are many, so each is indexed only when it is searched.
+        tokio::spawn(catalog::keep_indexed(cache.watch()));
+        cache
     }
 
     /// A cache in which `personal` sources stand in for the servers of those names, for a caller
@@ -67,7 +80,7 @@ impl CatalogCache {
         personal: impl IntoIterator<Item = (String, Arc<dyn CatalogSource>)>,
     ) -> Arc<Self> {
         let (overlay, shared) = (
-            Self::build(Claims::default(), Some(self.clone())),
+            Self::build(Claims::default(), self.pins.clone(), Some(self.clone())),
             self.current(),
         );
         let mut state = overlay.state.lock();
@@ -82,9 +95,10 @@ impl CatalogCache {
         overlay
     }
 
-    fn build(claims: Claims, base: Option<Arc<Self>>) -> Arc<Self> {
+    fn build(claims: Claims, pins: Arc<PinBoard>, base: Option<Arc<Self>>) -> Arc<Self> {
         let settings = Settings::default();
-        let (mut empty, _) = catalog::build(std::iter::empty(), &settings.naming, &claims);
+        let (mut empty, _) =
+            catalog::build(std::iter::empty(), &settings, &claims, &mut Pins::default());
         empty.contested = claims.clone();
         let empty = Arc::new(empty);
         let context = Arc::new(Context {
@@ -100,6 +114,7 @@ impl CatalogCache {
             _publisher: AbortOnDropHandle::new(publisher),
             context,
             base,
+            pins,
             state: Mutex::new(State {
                 members: Vec::new(),
                 personal: Vec::new(),
@@ -192,13 +207,13 @@ impl CatalogCache {
     }
 
     fn own_catalog(&self, state: &mut State) -> Arc<Catalog> {
-        let (before, (mut catalog, held)) = (self.current(), state.catalog());
+        let (before, (mut catalog, held)) = (self.current(), self.next_catalog(state));
         catalog.contested.keep(&before.contested, &held);
         state.names_are_fixed |= catalog.pending.is_empty() && !catalog.servers().is_empty();
         if state.names_are_fixed {
             state.claims = Arc::new(held);
         }
-        log_new_warnings(&before, &catalog);
+        log_new_warnings(&[&before], &catalog);
         Arc::new(catalog)
     }
 
@@ -213,8 +228,22 @@ impl CatalogCache {
         if state.personal.iter().all(is_shared) {
             shared
         } else {
-            Arc::new(state.catalog().0)
+            let catalog = self.next_catalog(state).0;
+            log_new_warnings(&[&shared, &self.current()], &catalog);
+            Arc::new(catalog)
         }
+    }
+
+    /// The catalog of the servers as they are now, and who holds each name in it.
+    fn next_catalog(&self, state: &State) -> (Catalog, Claims) {
+        let servers = state.members.iter().map(|member| {
+            let record = member.followed.follower.record.lock().clone();
+            (member.config.clone(), record)
+        });
+        let build = |pins: &mut Pins| catalog::build(servers, &state.settings, &state.claims, pins);
+        let (mut catalog, held) = self.pins.edit(build);
+        catalog.inherit_index(&self.current());
+        (catalog, held)
     }
 
     /// The latest catalog, at once and without a lock.
@@ -242,22 +271,6 @@ impl CatalogCache {
     }
 }
 
-impl State {
-    fn catalog(&self) -> (Catalog, Claims) {
-        let record = |member: &Member| {
-            (
-                member.config.clone(),
-                member.followed.follower.record.lock().clone(),
-            )
-        };
-        catalog::build(
-            self.members.iter().map(record),
-            &self.settings.naming,
-            &self.claims,
-        )
-    }
-}
-
 /// One build serves however much news arrived during the last.
 async fn publish_news(
     cache: oneshot::Receiver<Weak<CatalogCache>>,
@@ -275,20 +288,12 @@ async fn publish_news(
     }
 }
 
-fn log_new_warnings(before: &Catalog, after: &Catalog) {
-    for server in after
-        .servers()
-        .iter()
-        .filter(|server| !server.warnings().is_empty())
-    {
-        let known = before
-            .server(server.name())
-            .map_or(&[][..], ServerCatalog::warnings);
-        for warning in server
-            .warnings()
-            .iter()
-            .filter(|warning| !known.contains(warning))
-        {
+fn log_new_warnings(known: &[&Catalog], after: &Catalog) {
+    let servers = after.servers().iter();
+    for server in servers.filter(|server| !server.warnings().is_empty()) {
+        let known = known.iter().filter_map(|it| it.server(server.name()));
+        let known: HashSet<_> = known.flat_map(ServerCatalog::warnings).collect();
+        for warning in server.warnings().iter().filter(|it| !known.contains(it)) {
             tracing::warn!(server = server.name(), "{warning}");
         }
     }

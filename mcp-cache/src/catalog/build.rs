@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use mcp_config::{Naming, Server};
+use mcp_config::{Naming, Server, Settings};
 use mcp_transport::wire::{ListKind, ListKinds, Peer};
 
 use super::view::List;
@@ -11,20 +11,24 @@ use super::{Catalog, Route, ServerCatalog, View};
 use crate::claims::{Holder, Holders};
 use crate::discovery::Hints;
 use crate::follower::Record;
+use crate::guard::{Caught, Inspector};
 use crate::naming::{self, Applicant};
 use crate::uris::UriTable;
-use crate::{Claims, Utility};
+use crate::{Claims, Pins, Utility};
 
 /// Returns the catalog, and who holds each name in it.
 pub(crate) fn build(
     servers: impl Iterator<Item = (Arc<Server>, Record)>,
-    naming: &Naming,
+    settings: &Settings,
     claims: &Claims,
+    pins: &mut Pins,
 ) -> (Catalog, Claims) {
+    let (naming, guards) = (&settings.naming, &settings.guards);
+    let mut inspector = Inspector { guards, pins };
     let servers = servers.enumerate();
     let mut merger = Merger {
         servers: servers
-            .map(|(place, (config, record))| server_catalog(place, config, record))
+            .map(|(place, (config, record))| server_catalog(place, config, record, &mut inspector))
             .collect(),
         naming,
     };
@@ -79,12 +83,19 @@ pub(crate) fn build(
         servers,
         uris,
         contested,
+        is_searched: settings.tool_search.enabled,
+        index: Arc::default(),
     };
     (catalog, held)
 }
 
-fn server_catalog(place: usize, config: Arc<Server>, record: Record) -> ServerCatalog {
-    let mut warnings = Vec::new();
+fn server_catalog(
+    place: usize,
+    config: Arc<Server>,
+    record: Record,
+    inspector: &mut Inspector<'_>,
+) -> ServerCatalog {
+    let (mut warnings, mut caught) = (Vec::new(), Caught::default());
     let offers_nothing = |peer: &Peer| {
         ListKinds::ALL
             .iter()
@@ -108,23 +119,32 @@ fn server_catalog(place: usize, config: Arc<Server>, record: Record) -> ServerCa
             items.retain(|item| config.tools.admits(&item.identity));
             items.extend(utilities);
         }
-        let routes = items.into_iter().map(|item| Route {
-            name: item.identity.clone(),
-            server: place,
-            is_listed: state.is_reachable,
-            item,
+        let routes = items.into_iter().map(|item| {
+            let withheld = match kind {
+                ListKind::Tools => inspector.inspect(&config.name, &item, &mut caught),
+                _ => None,
+            };
+            Route {
+                name: item.identity.clone(),
+                server: place,
+                is_listed: state.is_reachable && withheld.is_none(),
+                withheld,
+                item,
+            }
         });
         lists.push(List::new(
             routes.collect(),
             state.hints().unwrap_or_default(),
         ));
     }
+    warnings.extend_from_slice(&caught.warnings);
     ServerCatalog {
         config,
         record,
         view: View { lists, uris: None },
         place,
         warnings,
+        caught,
     }
 }
 

@@ -1,6 +1,7 @@
 //! An immutable snapshot of what every server offers.
 
 mod build;
+mod search;
 mod view;
 
 use std::borrow::Cow;
@@ -10,10 +11,12 @@ use mcp_config::{Naming, Server};
 use mcp_transport::wire::{Json, ListKind, ListKinds, Object, Peer};
 
 pub(crate) use build::build;
+pub(crate) use search::keep_indexed;
 pub use view::{Route, View};
 
 use crate::Claims;
 use crate::follower::Record;
+use crate::guard::Caught;
 use crate::uris::UriTable;
 
 /// What every server offered at one moment.
@@ -25,6 +28,9 @@ pub struct Catalog {
     /// The lists that some server has yet to deliver.
     pub(crate) pending: ListKinds,
     pub(crate) contested: Claims,
+    /// Whether tool search is on.
+    is_searched: bool,
+    index: search::IndexCell,
 }
 
 /// One server's part of a [`Catalog`].
@@ -34,6 +40,7 @@ pub struct ServerCatalog {
     place: usize,
     view: View,
     warnings: Vec<String>,
+    caught: Caught,
 }
 
 impl Catalog {
@@ -135,5 +142,15 @@ impl ServerCatalog {
     /// What was withheld, repaired, renamed or cut off, and why.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Those of its warnings that are the guards'.
+    pub fn guard_warnings(&self) -> &[String] {
+        &self.caught.warnings
+    }
+
+    /// Its own names for the tools whose definitions are neither as first seen nor approved.
+    pub fn changed_tools(&self) -> impl Iterator<Item = &str> {
+        self.caught.changed.iter().map(String::as_str)
     }
 }

@@ -33,10 +33,12 @@ pub(super) struct List {
 pub struct Route {
     pub(super) name: String,
     pub(super) server: usize,
-    pub(super) item: Arc<Item>,
+    pub(crate) item: Arc<Item>,
     /// An unreachable server's entries are not listed, but keep their names, and a call to one gets
     /// the real error.
     pub(super) is_listed: bool,
+    /// Why a guard withholds it. It keeps its name, so that no other tool gets its calls.
+    pub(super) withheld: Option<&'static str>,
 }
 
 impl Route {
@@ -90,6 +92,16 @@ impl View {
 
     /// Where `name` leads.
     pub fn route(&self, kind: ListKind, name: &str) -> Option<&Route> {
+        self.find(kind, name).filter(|it| it.withheld.is_none())
+    }
+
+    /// The tool that `name` would lead to, and why a guard withholds it.
+    pub fn withheld(&self, name: &str) -> Option<(&Route, &'static str)> {
+        let route = self.find(ListKind::Tools, name)?;
+        Some((route, route.withheld?))
+    }
+
+    pub(crate) fn find(&self, kind: ListKind, name: &str) -> Option<&Route> {
         let list = self.list(kind);
         list.routes.get(*list.by_name.get(name)?)
     }
@@ -150,11 +162,12 @@ impl View {
     ) -> Json {
         let admitted = self.entries(kind).filter(|route| admits(route));
         admitted
-            .map(|route| self.render(kind, route, version.is_modern()))
+            .map(|route| self.render(kind, route, version))
             .collect()
     }
 
-    fn render(&self, kind: ListKind, route: &Route, is_modern: bool) -> Object {
+    /// The entry as a client of `version` is shown it.
+    pub fn render(&self, kind: ListKind, route: &Route, version: Version) -> Object {
         let mut definition = route.definition().clone();
         if let Some(uris) = &self.uris
             && uris.may_rewrite(route.server)
@@ -165,7 +178,9 @@ impl View {
             definition.set(kind.words().identity, route.name());
         }
         // A legacy client refuses the whole list over an output that is not an object.
-        let output = definition.object("outputSchema").filter(|_| !is_modern);
+        let output = definition
+            .object("outputSchema")
+            .filter(|_| !version.is_modern());
         if output.is_some_and(|schema| schema.text("type").as_deref() != Some("object")) {
             definition.remove("outputSchema");
         }

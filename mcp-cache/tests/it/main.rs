@@ -4,4 +4,6 @@
 mod fake;
 mod naming;
 mod refresh;
+mod scan;
+mod search;
 mod uris;

@@ -1,0 +1,106 @@
+//! The definitions that are trusted: each tool's first, until an admin approves others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mcp_transport::wire::Object;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
+
+use crate::item::Item;
+
+/// Tools that have gone are remembered too, or dropping one for a moment would clear its record. A
+/// server that has used this many names gets no more trusted at first sight.
+const MAX_TOOLS_PER_SERVER: usize = 100_000;
+
+/// A SHA-256, in hex.
+pub(crate) type Digest = String;
+
+/// The hashes of trusted tool definitions, by server and by its own name for the tool. There can be
+/// several, since a server may describe one tool differently to different accounts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Pins {
+    servers: BTreeMap<String, BTreeMap<String, BTreeSet<Digest>>>,
+    #[serde(skip)]
+    are_lost: bool,
+    /// Counts the changes.
+    #[serde(skip)]
+    pub(crate) revision: u64,
+}
+
+impl Pins {
+    /// Stands in for stored pins that cannot be read: no tool is trusted at first sight.
+    pub fn lost() -> Self {
+        Self {
+            are_lost: true,
+            ..Self::default()
+        }
+    }
+
+    /// Takes over what has changed from `earlier` to `later`, and keeps the rest, which another
+    /// process may have written.
+    pub fn merge(&mut self, earlier: &Self, later: &Self) {
+        for (server, tools) in &later.servers {
+            let before = earlier.servers.get(server);
+            for (name, digests) in tools {
+                let was = before.and_then(|tools| tools.get(name));
+                let stored = self.servers.entry(server.clone()).or_default();
+                // A first sight does not overrule what another process saw or approved before.
+                if was.map_or(!stored.contains_key(name), |was| was != digests) {
+                    stored.insert(name.clone(), digests.clone());
+                }
+            }
+        }
+    }
+
+    pub(super) fn are_lost(&self) -> bool {
+        self.are_lost
+    }
+
+    /// Whether `tool` is trusted, which one that has never been seen is from now on.
+    pub(super) fn admit(&mut self, server: &str, tool: &Item) -> bool {
+        let tools = self.servers.get(server);
+        if let Some(trusted) = tools.and_then(|tools| tools.get(&tool.identity)) {
+            return trusted.contains(tool.digest());
+        }
+        let has_room = !self.are_lost && tools.map_or(0, BTreeMap::len) < MAX_TOOLS_PER_SERVER;
+        if has_room {
+            self.trust(server, &tool.identity, [tool.digest().clone()].into());
+        }
+        has_room
+    }
+
+    pub(crate) fn trust(&mut self, server: &str, tool: &str, digests: BTreeSet<Digest>) {
+        let tools = self.servers.entry(server.to_owned()).or_default();
+        tools.insert(tool.to_owned(), digests);
+        self.revision += 1;
+    }
+}
+
+/// Blind to what differs between two runs of an unchanged server: spacing, and the order of keys and
+/// of `required`.
+pub(crate) fn digest(definition: &Object) -> Digest {
+    let text = definition.to_json();
+    let canonical = text.decode().map(|mut value| {
+        put_in_order(&mut value);
+        value.to_string()
+    });
+    hex::encode(Sha256::digest(
+        canonical.as_deref().unwrap_or(text.as_str()),
+    ))
+}
+
+fn put_in_order(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(put_in_order),
+        Value::Object(members) => {
+            members.sort_keys();
+            if let Some(Value::Array(names)) = members.get_mut("required") {
+                names.sort_by(|one, other| one.as_str().cmp(&other.as_str()));
+            }
+            members.values_mut().for_each(put_in_order);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,179 @@
+//! The inverted index. Scores are BM25F, worked out for each word and tool when it is built.
+
+use std::collections::{BTreeMap, HashMap};
+
+use mcp_config::Routing;
+
+use super::document::{Document, Field};
+use super::words::{self, Side};
+use super::{MAX_TOOLS, SearchError};
+
+/// BM25's k1: how soon more of one word stops counting.
+const SATURATION: f32 = 1.2;
+/// BM25's b: how far a long field's words count for less.
+const LENGTH_PENALTY: f32 = 0.5;
+
+/// An immutable index of tools, each known by its place among the documents.
+///
+/// ```
+/// use mcp_cache::search::{Document, SearchIndex};
+/// use mcp_transport::wire::Object;
+///
+/// let read = Object::new().with("name", "readFile");
+/// let post = Object::new().with("name", "post").with("description", "Sends a message");
+/// let index = SearchIndex::build([
+///     Document::new("disk_readFile", "disk", &read),
+///     Document::new("chat_post", "chat", &post),
+/// ])?;
+/// assert_eq!(index.search("sending messages", |_| true)?.tools, [1]);
+/// # Ok::<(), mcp_cache::search::SearchError>(())
+/// ```
+pub struct SearchIndex {
+    pub(super) tools: Vec<Tool>,
+    /// By the name and by the server's own name, in lower case.
+    pub(super) by_name: HashMap<String, Vec<usize>>,
+    /// By stem, in order, so that those with one beginning are together.
+    pub(super) terms: BTreeMap<String, Term>,
+    pub(super) hints: Vec<Hint>,
+}
+
+pub(super) struct Tool {
+    pub(super) name: Box<str>,
+    pub(super) lower_name: Box<str>,
+    pub(super) description: Box<str>,
+}
+
+pub(super) struct Term {
+    /// Its inverse document frequency.
+    pub(super) rarity: f32,
+    /// Each tool that has it, and how strongly, from 0 to 1.
+    pub(super) postings: Box<[(u32, f32)]>,
+}
+
+/// Neighbouring tools with one routing hint.
+pub(super) struct Hint {
+    pub(super) routing: Routing,
+    /// The stems of each keyword.
+    pub(super) keywords: Vec<Vec<String>>,
+    pub(super) tools: Vec<usize>,
+}
+
+impl SearchIndex {
+    /// Takes time in proportion to the text, so a server builds it off its request threads.
+    pub fn build<'a>(
+        documents: impl IntoIterator<Item = Document<'a>>,
+    ) -> Result<Self, SearchError> {
+        let documents: Vec<_> = documents.into_iter().take(MAX_TOOLS + 1).collect();
+        if documents.len() > MAX_TOOLS {
+            return Err(SearchError::TooManyTools);
+        }
+        let mut index = Self {
+            tools: Vec::with_capacity(documents.len()),
+            by_name: HashMap::new(),
+            terms: BTreeMap::new(),
+            hints: Vec::new(),
+        };
+        let (mut vocabulary, mut fields) = (Vocabulary::default(), Vec::new());
+        for document in &documents {
+            let texts = Field::ALL.map(|field| document.text(field));
+            fields.push(texts.each_ref().map(|text| vocabulary.read(text)));
+            index.add(document, &texts[Field::Description as usize]);
+        }
+        index.terms = vocabulary.into_terms(&fields);
+        Ok(index)
+    }
+
+    fn add(&mut self, document: &Document<'_>, description: &str) {
+        let place = self.tools.len();
+        let lower_name = document.name.to_lowercase();
+        for name in [lower_name.clone(), document.own_name().to_lowercase()] {
+            self.by_name.entry(name).or_default().push(place);
+        }
+        self.tools.push(Tool {
+            name: document.name.into(),
+            lower_name: lower_name.into(),
+            description: description.into(),
+        });
+        match (document.routing, self.hints.last_mut()) {
+            (Some(routing), Some(hint)) if hint.routing == *routing => hint.tools.push(place),
+            (Some(routing), _) => self.hints.push(Hint {
+                routing: routing.clone(),
+                keywords: routing.keywords.iter().map(|it| stems(it)).collect(),
+                tools: vec![place],
+            }),
+            (None, _) => {}
+        }
+    }
+}
+
+fn stems(keyword: &str) -> Vec<String> {
+    let mut stems = Vec::new();
+    words::split(keyword, Side::Query, |word| {
+        stems.push(words::stem(word).into());
+    });
+    stems
+}
+
+/// The numbers of the stems in each field of one tool.
+type Fields = [Vec<u32>; Field::ALL.len()];
+
+/// Numbers the stems. Stemming is slow, so each spelling is stemmed once.
+#[derive(Default)]
+struct Vocabulary {
+    spellings: HashMap<String, u32>,
+    stems: HashMap<String, u32>,
+}
+
+impl Vocabulary {
+    fn read(&mut self, text: &str) -> Vec<u32> {
+        let mut numbers = Vec::new();
+        words::split(text, Side::Document, |word| numbers.push(self.number(word)));
+        numbers
+    }
+
+    fn number(&mut self, word: &str) -> u32 {
+        if let Some(number) = self.spellings.get(word) {
+            return *number;
+        }
+        let next = self.stems.len() as u32;
+        let number = *self.stems.entry(words::stem(word).into()).or_insert(next);
+        self.spellings.insert(word.to_owned(), number);
+        number
+    }
+
+    fn into_terms(self, tools: &[Fields]) -> BTreeMap<String, Term> {
+        let usual_lengths = Field::ALL.map(|field| usual_length(tools, field));
+        let mut frequencies = vec![Vec::<(u32, f32)>::new(); self.stems.len()];
+        for (fields, place) in tools.iter().zip(0..) {
+            for ((numbers, field), usual) in fields.iter().zip(Field::ALL).zip(usual_lengths) {
+                let excess = numbers.len() as f32 / usual - 1.0;
+                let weight = field.weight() / (1.0 + LENGTH_PENALTY * excess);
+                for number in numbers {
+                    let postings = &mut frequencies[*number as usize];
+                    match postings.last_mut() {
+                        Some((last, frequency)) if *last == place => *frequency += weight,
+                        _ => postings.push((place, weight)),
+                    }
+                }
+            }
+        }
+        let term = |(stem, number): (String, u32)| {
+            let postings = std::mem::take(&mut frequencies[number as usize]);
+            let (having, all) = (postings.len() as f32, tools.len() as f32);
+            let saturate = |(place, frequency)| (place, frequency / (SATURATION + frequency));
+            let term = Term {
+                rarity: ((all - having + 0.5) / (having + 0.5)).ln_1p(),
+                postings: postings.into_iter().map(saturate).collect(),
+            };
+            (stem, term)
+        };
+        self.stems.into_iter().map(term).collect()
+    }
+}
+
+/// The mean over the tools that have the field at all.
+fn usual_length(tools: &[Fields], field: Field) -> f32 {
+    let lengths = tools.iter().map(|fields| fields[field as usize].len());
+    let having = lengths.clone().filter(|length| *length > 0).count();
+    lengths.sum::<usize>().max(1) as f32 / having.max(1) as f32
+}

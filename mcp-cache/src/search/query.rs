@@ -1,0 +1,91 @@
+//! The four forms of a query.
+
+use super::index::SearchIndex;
+use super::{Found, MAX_QUERY_BYTES, MAX_RESULTS, MAX_SELECTED, SearchError, pattern};
+
+impl SearchIndex {
+    /// Answers `query` from the tools whose places `admits`.
+    ///
+    /// | Query | Finds |
+    /// |---|---|
+    /// | `select:a,b` | The tools with exactly these names, in the order of the index |
+    /// | `+word rest` | Tools with `word` in their names, ranked by `rest` |
+    /// | What is clearly a regular expression | Matches in names, then in descriptions |
+    /// | Anything else | The tools of that name, then the best by their words |
+    pub fn search(
+        &self,
+        query: &str,
+        admits: impl Fn(usize) -> bool,
+    ) -> Result<Found<usize>, SearchError> {
+        let query = query.trim();
+        if query.len() > MAX_QUERY_BYTES {
+            return Err(SearchError::QueryTooLong);
+        }
+        Ok(if let Some(names) = query.strip_prefix("select:") {
+            self.select(names, admits)
+        } else if let Some(rest) = query.strip_prefix('+') {
+            Found::all(self.require(rest.trim_start(), admits))
+        } else if pattern::is_clearly_one(query) {
+            self.scan(query, admits)
+        } else {
+            Found::all(self.best(query, admits))
+        })
+    }
+
+    /// The tools that have `name`, or that their servers call so, in any case.
+    fn named(&self, name: &str) -> impl Iterator<Item = usize> {
+        let places = self.by_name.get(&name.to_lowercase());
+        places.into_iter().flatten().copied()
+    }
+
+    fn select(&self, names: &str, admits: impl Fn(usize) -> bool) -> Found<usize> {
+        let mut names = names.split(',').map(str::trim).filter(|it| !it.is_empty());
+        let mut found = Found::all(Vec::new());
+        for name in names.by_ref().take(MAX_SELECTED) {
+            let is_it = |place: &usize| *self.tools[*place].name == *name && admits(*place);
+            match self.named(name).find(is_it) {
+                Some(place) => found.tools.push(place),
+                None => found.unknown.push(name.to_owned()),
+            }
+        }
+        found.is_cut_short = names.next().is_some();
+        found.tools.sort_unstable();
+        found.tools.dedup();
+        found
+    }
+
+    fn require(&self, query: &str, admits: impl Fn(usize) -> bool) -> Vec<usize> {
+        let (word, rest) = query
+            .split_once(char::is_whitespace)
+            .unwrap_or((query, query));
+        if word.is_empty() {
+            return Vec::new();
+        }
+        let word = word.to_lowercase();
+        let has_word = |place: usize| self.tools[place].lower_name.contains(&word) && admits(place);
+        // The name alone makes a match, so a tool that scores nothing counts too.
+        self.exact_first(rest.trim(), self.rank(rest, -1.0, has_word), has_word)
+    }
+
+    fn best(&self, query: &str, admits: impl Fn(usize) -> bool) -> Vec<usize> {
+        self.exact_first(query, self.rank(query, 0.0, &admits), admits)
+    }
+
+    fn exact_first(
+        &self,
+        query: &str,
+        ranked: Vec<usize>,
+        admits: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
+        let name = query.trim_matches(|c: char| c.is_ascii_punctuation() && !"_-".contains(c));
+        let mut exact: Vec<_> = self.named(name).filter(|place| admits(*place)).collect();
+        exact.sort_by_key(|place| *self.tools[*place].name != *name);
+        let mut places = Vec::new();
+        for place in exact.into_iter().chain(ranked) {
+            if places.len() < MAX_RESULTS && !places.contains(&place) {
+                places.push(place);
+            }
+        }
+        places
+    }
+}
