@@ -4,12 +4,13 @@ use mcp_auth::CredentialSource;
 use mcp_cache::Catalog;
 use mcp_config::{Entry, Era};
 use mcp_transport::wire::ListKind;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Gateway;
 
 /// Where one configured server stands. Nothing in it is secret.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ServerStatus {
     /// Its name in the config.
