@@ -1,0 +1,162 @@
+//! The registry packages that a command line fetches and runs.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::launcher::{Arity, Invocation, Launcher, stem};
+use crate::{Secret, Stdio, words};
+
+/// `name`, `@scope/name`, and either with `@version` or behind an `alias@npm:`. A `:` or `/` in the
+/// version makes it a URL or a path.
+const NPM_SPEC: &str = r"(?x) ^ (?: (?: @[^/@]+/ )? [^/@]+ @npm: )?
+    ( (?: @[A-Za-z0-9._-]+/ )? [A-Za-z0-9][A-Za-z0-9._-]* )
+    (?: @ (?: [=v]? ( [0-9]+ \. [0-9]+ \. [0-9]+ (?: [-+][A-Za-z0-9.+-]+ )? ) | [^:/]* ) )? $";
+/// `name`, with `[extras]`, and with `==version`, uv's `@version`, a range or markers.
+const PYPI_SPEC: &str = r"(?x) ^ ( [A-Za-z0-9][A-Za-z0-9._-]* ) \s* (?: \[ [^\]]* \] )? \s*
+    (?: (?: ===? | @ ) \s* ( [0-9][A-Za-z0-9.!+]* ) \s* (?: ;.* )? | [=<>!~@;(] [^:/]* )? $";
+const ARCHIVES_AND_SCRIPTS: [&str; 5] = [".py", ".tar.gz", ".tgz", ".whl", ".zip"];
+
+static SPECS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [NPM_SPEC, PYPI_SPEC].map(|spec| Regex::new(spec).expect("the pattern is a tested constant"))
+});
+
+/// A package of a public registry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Package {
+    /// Its registry.
+    pub ecosystem: Ecosystem,
+    /// Its name, normalised as its registry does.
+    pub name: String,
+    /// Its version, if the command line pins exactly one.
+    pub version: Option<String>,
+}
+
+/// A public registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Ecosystem {
+    /// What npx runs.
+    Npm,
+    /// What uvx and pipx run.
+    PyPi,
+}
+
+impl Ecosystem {
+    /// Its name in OSV.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Npm => "npm",
+            Self::PyPi => "PyPI",
+        }
+    }
+}
+
+/// The packages that `entry` names if it runs npx, uvx or `pipx run`, also through `cmd /c`.
+/// Paths, URLs and repositories are left out.
+pub fn packages(entry: &Stdio) -> Vec<Package> {
+    let inline = match words::split(&entry.command) {
+        Some(words) if words.first().is_some_and(|first| is_launcher_or_cmd(first)) => words,
+        // A path, perhaps with spaces in it.
+        _ => vec![entry.command.clone()],
+    };
+    let inline = inline.iter().map(String::as_str);
+    let line: Vec<&str> = inline
+        .chain(entry.args.iter().map(Secret::expose))
+        .collect();
+    let line = match &line[..] {
+        [shell, flag, rest @ ..] if stem(shell) == "cmd" && flag.eq_ignore_ascii_case("/c") => rest,
+        line => line,
+    };
+    let Some((command, args)) = line.split_first() else {
+        return Vec::new();
+    };
+    let (ecosystem, specs) = match Launcher::of(command) {
+        Some(Launcher::Npx) => (Ecosystem::Npm, npx_specs(&Launcher::Npx.read(args))),
+        Some(Launcher::Uvx) => (Ecosystem::PyPi, python_specs(&Launcher::Uvx.read(args))),
+        Some(Launcher::Pipx) => match Launcher::Pipx.read(args).rest {
+            ["run", args @ ..] => (Ecosystem::PyPi, python_specs(&Launcher::Pipx.read(args))),
+            _ => return Vec::new(),
+        },
+        None => return Vec::new(),
+    };
+    let packages = specs.into_iter().map(|spec| Package::of(ecosystem, spec));
+    packages.flatten().collect()
+}
+
+fn is_launcher_or_cmd(command: &str) -> bool {
+    Launcher::of(command).is_some() || stem(command) == "cmd"
+}
+
+fn npx_specs<'a>(invocation: &Invocation<'a>) -> Vec<&'a str> {
+    let named = values(invocation, &["p", "package"]);
+    if !named.is_empty() {
+        return named;
+    }
+    // npx passes over the word after an unknown option, but npm then runs it.
+    let mut options = invocation.options.iter();
+    let stray = options.find(|option| option.arity == Arity::Unknown && option.is_apart);
+    let program = stray.and_then(|option| option.value);
+    Vec::from_iter(program.or(invocation.rest.first().copied()))
+}
+
+fn python_specs<'a>(invocation: &Invocation<'a>) -> Vec<&'a str> {
+    let mut specs = values(invocation, &["from", "spec"]);
+    if specs.is_empty() {
+        specs.extend(invocation.rest.first());
+    }
+    // A comma separates packages, but also extras and the ends of a range.
+    for list in values(invocation, &["w", "with"]) {
+        let mut is_in_extras = false;
+        specs.extend(list.split(|character| {
+            is_in_extras = (is_in_extras || character == '[') && character != ']';
+            character == ',' && !is_in_extras
+        }));
+    }
+    specs
+}
+
+fn values<'a>(invocation: &Invocation<'a>, names: &[&str]) -> Vec<&'a str> {
+    let options = invocation.options.iter();
+    let named = options.filter(|option| names.contains(&option.name));
+    named.filter_map(|option| option.value).collect()
+}
+
+impl Package {
+    fn of(ecosystem: Ecosystem, spec: &str) -> Option<Self> {
+        if ARCHIVES_AND_SCRIPTS.iter().any(|end| spec.ends_with(end)) {
+            return None;
+        }
+        let [npm, pypi] = &*SPECS;
+        let (parts, name) = match ecosystem {
+            Ecosystem::Npm => {
+                let parts = npm.captures(spec.trim())?;
+                let name = parts[1].to_owned();
+                (parts, name)
+            }
+            Ecosystem::PyPi => {
+                let parts = pypi.captures(spec.trim())?;
+                let words = parts[1].split(['-', '_', '.']).filter(|w| !w.is_empty());
+                let name = Vec::from_iter(words).join("-").to_ascii_lowercase();
+                (parts, name)
+            }
+        };
+        Some(Self {
+            ecosystem,
+            name,
+            version: parts.get(2).map(|version| version.as_str().to_owned()),
+        })
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        if let Some(version) = &self.version {
+            write!(f, " {version}")?;
+        }
+        write!(f, " ({})", self.ecosystem.as_str())
+    }
+}
