@@ -35,4 +35,8 @@ impl Signature {
             sha256: Sha256::digest(bytes).into(),
         })
     }
+
+    pub(crate) fn has_content(&self, bytes: &[u8]) -> bool {
+        self.sha256 == <[u8; 32]>::from(Sha256::digest(bytes))
+    }
 }

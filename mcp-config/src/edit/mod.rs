@@ -1,1 +1,128 @@
-//! Changing a config file in place, without showing or losing anything in it.
+//! Changing the servers of a config file on behalf of someone who must not see its secrets.
+//!
+//! [`Editor::read`] gives each entry as it is written, in DeerFlow's shape, with secrets masked.
+//! [`Editor::apply`] merges what comes back: whatever is returned as it was shown keeps its text in
+//! the file, and so do comments, key order and everything outside the server list.
+//!
+//! ```
+//! use mcp_config::Environment;
+//! use mcp_config::edit::{Change, Editor};
+//!
+//! let directory = tempfile::tempdir()?;
+//! let path = directory.path().join("servers.json");
+//! let text = r#"{"mcpServers": {"wiki": {"url": "https://wiki.example/?key=hunter2"}}} // Ours."#;
+//! std::fs::write(&path, text)?;
+//!
+//! let editor = Editor::new(&path, Environment::default());
+//! let shown = serde_json::to_string(&editor.read()?)?;
+//! assert!(shown.contains("https://wiki.example/?key=***"));
+//!
+//! editor.apply(Change::ReplaceAll(serde_json::from_str(&shown)?))?;
+//! assert_eq!(std::fs::read_to_string(&path)?, text);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod change;
+mod definition;
+mod disk;
+mod error;
+mod fields;
+mod mask;
+mod merge;
+mod place;
+mod snapshot;
+mod splice;
+mod tree;
+mod vet;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+pub use change::Change;
+pub use definition::{Definition, Servers};
+pub use error::EditError;
+
+use self::disk::Locked;
+use self::snapshot::Snapshot;
+use crate::launch::Policy;
+use crate::{Config, Environment, Signature, file};
+
+/// Reads and changes one config file. Every method blocks.
+#[derive(Debug)]
+pub struct Editor {
+    path: PathBuf,
+    environment: Environment,
+    policy: Policy,
+    /// Some file systems grant a file lock to the whole process.
+    writing: Mutex<()>,
+}
+
+/// The file after a change.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Edited {
+    /// Its servers, masked.
+    pub servers: Servers,
+    /// What it loads as.
+    pub config: Config,
+    /// Its signature, unless something else has changed it again already.
+    pub signature: Option<Signature>,
+}
+
+impl Editor {
+    /// An editor under the [launch policy](Policy::from_environment) of `environment`.
+    pub fn new(path: impl AsRef<Path>, environment: Environment) -> Self {
+        Self {
+            path: environment.working_dir().join(path),
+            policy: Policy::from_environment(&environment),
+            environment,
+            writing: Mutex::default(),
+        }
+    }
+
+    /// Uses another launch policy.
+    #[must_use]
+    pub fn with_policy(mut self, policy: Policy) -> Self {
+        self.policy = policy;
+        self
+    }
+
+    /// The file's servers, masked, whatever its format.
+    ///
+    /// # Errors
+    ///
+    /// The file is [unusable](EditError::Unusable).
+    pub fn read(&self) -> Result<Servers, EditError> {
+        Ok(self.parse(&file::read_text(&self.path)?)?.shown())
+    }
+
+    /// Makes `change` in one step, which other editors of the file wait for. If it changes nothing,
+    /// nothing is written.
+    ///
+    /// # Errors
+    ///
+    /// Any [`EditError`]. The file is then as it was.
+    pub fn apply(&self, change: Change) -> Result<Edited, EditError> {
+        let _turn = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let (locked, text) = Locked::open(&self.path)?;
+        let before = self.parse(&text)?;
+        let mut draft = before.draft()?;
+        let touched = change.carry_out(&before, &mut draft, &self.policy)?;
+
+        if draft.root == before.root {
+            vet::loaded(&before.config, &touched)?;
+            return Ok(before.into_edited(locked.signature()));
+        }
+        let text = splice::rewrite(&text, &before.root, &draft.root)?;
+        let after = self.parse(&text)?;
+        if !after.is_true_to(&draft, &before) {
+            return Err(EditError::ReadOnly(splice::UNFAITHFUL));
+        }
+        vet::loaded(&after.config, &touched)?;
+        Ok(after.into_edited(locked.replace(&text)?))
+    }
+
+    fn parse(&self, text: &str) -> Result<Snapshot, EditError> {
+        Ok(Snapshot::parse(text, &self.path, &self.environment)?)
+    }
+}

@@ -2,6 +2,7 @@
 
 mod shapes;
 pub(crate) mod suspects;
+pub(crate) mod written;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -67,28 +68,39 @@ impl Redactor {
         text: &'t str,
         shaped: impl IntoIterator<Item = Range<usize>>,
     ) -> Cow<'t, str> {
-        // Everything is found before anything is replaced: masking one of two overlapping
-        // secrets would leave the rest of the other unrecognisable, and readable.
-        let exact = self.values.iter().flat_map(|value| {
-            let found = text.match_indices(value.expose());
-            found.map(|(start, value)| start..start + value.len())
-        });
-        let mut secrets: Vec<Range<usize>> = exact.chain(shaped).collect();
-        if secrets.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        secrets.sort_unstable_by_key(|secret| secret.start);
-
-        let mut redacted = String::with_capacity(text.len());
-        let mut done = 0;
-        for secret in secrets {
-            if secret.start >= done {
-                redacted.push_str(&text[done..secret.start]);
-                redacted.push_str(MASK);
-            }
-            done = done.max(secret.end);
-        }
-        redacted.push_str(&text[done..]);
-        Cow::Owned(redacted)
+        replace(text, occurrences(text, &self.values).chain(shaped), MASK)
     }
+}
+
+fn occurrences(text: &str, values: &[Secret]) -> impl Iterator<Item = Range<usize>> {
+    values.iter().flat_map(|value| {
+        let found = text.match_indices(value.expose());
+        found.map(|(start, value)| start..start + value.len())
+    })
+}
+
+/// Everything is found before anything is replaced: masking one of two overlapping secrets would
+/// leave the rest of the other unrecognisable, and readable.
+fn replace<'t>(
+    text: &'t str,
+    secrets: impl Iterator<Item = Range<usize>>,
+    mask: &str,
+) -> Cow<'t, str> {
+    let mut secrets: Vec<Range<usize>> = secrets.collect();
+    if secrets.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    secrets.sort_unstable_by_key(|secret| secret.start);
+
+    let mut redacted = String::with_capacity(text.len());
+    let mut done = 0;
+    for secret in secrets {
+        if secret.start >= done {
+            redacted.push_str(&text[done..secret.start]);
+            redacted.push_str(mask);
+        }
+        done = done.max(secret.end);
+    }
+    redacted.push_str(&text[done..]);
+    Cow::Owned(redacted)
 }

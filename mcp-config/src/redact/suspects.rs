@@ -60,6 +60,20 @@ pub(super) fn forms_of(secret: &str) -> Vec<Secret> {
     suspects.into_secrets()
 }
 
+/// What may be a secret in one argument, given the one before it.
+pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
+    let mut suspects = Suspects::default();
+    suspects.argument_after(previous, argument);
+    suspects.into_secrets()
+}
+
+/// What may be a secret in `text`, if that is a URL.
+pub(super) fn in_url(text: &str) -> Vec<Secret> {
+    let mut suspects = Suspects::default();
+    suspects.url(text.trim());
+    suspects.into_secrets()
+}
+
 #[derive(Default)]
 struct Suspects(BTreeSet<String>);
 
@@ -133,16 +147,16 @@ impl Suspects {
     fn arguments<'a>(&mut self, arguments: impl Iterator<Item = &'a str>) {
         let mut previous = "";
         for argument in arguments {
-            let is_value = previous.starts_with('-') && !previous.contains('=');
-            if is_value && names_credential(previous) && !argument.starts_with("--") {
-                self.credential(argument);
-            }
-            self.argument(argument);
+            self.argument_after(previous, argument);
             previous = argument;
         }
     }
 
-    fn argument(&mut self, argument: &str) {
+    fn argument_after(&mut self, previous: &str, argument: &str) {
+        let is_value = previous.starts_with('-') && !previous.contains('=');
+        if is_value && names_credential(previous) && !argument.starts_with("--") {
+            self.credential(argument);
+        }
         // `--token=X`, `NAME=X` after docker's `-e`, and `Name: X` after a bridge's `--header`.
         if let Some((name, value)) = argument.split_once(['=', ':'])
             && !name.contains([' ', '/', '{'])

@@ -1,0 +1,115 @@
+//! Replacing a file so that no reader sees half of it and no other writer's change is lost.
+
+use std::ffi::OsString;
+use std::fs::{File, Metadata, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::EditError;
+use crate::file::{self, Encoding};
+use crate::{Diagnostic, Signature};
+
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+const LOCK_POLL: Duration = Duration::from_millis(1);
+
+/// A file that other editors leave alone until this is dropped.
+pub(super) struct Locked {
+    /// With links resolved, so that they survive and every path to the file takes the same lock.
+    path: PathBuf,
+    bytes: Vec<u8>,
+    _lock: File,
+}
+
+impl Locked {
+    /// Locks the file, and reads its text.
+    pub(super) fn open(path: &Path) -> Result<(Self, String), EditError> {
+        let unreadable = |error| Diagnostic::new(path, format!("cannot read the file: {error}"));
+        let path = path.canonicalize().map_err(unreadable)?;
+        let lock = lock(&sibling(&path, ".lock"))?;
+        let (bytes, _) = file::read(&path).map_err(unreadable)?;
+        let text = file::text_of(bytes.clone(), &path)?;
+        let locked = Self {
+            path,
+            bytes,
+            _lock: lock,
+        };
+        Ok((locked, text))
+    }
+
+    /// The file's signature, if it still has the content that this knows.
+    pub(super) fn signature(&self) -> Option<Signature> {
+        let signature = Signature::of(&self.path).ok();
+        signature.filter(|signature| signature.has_content(&self.bytes))
+    }
+
+    /// Gives the file `text` in its own encoding, and returns its new signature.
+    pub(super) fn replace(mut self, text: &str) -> Result<Option<Signature>, EditError> {
+        let bytes = match Encoding::of(&self.bytes) {
+            Encoding::Utf8 => text.as_bytes().to_vec(),
+            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        };
+        file::check_size(bytes.len())?;
+        let metadata = self.path.metadata()?;
+        // A rename asks only the directory, and would override whoever protected the file.
+        if metadata.permissions().readonly() {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is read-only").into());
+        }
+
+        let directory = self.path.parent().unwrap_or(&self.path);
+        let mut draft = tempfile::Builder::new()
+            .prefix(sibling(&self.path, ".").file_name().unwrap_or_default())
+            .suffix(".tmp")
+            .tempfile_in(directory)?;
+        draft.as_file_mut().write_all(&bytes)?;
+        inherit(draft.as_file(), &metadata)?;
+        draft.as_file().sync_all()?;
+        // A person's editor takes no lock.
+        if self.signature().is_none() {
+            return Err(EditError::Busy);
+        }
+        draft.persist(&self.path).map_err(io::Error::from)?;
+        // The change is made by now, and not every system can sync a directory.
+        let _ = File::open(directory).and_then(|directory| directory.sync_all());
+        self.bytes = bytes;
+        Ok(self.signature())
+    }
+}
+
+/// `.NAME` and `suffix`, beside the file.
+fn sibling(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), suffix.as_ref()]);
+    path.with_file_name(name)
+}
+
+/// Takes the `flock` that DeerFlow takes. The lock file stays: removing it would let two in.
+fn lock(path: &Path) -> Result<File, EditError> {
+    let opened = File::options().append(true).create(true).open(path);
+    // One that another user made can still be locked.
+    let file = opened.or_else(|error| File::open(path).map_err(|_| error))?;
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) if Instant::now() >= deadline => {
+                return Err(EditError::Busy);
+            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL),
+        }
+    }
+}
+
+fn inherit(draft: &File, original: &Metadata) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+
+        // Only root may give a file away, but anyone may keep a group of their own.
+        let _ = fchown(draft, Some(original.uid()), Some(original.gid()))
+            .or_else(|_| fchown(draft, None, Some(original.gid())));
+    }
+    draft.set_permissions(original.permissions())
+}

@@ -1,0 +1,116 @@
+//! The checks that an added, enabled or changed entry must pass.
+
+use std::collections::HashMap;
+
+use super::EditError;
+use super::tree::{Members, Tree};
+use crate::launch::{Policy, Violation};
+use crate::{Config, Secret, Stdio, words};
+
+/// The keys under which clients name a child's variables.
+const VARIABLE_KEYS: [&str; 3] = ["env", "environment", "env_vars"];
+const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "transport"];
+
+/// An entry that a change wrote.
+pub(super) struct Touched {
+    pub(super) name: String,
+    /// What it was switched to, if it was.
+    pub(super) enabled: Option<bool>,
+    /// Whether the launch policy was skipped because it starts nothing.
+    pub(super) is_remote: bool,
+}
+
+/// Applies the launch policy to the entry as it is written; with no `policy`, only the rules that
+/// hold for one that is off.
+pub(super) fn launch(
+    name: &str,
+    entry: &Members,
+    policy: Option<&Policy>,
+) -> Result<(), EditError> {
+    if is_surely_remote(entry) {
+        return Ok(());
+    }
+    let verdict = as_written(entry).and_then(|stdio| match policy {
+        Some(policy) => policy.check(&stdio),
+        None => Policy::check_dormant(&stdio),
+    });
+    verdict.map_err(|violation| EditError::Refused(name.to_owned(), violation))
+}
+
+/// Checks that the loader takes each of the entries for what was meant.
+pub(super) fn loaded(config: &Config, touched: &[Touched]) -> Result<(), EditError> {
+    let entries = config.entries.iter();
+    let entries: HashMap<_, _> = entries.map(|entry| (&entry.name, entry)).collect();
+    let errors = config.errors.iter().rev();
+    let errors: HashMap<_, _> = errors.map(|error| (error.server(), error)).collect();
+    for touched in touched {
+        let name = &touched.name;
+        let problem = match (entries.get(name), errors.get(&Some(name.as_str()))) {
+            (_, Some(error)) => error.to_string(),
+            (None, _) => "it would not be read as a server".to_owned(),
+            (Some(entry), _) if touched.enabled == Some(!entry.enabled) => {
+                "another key in the file decides whether it is on".to_owned()
+            }
+            (Some(entry), _)
+                if touched.is_remote && entry.transport == "stdio" && entry.enabled =>
+            {
+                "its keys disagree on whether it is remote".to_owned()
+            }
+            _ => continue,
+        };
+        return Err(EditError::Invalid(name.clone(), problem));
+    }
+    Ok(())
+}
+
+/// Only a type that is spelt out keeps a `command` from running: a variable could become `stdio`.
+pub(super) fn is_surely_remote(entry: &Members) -> bool {
+    let written = |key: &str| entry.get(key).filter(|value| !value.is_blank());
+    let kind = written("type")
+        .and_then(Tree::text)
+        .map(str::to_ascii_lowercase);
+    match (kind.as_deref(), written("command")) {
+        _ if has_nested_launch(entry) => false,
+        (Some("http" | "sse"), _) => true,
+        (Some("stdio"), _) | (_, Some(_)) => false,
+        (Some(_), None) => true,
+        (None, None) => URL_KEYS.into_iter().any(|key| written(key).is_some()),
+    }
+}
+
+/// Whether a `transport` object says how to start a child. Only an entry's own keys are judged.
+fn has_nested_launch(entry: &Members) -> bool {
+    let mut keys = ["command", "args", "envFile", "transport"]
+        .into_iter()
+        .chain(VARIABLE_KEYS);
+    let transport = entry.get("transport");
+    transport.is_some_and(|transport| keys.any(|key| transport.get(key).is_some()))
+}
+
+fn as_written(entry: &Members) -> Result<Stdio, Violation> {
+    let Some(Tree::Text(command)) = entry.get("command").filter(|_| !has_nested_launch(entry))
+    else {
+        return Err(Violation::Shape);
+    };
+    if entry.get("envFile").is_some_and(|file| !file.is_blank()) {
+        return Err(Violation::EnvFile);
+    }
+    let args = match entry.get("args") {
+        Some(Tree::Text(line)) => words::split(line).unwrap_or_default(),
+        Some(Tree::List(items)) => {
+            let word = |item: &Tree| item.text().map_or_else(|| item.to_string(), str::to_owned);
+            items.iter().map(word).collect()
+        }
+        _ => Vec::new(),
+    };
+    let mut stdio = Stdio::new(command, args);
+    for variables in VARIABLE_KEYS.into_iter().filter_map(|key| entry.get(key)) {
+        let keys = variables.members().into_iter().flat_map(Members::keys);
+        let listed = variables.items().iter().chain([variables]);
+        let listed = listed.filter_map(|item| item.get("name").unwrap_or(item).text());
+        for name in keys.map(String::as_str).chain(listed) {
+            stdio.env.insert(name.to_owned(), Secret::default());
+        }
+    }
+    Ok(stdio)
+}
