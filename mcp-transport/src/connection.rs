@@ -13,7 +13,7 @@ use crate::process::StderrTail;
 use crate::secrets::Secrets;
 use crate::session::Dialect;
 use crate::wire::{ListKinds, Notification, Object, Outcome, Peer, RpcError, WireLimits};
-use crate::{Call, Error, Responder};
+use crate::{Call, Error, MalwareCheck, Responder};
 
 /// Opens connections.
 #[async_trait]
@@ -129,6 +129,8 @@ pub struct Target {
     pub capabilities: Option<Object>,
     /// The result with which a legacy server's `roots/list` is answered, in place of asking a client.
     pub roots: Option<Object>,
+    /// Is asked before each child process starts.
+    pub malware_check: Option<Arc<MalwareCheck>>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) stderr: Arc<StderrTail>,
     pub(crate) dialect: Arc<Mutex<Dialect>>,
@@ -142,6 +144,7 @@ impl Target {
             headers: None,
             capabilities: None,
             roots: None,
+            malware_check: None,
             server: Arc::new(server),
             limits: Arc::default(),
             workspace: None,

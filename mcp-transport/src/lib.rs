@@ -36,5 +36,6 @@ pub use {
     },
     error::{Delivery, Error, ErrorKind, Side},
     pool::{Changes, Partition, Pool, State, Status, Upstream},
+    process::MalwareCheck,
     session::StandardConnector,
 };

@@ -123,7 +123,7 @@ impl Gateway {
 
     pub(crate) fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.arg(subcommand);
+        command.arg(subcommand).env("MCP_GATEWAY_OSV", "off");
         command
             .arg("--config")
             .arg(self.directory.join("config.json"));

@@ -23,6 +23,9 @@ pub struct Options {
     pub token_store: Arc<dyn TokenStore>,
     /// Answers servers' sampling requests, in place of `gateway.llm`.
     pub sampler: Option<Arc<dyn Sampler>>,
+    /// When false, OSV is never asked, whatever `gateway.osv` says. It starts as false if
+    /// `MCP_GATEWAY_OSV` is `off`.
+    pub may_ask_osv: bool,
 }
 
 impl Options {
@@ -34,6 +37,7 @@ impl Options {
             identity: None,
             token_store: Arc::new(MemoryTokenStore::default()),
             sampler: None,
+            may_ask_osv: std::env::var_os("MCP_GATEWAY_OSV").is_none_or(|switch| switch != "off"),
         })
     }
 }

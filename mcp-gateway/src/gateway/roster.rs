@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use mcp_auth::{Authenticator, Chain, CredentialSource, OAuthSource};
 use mcp_cache::CatalogSource;
 use mcp_config::{Config, Credentials, Endpoint, Server};
-use mcp_transport::{Target, Upstream};
+use mcp_transport::{MalwareCheck, Target, Upstream};
 
 use super::Gateway;
 use super::credentials::Headers;
@@ -25,6 +25,8 @@ pub(crate) struct Roster {
     pub(super) sources: HashMap<String, Arc<Source>>,
     /// Those on which callers' credentials can differ.
     pub(super) personal_sources: Vec<Arc<Source>>,
+    /// Handed on from roster to roster, with what it has learnt.
+    malware_check: Arc<MalwareCheck>,
 }
 
 /// A config that the gateway will not move to.
@@ -72,6 +74,9 @@ impl Gateway {
         let before = self.0.roster.load_full();
         let settings = &config.settings;
         self.0.pool.set_limits(settings.limits.clone());
+        let mut osv = settings.osv.clone();
+        osv.enabled &= self.0.options.may_ask_osv;
+        before.malware_check.configure(&osv);
         let has_same_model = before.config.settings.llm == settings.llm;
         let source_for = |server: &Server| {
             let kept = before.sources.get(&server.name).filter(|source| {
@@ -103,6 +108,7 @@ impl Gateway {
                 .map(|s| (s.name().to_owned(), s.clone()))
                 .collect(),
             personal_sources: sources.iter().filter(can_be_personal).cloned().collect(),
+            malware_check: before.malware_check.clone(),
             config: config.clone(),
         });
 
@@ -151,6 +157,7 @@ impl Gateway {
         };
 
         let mut target = Target::new(server.clone());
+        target.malware_check = Some(self.roster().malware_check.clone());
         target.sampler = sampler.and_then(|s| sampling::responder(server, s, default_model));
         if let Some(chain) = &chain {
             target.headers = Some(Arc::new(Headers(chain.own())));

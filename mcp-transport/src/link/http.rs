@@ -145,7 +145,7 @@ pub(super) fn broken(error: reqwest::Error) -> Error {
 }
 
 /// The innermost cause says what happened; the outer ones name layers, and the URL.
-pub(super) fn causes(error: reqwest::Error) -> String {
+pub(crate) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     chain.last().map(ToString::to_string).unwrap_or_default()

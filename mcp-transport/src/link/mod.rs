@@ -10,7 +10,7 @@ mod tls;
 
 use std::sync::Arc;
 
-pub(crate) use http::Endpoint;
+pub(crate) use http::{Endpoint, causes};
 pub(crate) use sse::SseLink;
 pub(crate) use stdio::StdioLink;
 pub(crate) use streamable::StreamableLink;

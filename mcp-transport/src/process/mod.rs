@@ -2,6 +2,7 @@
 
 mod environment;
 mod launch;
+mod malware;
 mod stderr;
 #[cfg(unix)]
 mod watchdog;
@@ -13,6 +14,7 @@ use process_wrap::tokio::ChildWrapper;
 use tokio::time::timeout;
 
 pub(crate) use launch::{Launched, launch};
+pub use malware::MalwareCheck;
 pub(crate) use stderr::StderrTail;
 
 /// How long a child gets to exit after its stdin closes, and again after SIGTERM.

@@ -34,6 +34,9 @@ type Opened = Result<(Channel, Peer), Error>;
 #[async_trait]
 impl Connector for StandardConnector {
     async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error> {
+        if let Some(check) = &target.malware_check {
+            check.admit(&target.server).await?;
+        }
         let opening = self.open_any_transport(target);
         let opened = match target.server.start_timeout {
             None => opening.await,

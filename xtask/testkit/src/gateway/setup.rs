@@ -48,6 +48,7 @@ impl Setup {
     pub const ADMIN_KEY: &str = "admin-key-for-tests-0123456789abcdef";
 
     /// No servers yet, and an environment of only `PATH`, a private `HOME` and the admin key.
+    /// OSV is switched off there, so that no config can reach the real one.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let setup = Self {
             binary: binary.into(),
@@ -62,6 +63,7 @@ impl Setup {
             .env("HOME", home)
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .env("MCP_GATEWAY_ADMIN_KEY", Self::ADMIN_KEY)
+            .env("MCP_GATEWAY_OSV", "off")
     }
 
     /// Adds a mock under its name.
