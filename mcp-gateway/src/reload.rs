@@ -1,18 +1,20 @@
-//! Following the config file.
+//! Following the config file, and changing it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_config::edit::{Change, EditError, Editor, Servers};
 use mcp_config::{Config, Diagnostic, Environment, Signature};
-use tokio::sync::Notify;
-use tokio::task::spawn_blocking;
+use tokio::sync::{Mutex, Notify, Semaphore};
+use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::Gateway;
 
 /// A change is applied once it has been seen twice, so within two of these.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
+const MAX_WAITING_CHANGES: usize = 512;
 
 /// A config file that a gateway can follow.
 #[derive(Clone)]
@@ -21,9 +23,30 @@ pub struct ConfigFile(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     environment: Environment,
-    /// The file as it was just before it was first loaded.
-    first_signature: Option<Signature>,
+    editor: Editor,
+    /// The version that is in use. Whoever applies another holds this from before reading it, so
+    /// that an older version never replaces a newer.
+    applied: Arc<Mutex<Option<Signature>>>,
+    waiting_changes: Semaphore,
     forced: Notify,
+}
+
+/// Why the servers in the file could not be read or changed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ChangeError {
+    #[error(transparent)]
+    Edit(#[from] EditError),
+    #[error(
+        "the gateway was started without a config file; \
+         write {{\"mcpServers\": {{}}}} to one, and start it with --config"
+    )]
+    NoFile,
+    #[error("{MAX_WAITING_CHANGES} changes are waiting already; try again")]
+    Crowded,
+    #[error("the file was changed, but the gateway keeps its last good config: {0}")]
+    NotApplied(String),
+    #[error("the change was interrupted, and may have been made")]
+    Interrupted(#[from] JoinError),
 }
 
 impl ConfigFile {
@@ -32,9 +55,11 @@ impl ConfigFile {
         let first_signature = Signature::of(&path).ok();
         let config = Config::load(&path, &environment)?;
         let shared = Shared {
+            editor: Editor::new(&path, environment.clone()),
             path,
             environment,
-            first_signature,
+            applied: Arc::new(Mutex::new(first_signature)),
+            waiting_changes: Semaphore::new(MAX_WAITING_CHANGES),
             forced: Notify::new(),
         };
         Ok((Self(Arc::new(shared)), config))
@@ -51,17 +76,44 @@ impl ConfigFile {
         self.0.forced.notify_one();
     }
 
+    /// The file's servers, masked.
+    pub(crate) async fn servers(&self) -> Result<Servers, ChangeError> {
+        let file = self.0.clone();
+        Ok(spawn_blocking(move || file.editor.read()).await??)
+    }
+
+    /// Writes `change` and has `gateway` follow it. Once begun, both happen even if the caller leaves.
+    pub(crate) async fn change(
+        &self,
+        gateway: &Gateway,
+        change: Change,
+    ) -> Result<Servers, ChangeError> {
+        let place = self.0.waiting_changes.try_acquire();
+        let _place = place.map_err(|_| ChangeError::Crowded)?;
+        let mut applied = self.0.applied.clone().lock_owned().await;
+        let (file, gateway) = (self.0.clone(), gateway.clone());
+        let work = spawn_blocking(move || {
+            let edited = file.editor.apply(change)?;
+            *applied = edited.signature;
+            match apply(&gateway, Ok(edited.config)) {
+                Some(problem) => Err(ChangeError::NotApplied(problem)),
+                None => Ok(edited.servers),
+            }
+        });
+        work.await?
+    }
+
     async fn poll(self, gateway: Gateway) {
-        let mut applied = self.0.first_signature.clone();
-        let mut seen = applied.clone();
+        let mut seen = self.0.applied.lock().await.clone();
         loop {
             let is_forced = timeout(POLL_INTERVAL, self.0.forced.notified())
                 .await
                 .is_ok();
+            let mut applied = self.0.applied.lock().await;
             let signature = self.signature().await;
             // A file that is still being written can be valid and incomplete.
             let is_steady = std::mem::replace(&mut seen, signature.clone()) == signature;
-            if !is_forced && (signature == applied || !is_steady) {
+            if !is_forced && (signature == *applied || !is_steady) {
                 continue;
             }
             let file = self.0.clone();
@@ -71,7 +123,7 @@ impl ConfigFile {
                 continue;
             }
             if let Ok(loaded) = loaded {
-                applied = signature;
+                *applied = signature;
                 apply(&gateway, loaded);
             }
         }
@@ -86,7 +138,8 @@ impl ConfigFile {
     }
 }
 
-fn apply(gateway: &Gateway, loaded: Result<Config, Diagnostic>) {
+/// Returns why the config is not in use, if it is not.
+fn apply(gateway: &Gateway, loaded: Result<Config, Diagnostic>) -> Option<String> {
     let before = gateway.config();
     let applied = loaded.map_err(|error| error.to_string());
     let applied =
@@ -95,9 +148,10 @@ fn apply(gateway: &Gateway, loaded: Result<Config, Diagnostic>) {
         Ok(()) => tracing::info!("reloaded the config"),
         Err(error) => tracing::error!("keeping the last good config: {error}"),
     }
-    *gateway.0.config_error.lock() = applied.err();
+    *gateway.0.config_error.lock() = applied.clone().err();
     let (before, after) = (&before.settings, &gateway.config().settings);
     if (&before.listen, &before.database) != (&after.listen, &after.database) {
         tracing::warn!("`gateway.listen` and `gateway.database` take effect at the next start");
     }
+    applied.err()
 }

@@ -20,11 +20,14 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
     )
     .await?;
     options.secret_key = secret_key(&options.data_dir)?;
-    let front = front.with_admin_key(key(
+    let mut front = front.with_admin_key(key(
         "MCP_GATEWAY_ADMIN_KEY",
         &options.data_dir,
         "admin.key",
     )?);
+    if let Some(file) = &loaded.file {
+        front = front.with_config_file(file.clone());
+    }
 
     let stop = stop_signal()?;
     let gateway = start(loaded, options)?;

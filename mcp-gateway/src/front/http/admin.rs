@@ -9,11 +9,12 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
-use serde_json::json;
 
 use super::authenticate::{bearer, identify};
-use super::{App, approve, sign_in};
+use super::openapi::{Access, Operation};
+use super::{App, approve, config, sign_in};
 use crate::ServerStatus;
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -21,9 +22,35 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/servers", get(servers))
         .route("/servers/{server}/restart", post(restart))
         .route("/cache/reset", post(reset))
+        .merge(config::routes())
         .merge(approve::routes())
         .merge(sign_in::routes::<sign_in::Shared>())
         .route_layer(from_fn_with_state(app, require_admin_key))
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    let admin = |route, id, summary| Operation::new(route, id, Access::Admin, summary);
+    vec![
+        admin(
+            "GET /api/mcp/servers",
+            "list_servers",
+            "Where each server stands",
+        )
+        .returns::<Overview>(),
+        admin(
+            "POST /api/mcp/servers/{server}/restart",
+            "restart_server",
+            "Restarts a server once its calls have finished",
+        )
+        .returns::<Success>()
+        .fails(404, "No such server is running"),
+        admin(
+            "POST /api/mcp/cache/reset",
+            "reset_cache",
+            "Reads every server's lists again, and closes every breaker",
+        )
+        .returns::<Success>(),
+    ]
 }
 
 async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
@@ -49,10 +76,12 @@ async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: 
     }
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 struct Overview {
+    #[schemars(with = "std::collections::BTreeMap<String, ServerStatus>")]
     #[serde(serialize_with = "by_name")]
     servers: Vec<ServerStatus>,
+    /// Why the config file's latest content is not in use.
     config_error: Option<String>,
 }
 
@@ -81,10 +110,23 @@ async fn reset(State(app): State<Arc<App>>) -> Response {
     success("Every server's lists are being read again")
 }
 
+#[derive(JsonSchema, Serialize)]
+pub(super) struct Success<'a> {
+    success: bool,
+    message: &'a str,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub(super) struct Failure<'a> {
+    /// What is wrong, for a person to read.
+    detail: &'a str,
+}
+
 pub(super) fn success(message: &str) -> Response {
-    Json(json!({"success": true, "message": message})).into_response()
+    let success = true;
+    Json(Success { success, message }).into_response()
 }
 
 pub(super) fn failure(status: StatusCode, detail: &str) -> Response {
-    (status, Json(json!({"detail": detail}))).into_response()
+    (status, Json(Failure { detail })).into_response()
 }

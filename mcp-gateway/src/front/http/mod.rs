@@ -4,9 +4,11 @@ mod admin;
 mod approve;
 mod authenticate;
 mod body;
+mod config;
 mod get_and_delete;
 mod guard;
 mod host;
+mod openapi;
 mod post;
 mod reply;
 mod sessions;
@@ -29,7 +31,7 @@ use tokio::net::{TcpListener, lookup_host};
 use tokio::time::timeout;
 
 use super::Front;
-use crate::Gateway;
+use crate::{ConfigFile, Gateway};
 
 /// How long the errors of calls that a shutdown cut short get to reach their clients.
 const LAST_WRITES: Duration = Duration::from_secs(1);
@@ -39,6 +41,7 @@ pub struct HttpFront {
     listener: TcpListener,
     address: SocketAddr,
     admin_key: Option<Key>,
+    config_file: Option<ConfigFile>,
 }
 
 /// Why the gateway cannot listen.
@@ -60,6 +63,7 @@ struct App {
     front: Arc<Front>,
     sessions: sessions::Sessions,
     admin_key: Option<Key>,
+    config_file: Option<ConfigFile>,
 }
 
 impl HttpFront {
@@ -82,6 +86,7 @@ impl HttpFront {
             address: listener.local_addr().map_err(unavailable)?,
             listener,
             admin_key: None,
+            config_file: None,
         })
     }
 
@@ -89,6 +94,17 @@ impl HttpFront {
     pub fn with_admin_key(mut self, key: Key) -> Self {
         self.admin_key = Some(key);
         self
+    }
+
+    /// Lets admins read and change the servers in `file`, under `/api/mcp/config`.
+    pub fn with_config_file(mut self, file: ConfigFile) -> Self {
+        self.config_file = Some(file);
+        self
+    }
+
+    /// The OpenAPI document that is served at `/openapi.json`.
+    pub fn openapi() -> &'static str {
+        &openapi::DOCUMENT
     }
 
     /// The address that was bound.
@@ -109,6 +125,7 @@ impl HttpFront {
             front: front.clone(),
             sessions: sessions::Sessions::default(),
             admin_key: self.admin_key,
+            config_file: self.config_file,
         });
         // Otherwise a small event that follows the headers waits for a delayed ACK.
         let listener = self
@@ -162,6 +179,7 @@ fn router(app: Arc<App>) -> Router {
         )
         .merge(sign_in::pages())
         .route("/healthz", get(async || "ok\n"))
+        .route("/openapi.json", get(openapi::serve))
         .nest("/api/mcp", admin::routes(app.clone()))
         .layer(guard::cors(app.front.gateway.clone()))
         .layer(axum::middleware::from_fn_with_state(

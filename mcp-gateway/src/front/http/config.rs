@@ -1,0 +1,216 @@
+//! DeerFlow's routes for reading and changing the server list.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::StatusCode;
+use mcp_config::edit::{Change, Definition, EditError, Servers};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::App;
+use super::admin::failure;
+use super::openapi::{Access, Operation};
+use crate::reload::ChangeError;
+
+/// As large as a config file may be.
+const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
+
+pub(super) fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/config", get(read).put(replace_all).patch(switch))
+        .route("/config/servers", post(add))
+        .route("/config/server", put(replace))
+        .route("/config/servers/{*name}", delete(remove))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    let reading = |route, id, summary| {
+        Operation::new(route, id, Access::Admin, summary)
+            .returns::<ServerList>()
+            .fails(
+                409,
+                "The file is missing, broken or read-only, or a new name is taken",
+            )
+    };
+    let writing = |route, id, summary| {
+        reading(route, id, summary)
+            .fails(500, "The write failed, and the file is unchanged")
+            .fails(503, "The file is locked, or too many changes are waiting")
+    };
+    let setting = |route, id, summary| {
+        writing(route, id, summary)
+            .fails(
+                400,
+                "The launch policy refuses a server, or a mask stands for nothing",
+            )
+            .fails(413, "The body is over 8 MiB")
+            .fails(422, "The body is malformed, or a server would not load")
+    };
+    let missing = "No such server";
+    vec![
+        reading(
+            "GET /api/mcp/config",
+            "get_config",
+            "Every server, as written and masked",
+        ),
+        setting(
+            "PUT /api/mcp/config",
+            "replace_servers",
+            "Replaces the whole server list",
+        )
+        .body::<ServerList>(),
+        setting(
+            "PATCH /api/mcp/config",
+            "switch_server",
+            "Switches a server on or off",
+        )
+        .body::<Switch>()
+        .fails(404, missing),
+        setting(
+            "POST /api/mcp/config/servers",
+            "add_servers",
+            "Adds servers, all or none",
+        )
+        .body::<ServerList>(),
+        setting(
+            "PUT /api/mcp/config/server",
+            "replace_server",
+            "Replaces one server",
+        )
+        .body::<Replacement>()
+        .fails(404, missing),
+        writing(
+            "DELETE /api/mcp/config/servers/{name}",
+            "remove_server",
+            "Removes a server",
+        )
+        .fails(404, missing),
+    ]
+}
+
+/// Servers by name. A value that is sent back as it was shown stays as it is stored.
+#[derive(Default, Deserialize, JsonSchema, Serialize)]
+struct ServerList {
+    #[schemars(with = "std::collections::BTreeMap<String, ServerEntry>")]
+    mcp_servers: Servers,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Switch {
+    server_name: String,
+    enabled: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Replacement {
+    server_name: String,
+    server: ServerEntry,
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct ServerEntry(Definition);
+
+impl JsonSchema for ServerEntry {
+    fn schema_name() -> Cow<'static, str> {
+        "ServerEntry".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        Schema::try_from(Definition::json_schema()).unwrap_or_default()
+    }
+}
+
+type Answer = Result<Json<ServerList>, ChangeError>;
+
+async fn read(State(app): State<Arc<App>>) -> Answer {
+    match &app.config_file {
+        Some(file) => listed(file.servers().await?),
+        None if app.front.gateway.config().entries.is_empty() => listed(Servers::default()),
+        None => Err(ChangeError::NoFile),
+    }
+}
+
+async fn replace_all(State(app): State<Arc<App>>, Sent(list): Sent<ServerList>) -> Answer {
+    make(&app, Change::ReplaceAll(list.mcp_servers)).await
+}
+
+async fn switch(State(app): State<Arc<App>>, Sent(switch): Sent<Switch>) -> Answer {
+    make(&app, Change::SetEnabled(switch.server_name, switch.enabled)).await
+}
+
+async fn add(State(app): State<Arc<App>>, Sent(list): Sent<ServerList>) -> Answer {
+    make(&app, Change::Add(list.mcp_servers)).await
+}
+
+async fn replace(State(app): State<Arc<App>>, Sent(sent): Sent<Replacement>) -> Answer {
+    make(&app, Change::Replace(sent.server_name, sent.server.0)).await
+}
+
+async fn remove(
+    State(app): State<Arc<App>>,
+    name: Result<Path<String>, PathRejection>,
+) -> Response {
+    match name {
+        Ok(Path(name)) => make(&app, Change::Remove(name)).await.into_response(),
+        Err(_) => failure(StatusCode::NOT_FOUND, "A server's name is UTF-8"),
+    }
+}
+
+async fn make(app: &App, change: Change) -> Answer {
+    let file = app.config_file.as_ref().ok_or(ChangeError::NoFile)?;
+    listed(file.change(&app.front.gateway, change).await?)
+}
+
+fn listed(mcp_servers: Servers) -> Answer {
+    Ok(Json(ServerList { mcp_servers }))
+}
+
+/// A JSON body whose refusal has DeerFlow's shape and status.
+struct Sent<T>(T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Sent<T> {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Response> {
+        let body = Bytes::from_request(request, app).await;
+        let body = body.map_err(|refusal| failure(refusal.status(), &refusal.body_text()))?;
+        serde_json::from_slice(&body).map(Self).map_err(|error| {
+            let detail = format!("malformed request: {}", without_value(&error.to_string()));
+            failure(StatusCode::UNPROCESSABLE_ENTITY, &detail)
+        })
+    }
+}
+
+/// serde quotes a value of the wrong type, which may be a secret.
+fn without_value(message: &str) -> Cow<'_, str> {
+    match message.rsplit_once(", expected ") {
+        Some((_, wanted)) => format!("expected {wanted}").into(),
+        None => message.into(),
+    }
+}
+
+impl IntoResponse for ChangeError {
+    fn into_response(self) -> Response {
+        let status = match &self {
+            Self::Edit(EditError::Refused(..) | EditError::Masked(..)) => StatusCode::BAD_REQUEST,
+            Self::Edit(EditError::NotFound(_)) => StatusCode::NOT_FOUND,
+            Self::Edit(EditError::Exists(_) | EditError::ReadOnly(_) | EditError::Unusable(_))
+            | Self::NoFile
+            | Self::NotApplied(_) => StatusCode::CONFLICT,
+            Self::Edit(EditError::Invalid(..)) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Edit(EditError::Busy) | Self::Crowded => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Edit(_) | Self::Interrupted(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        failure(status, &self.to_string())
+    }
+}
