@@ -4,6 +4,7 @@
 //! workspace and on nothing slow to build, because every command waits for it first.
 
 mod bench;
+mod codegen;
 mod conformance;
 mod interop;
 mod lint;
@@ -41,6 +42,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Measures calls per second and latency, direct and through the gateway.
     Bench(bench::Options),
+    /// Writes the launchers' option tables, the OpenAPI document and the config's JSON Schema.
+    Codegen(codegen::Options),
     /// Lints the JavaScript and Python under xtask/, and checks its format.
     Lint(lint::Options),
 }
@@ -67,6 +70,7 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         Task::Oauth => oauth::run(&workspace, true),
         Task::Conformance(options) => conformance::run(&workspace, &options),
         Task::Bench(options) => bench::run(&workspace, &options),
+        Task::Codegen(options) => codegen::run(&workspace, &options),
         Task::Lint(options) => lint::run(&workspace, &options),
     }
 }
