@@ -6,23 +6,26 @@ use std::time::Duration;
 
 use mcp_auth::{Key, TokenStore};
 use mcp_config::Redactor;
+use mcp_tasks::TaskStore;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, query};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use crate::cipher::Cipher;
+use crate::commit::Queue;
 use crate::engine::Engine;
+use crate::tasks::SqlTaskStore;
 use crate::tokens::SqlTokenStore;
 use crate::{DatabaseError, Location, migrations};
 
 const MAX_CONNECTIONS: u32 = 8;
 /// For connecting, and for one statement with its wait for a connection.
-const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
+pub(crate) const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 /// For migrating, with the wait for another start's migration.
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
-const BUSY_PAUSE: Duration = Duration::from_millis(20);
+pub(crate) const BUSY_PAUSE: Duration = Duration::from_millis(20);
 
 /// A migrated database. Its clones share their connections.
 #[derive(Clone)]
@@ -32,7 +35,8 @@ pub(crate) struct Shared {
     pub(crate) pool: AnyPool,
     pub(crate) engine: Engine,
     pub(crate) cipher: Cipher,
-    /// The tasks that renew leases, and release them.
+    pub(crate) queue: Queue,
+    /// The tasks that renew and release leases, and that commit what is queued.
     pub(crate) keepers: TaskTracker,
     redactor: Redactor,
 }
@@ -51,12 +55,11 @@ impl Database {
             .map_err(|_| DatabaseError::Location("it is malformed"))?
             .disable_statement_logging();
         let shared = Shared {
-            pool: AnyPoolOptions::new()
-                .max_connections(MAX_CONNECTIONS)
-                .connect_lazy_with(options.clone()),
+            pool: pool_options(location.engine()).connect_lazy_with(options.clone()),
             engine: location.engine(),
             cipher: Cipher::new(key)
                 .map_err(|_| DatabaseError::Failed("cannot set up encryption".into()))?,
+            queue: Queue::new(location.engine()),
             keepers: TaskTracker::new(),
             redactor: location.redactor(),
         };
@@ -72,8 +75,13 @@ impl Database {
         Arc::new(SqlTokenStore(self.0.clone()))
     }
 
-    /// Lets dropped locks be released, then disconnects, all within 5 seconds. A process that ends
-    /// without this may leave others to wait until its leases run out.
+    /// The tasks in this database.
+    pub fn task_store(&self) -> Arc<dyn TaskStore> {
+        Arc::new(SqlTaskStore(self.0.clone()))
+    }
+
+    /// Lets queued writes end and dropped locks be released, then disconnects, all within 5 seconds.
+    /// A process that ends without this may leave others to wait until its leases run out.
     pub async fn close(&self) {
         self.0.keepers.close();
         let closing = async {
@@ -116,6 +124,28 @@ impl Shared {
     }
 }
 
+fn pool_options(engine: Engine) -> AnyPoolOptions {
+    let options = AnyPoolOptions::new().max_connections(MAX_CONNECTIONS);
+    match engine {
+        // Else the log would stay as large as the largest result that ever passed through it.
+        Engine::Sqlite => options
+            .test_before_acquire(false)
+            .after_connect(|connection, _| {
+                let limit = query("PRAGMA journal_size_limit = 16777216");
+                Box::pin(async { limit.execute(connection).await.map(drop) })
+            }),
+        // The pool's own check of a returned connection has no time limit, so connections to a
+        // server that fell silent would keep every place in the pool.
+        Engine::Postgres => options.after_release(|connection, _| {
+            Box::pin(async {
+                let answer = timeout(STATEMENT_LIMIT, connection.ping()).await;
+                answer.unwrap_or(Err(sqlx::Error::PoolTimedOut))?;
+                Ok(true)
+            })
+        }),
+    }
+}
+
 async fn prepare(
     mut connection: AnyConnection,
     engine: Engine,
@@ -148,7 +178,7 @@ async fn try_prepare(
 }
 
 /// Whether this is `SQLITE_BUSY`, which is the low byte of all its extended codes.
-fn is_busy(error: &sqlx::Error) -> bool {
+pub(crate) fn is_busy(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
     let code = code.and_then(|code| code.parse::<u32>().ok());
     code.is_some_and(|code| code & 0xff == 5)

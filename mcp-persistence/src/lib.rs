@@ -8,7 +8,7 @@
 //!
 //! let key = Key::from_file("data/secret.key".as_ref())?;
 //! let database = Database::open(&Location::sqlite("data/gateway.db"), &key).await?;
-//! let tokens = database.token_store();
+//! let (tokens, tasks) = (database.token_store(), database.task_store());
 //! # Ok(())
 //! # }
 //! ```
@@ -17,11 +17,14 @@
 //! sqlx, and none of sqlx's types is in a public signature.
 
 mod cipher;
+mod commit;
 mod database;
 mod engine;
 mod error;
 mod location;
 mod migrations;
+mod statement;
+mod tasks;
 mod tokens;
 
 pub use database::Database;

@@ -7,7 +7,9 @@ use crate::engine::Engine;
 
 /// Entry N holds the statements that lead from version N to N + 1, on both engines. A released
 /// entry never changes: add another.
-const MIGRATIONS: &[&[&str]] = &[&[
+const MIGRATIONS: &[&[&str]] = &[TOKENS, TASKS];
+
+const TOKENS: &[&str] = &[
     "CREATE TABLE gateway_key (key_id TEXT NOT NULL PRIMARY KEY)",
     "CREATE TABLE oauth_tokens (
         id TEXT NOT NULL PRIMARY KEY,
@@ -15,7 +17,74 @@ const MIGRATIONS: &[&[&str]] = &[&[
         holder TEXT,
         lease_until_ms BIGINT NOT NULL
     )",
-]];
+];
+
+/// A task has a `due_ms` until it finishes, and an `expires_ms` from then on. Long columns come
+/// last, since SQLite reads a row from its start. No lease is indexed, so a claim changes no index.
+const TASKS: &[&str] = &[
+    "CREATE TABLE tasks (
+        id TEXT NOT NULL PRIMARY KEY,
+        due_ms BIGINT,
+        expires_ms BIGINT,
+        lease_until_ms BIGINT NOT NULL DEFAULT 0,
+        lease_worker TEXT,
+        lease_token TEXT,
+        home TEXT,
+        revision BIGINT NOT NULL DEFAULT 0,
+        claims BIGINT NOT NULL DEFAULT 0,
+        created_ms BIGINT NOT NULL,
+        updated_ms BIGINT NOT NULL,
+        polled_ms BIGINT,
+        upstream TEXT NOT NULL,
+        user_key TEXT NOT NULL,
+        thread_key TEXT NOT NULL,
+        server_key TEXT NOT NULL,
+        handle_key TEXT NOT NULL,
+        spec TEXT NOT NULL,
+        state TEXT NOT NULL,
+        CHECK ((due_ms IS NULL) <> (expires_ms IS NULL))
+    )",
+    "CREATE INDEX tasks_due ON tasks (upstream, due_ms) WHERE due_ms IS NOT NULL",
+    // These two cover the same rows as that one. Their condition is spelt differently so that
+    // PostgreSQL, with statistics from an idle hour, cannot take them for as good a way to claim.
+    "CREATE UNIQUE INDEX tasks_handles ON tasks (handle_key, user_key) WHERE expires_ms IS NULL",
+    "CREATE INDEX tasks_unfinished ON tasks (user_key, created_ms) WHERE expires_ms IS NULL",
+    "CREATE INDEX tasks_pinned ON tasks (home) WHERE home IS NOT NULL",
+    "CREATE INDEX tasks_expiring ON tasks (expires_ms) WHERE expires_ms IS NOT NULL",
+    "CREATE INDEX tasks_by_age ON tasks (created_ms)",
+    "CREATE INDEX tasks_by_user ON tasks (user_key, created_ms)",
+    "CREATE INDEX tasks_by_thread ON tasks (user_key, thread_key, created_ms)",
+    "CREATE TABLE task_results (
+        task_id TEXT NOT NULL REFERENCES tasks (id) ON DELETE CASCADE,
+        part BIGINT NOT NULL,
+        content TEXT NOT NULL,
+        PRIMARY KEY (task_id, part)
+    )",
+    "CREATE TABLE task_events (
+        task_id TEXT NOT NULL PRIMARY KEY REFERENCES tasks (id) ON DELETE CASCADE,
+        version BIGINT NOT NULL,
+        occurred_ms BIGINT NOT NULL,
+        due_ms BIGINT,
+        lease_until_ms BIGINT NOT NULL DEFAULT 0,
+        lease_worker TEXT,
+        lease_token TEXT,
+        lease_version BIGINT,
+        upstream TEXT NOT NULL,
+        audience TEXT NOT NULL,
+        status TEXT NOT NULL,
+        failures BIGINT NOT NULL DEFAULT 0,
+        error TEXT,
+        data TEXT NOT NULL
+    )",
+    "CREATE INDEX task_events_due ON task_events (due_ms) WHERE due_ms IS NOT NULL",
+    "CREATE TABLE task_workers (
+        id TEXT NOT NULL PRIMARY KEY,
+        alive_until_ms BIGINT NOT NULL,
+        steady_from_ms BIGINT NOT NULL,
+        steady_until_ms BIGINT NOT NULL,
+        serves TEXT NOT NULL
+    )",
+];
 
 /// Migrates, then checks the key or, in a new database, records it. It is all one transaction that
 /// other starts wait for, so a database that is refused (the inner error) stays as it was.

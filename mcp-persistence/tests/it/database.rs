@@ -26,7 +26,7 @@ async fn concurrent_starts_migrate_once(place: &Place) {
     try_join_all((0..8).map(|_| place.open(MARKER)))
         .await
         .unwrap();
-    assert_eq!(place.select(VERSIONS).await, ["1"]);
+    assert_eq!(place.select(VERSIONS).await, ["1", "2"]);
     assert_eq!(
         place.select("SELECT key_id FROM gateway_key").await.len(),
         1
@@ -47,7 +47,7 @@ async fn a_newer_schema_is_refused_and_left_alone(place: &Place) {
         matches!(error, DatabaseError::NewerSchema { found: 99, .. }),
         "{error}"
     );
-    assert_eq!(place.select(VERSIONS).await, ["1", "99"]);
+    assert_eq!(place.select(VERSIONS).await, ["1", "2", "99"]);
     assert!(
         place
             .select("SELECT key_id FROM gateway_key")

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -61,7 +62,7 @@ struct Lease {
 struct Worker {
     serves: Vec<String>,
     alive_until: SystemTime,
-    steady_from: SystemTime,
+    steady: Range<SystemTime>,
 }
 
 impl Default for MemoryTaskStore {
@@ -165,7 +166,7 @@ impl TaskStore for MemoryTaskStore {
             return Ok(Vec::new());
         };
         let is_alive = |id: &String| workers.get(id).is_some_and(|w| w.alive_until > now);
-        let is_steady = is_alive(&claim.worker) && worker.steady_from <= now;
+        let is_steady = worker.steady.contains(&now);
         let may_take = |home: &String| *home == claim.worker || (is_steady && !is_alive(home));
         let qualifies = |row: &&mut Row| {
             let upstream = &row.task.spec.upstream;
@@ -255,14 +256,14 @@ impl TaskStore for MemoryTaskStore {
         let (mut tables, now) = self.lock();
         let alive_until = later(now, lifetime);
         let steady_from = match tables.workers.get(worker) {
-            Some(before) if before.alive_until <= now => alive_until,
-            Some(before) => before.steady_from,
+            Some(before) if before.steady.end <= now => alive_until,
+            Some(before) => before.steady.start,
             None => now,
         };
         let entry = Worker {
             serves: serves.to_vec(),
             alive_until,
-            steady_from,
+            steady: steady_from..later(now, lifetime / 2),
         };
         tables.workers.insert(worker.into(), entry);
         Ok(())

@@ -1,6 +1,7 @@
 //! What tasks need of a database. A store decides nothing: it keeps what the state machine gives
 //! it, under guards, by its own clock.
 
+mod format;
 mod memory;
 mod operands;
 
@@ -26,10 +27,11 @@ impl StoreError {
 }
 
 /// Keeps tasks, their events and the roll of live workers. Each method is atomic, and what it
-/// reports as written survives a crash.
+/// reports as written survives a crash. After an error, or if its future is dropped, it may or may
+/// not have taken effect.
 #[async_trait]
 pub trait TaskStore: Send + Sync {
-    /// Stores a new task, with `home` as the worker that it is pinned to.
+    /// Stores a new task, which is pinned if it has a worker as its `home`.
     ///
     /// `None`, and nothing stored, if an unfinished task of the same user has the same `upstream`,
     /// `scope` and `remote_id`.
@@ -45,6 +47,8 @@ pub trait TaskStore: Send + Sync {
     async fn write(&self, id: &str, guard: Guard<'_>, change: &Change) -> Result<bool, StoreError>;
 
     /// The newest `limit` tasks that match, newest first, and by descending id among equals.
+    ///
+    /// An unreadable task is left out, here and in claims. Asking for it alone is an error.
     async fn find(&self, filter: &Filter, limit: usize) -> Result<Vec<Task>, StoreError>;
 
     /// How many tasks match.
@@ -84,8 +88,9 @@ pub trait TaskStore: Send + Sync {
     /// Says that `worker` lives for another `lifetime`, and serves exactly these upstreams and
     /// audiences.
     ///
-    /// A worker is steady while it lives, except for one `lifetime` after a heartbeat that came too
-    /// late: what cut it off from the store may have cut off the others too.
+    /// The next heartbeat is late after half a `lifetime`, so send at least three in each. A worker
+    /// is steady until then, except for one `lifetime` after a late heartbeat: what cut it off from
+    /// the store may have cut off the others too, and for longer.
     async fn heartbeat(
         &self,
         worker: &str,

@@ -1,0 +1,91 @@
+//! SQL with its parameters, in a form that can be queued and run more than once.
+
+use std::sync::Arc;
+
+use sqlx::any::AnyRow;
+use sqlx::{Any, AssertSqlSafe, Executor, query};
+
+use crate::DatabaseError;
+use crate::database::Shared;
+
+#[derive(Clone)]
+pub(crate) struct Statement {
+    sql: Arc<str>,
+    values: Vec<Value>,
+}
+
+/// A parameter. Even a null has a type, since PostgreSQL prepares a statement for its types.
+#[derive(Clone)]
+pub(crate) enum Value {
+    Number(Option<i64>),
+    Text(Option<String>),
+}
+
+impl Statement {
+    /// `sql` must hold no text from outside: that is what [`Statement::bind`] is for.
+    pub(crate) fn new(sql: impl Into<Arc<str>>) -> Self {
+        Self {
+            sql: sql.into(),
+            values: Vec::new(),
+        }
+    }
+
+    /// Gives the next parameter, from `$1` on.
+    pub(crate) fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.values.push(value.into());
+        self
+    }
+
+    /// Other SQL, with the same parameters.
+    pub(crate) fn with_sql(&self, sql: String) -> Self {
+        Self {
+            sql: sql.into(),
+            values: self.values.clone(),
+        }
+    }
+
+    pub(crate) async fn fetch<'c>(
+        &self,
+        executor: impl Executor<'c, Database = Any>,
+    ) -> sqlx::Result<Vec<AnyRow>> {
+        let mut query = query(AssertSqlSafe(self.sql.clone()));
+        for value in &self.values {
+            query = match value {
+                Value::Number(number) => query.bind(*number),
+                Value::Text(text) => query.bind(text.as_deref()),
+            };
+        }
+        query.fetch_all(executor).await
+    }
+}
+
+impl Shared {
+    /// Runs a statement that changes nothing.
+    pub(crate) async fn read(&self, statement: &Statement) -> Result<Vec<AnyRow>, DatabaseError> {
+        self.run(statement.fetch(&self.pool)).await
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Number(Some(number))
+    }
+}
+
+impl From<Option<i64>> for Value {
+    fn from(number: Option<i64>) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl From<Option<String>> for Value {
+    fn from(text: Option<String>) -> Self {
+        Self::Text(text)
+    }
+}
