@@ -7,6 +7,7 @@ mod content;
 mod dialogue;
 mod prompts;
 mod resources;
+mod tasks;
 mod tools;
 
 use std::sync::Arc;
@@ -14,14 +15,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult,
-    GetPromptRequestParams, GetPromptResponse, Implementation, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, LoggingLevel,
-    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, RequestStateCodec,
-    ServerCapabilities, ServerConfig, SetLevelRequestParams, SubscribeRequestParams,
-    SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams,
+    CompleteResult, GetPromptRequestParams, GetPromptResponse, GetTaskParams, GetTaskResult,
+    Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ListToolsResult, LoggingLevel, PaginatedRequestParams, ReadResourceRequestParams,
+    ReadResourceResponse, RequestStateCodec, ServerCapabilities, ServerConfig,
+    SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter, Tool,
+    UnsubscribeRequestParams, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::task_manager::TaskManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -42,6 +45,7 @@ pub(crate) async fn serve() -> anyhow::Result<()> {
         tool_generation: AtomicU64::new(0),
         prompt_generation: AtomicU64::new(0),
         changes: broadcast::channel(64).0,
+        tasks: TaskManager::new(),
     });
     let service = StreamableHttpService::new(
         move || {
@@ -71,6 +75,7 @@ struct Shared {
     /// The same for one prompt.
     prompt_generation: AtomicU64,
     changes: broadcast::Sender<List>,
+    tasks: TaskManager,
 }
 
 #[derive(Clone, Copy)]
@@ -96,6 +101,11 @@ fn model<T: DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
     serde_json::from_value(value).map_err(internal)
 }
 
+fn argument<'a>(arguments: &'a Value, name: &str) -> Result<&'a str, ErrorData> {
+    let missing = || ErrorData::invalid_params(format!("the argument {name} is missing"), None);
+    arguments[name].as_str().ok_or_else(missing)
+}
+
 fn internal(error: impl std::fmt::Display) -> ErrorData {
     ErrorData::internal_error(error.to_string(), None)
 }
@@ -109,6 +119,7 @@ impl ServerHandler for Fixture {
             .enable_prompts_list_changed()
             .enable_resources()
             .enable_resources_subscribe()
+            .enable_tasks()
             .enable_tools()
             .enable_tool_list_changed()
             .build();
@@ -139,8 +150,32 @@ impl ServerHandler for Fixture {
             request.input_responses,
         )?;
         let arguments = Value::Object(request.arguments.unwrap_or_default());
+        if tasks::TOOLS.iter().any(|(name, _)| *name == request.name) {
+            return conclude(tasks::call(&request.name, &arguments, &mut dialogue).await);
+        }
         let outcome = tools::call(&request.name, &arguments, &mut dialogue).await;
-        conclude(outcome, CallToolResponse::Complete)
+        conclude(outcome.and_then(|result| Ok(CallToolResponse::Complete(model(result)?))))
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: Context,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.shared
+            .tasks
+            .get_task(&request.task_id)
+            .map(GetTaskResult::new)
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Result<(), ErrorData> {
+        self.shared
+            .tasks
+            .update_task(&request.task_id, request.input_responses)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Result<(), ErrorData> {
+        self.shared.tasks.cancel_task(&request.task_id)
     }
 
     async fn list_prompts(&self, _: Page, _: Context) -> Result<ListPromptsResult, ErrorData> {
@@ -160,7 +195,7 @@ impl ServerHandler for Fixture {
         )?;
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let outcome = prompts::get(&request.name, &arguments, &mut dialogue).await;
-        conclude(outcome, GetPromptResponse::Complete)
+        conclude(outcome.and_then(|result| Ok(GetPromptResponse::Complete(model(result)?))))
     }
 
     async fn complete(

@@ -7,12 +7,13 @@ use anyhow::ensure;
 use super::Revision;
 use crate::runtimes::Node;
 
-/// Extensions that the gateway does not have.
 const OUT_OF_SCOPE: [&str; 4] = [
+    // Extensions that the gateway does not have.
     "auth/dpop",
     "auth/enterprise-managed-authorization",
     "auth/wif-jwt-bearer",
-    "tasks-",
+    // The suite skips its one check without connecting, so no server can pass or fail it.
+    "tasks-status-notifications",
 ];
 
 #[derive(Debug, Default, PartialEq)]
@@ -70,7 +71,7 @@ mod tests {
     #[test]
     fn a_leg_gets_only_its_own_scenarios_that_are_in_scope() {
         let yaml = "# note:\nserver:\n  - a\n\nclient:\n  - b\n  - auth/dpop\n\nnot_scored:\n  \
-                    - scenario: d\n    leg: client\n  - scenario: tasks-e\n    leg: server\n";
+                    - scenario: d\n    leg: client\n  - scenario: e\n    leg: server\n";
         let client = Scenarios {
             required: vec!["b".into()],
             unscored: vec!["d".into()],
@@ -78,7 +79,7 @@ mod tests {
         assert_eq!(Scenarios::parse(yaml, "client"), client);
         let server = Scenarios {
             required: vec!["a".into()],
-            unscored: vec![],
+            unscored: vec!["e".into()],
         };
         assert_eq!(Scenarios::parse(yaml, "server"), server);
     }

@@ -14,7 +14,7 @@ use crate::workspace::Gateway;
 const RUN_LIMIT: Duration = Duration::from_secs(600);
 
 /// Scenarios that test what only a modern upstream can do, so no bridge could pass them.
-const NEED_A_MODERN_UPSTREAM: [&str; 5] = [
+const NEED_A_MODERN_UPSTREAM: [&str; 9] = [
     // These expect the server's own key for a question, and a legacy question has none.
     "input-required-result-basic-elicitation",
     "input-required-result-ignore-extra-params",
@@ -23,6 +23,13 @@ const NEED_A_MODERN_UPSTREAM: [&str; 5] = [
     // These change capabilities by request, and a legacy server is told them once.
     "input-required-result-capability-check",
     "server-stateless",
+    // These need a task that asks a question, or a question and then a task. Only the extension
+    // has those, and the tasks of a legacy upstream are the gateway's `background_tools`.
+    "tasks-dispatch-and-envelope",
+    "tasks-mrtr-composition",
+    "tasks-mrtr-input",
+    // This expects a refusal, and a background tool serves clients without the extension too.
+    "tasks-required-task-error",
 ];
 
 pub(super) fn run(rig: &Rig, tally: &mut Tally) -> anyhow::Result<()> {
@@ -46,9 +53,13 @@ fn run_pair(
         Command::new(&rig.peers).arg("fixture"),
         &directory.join("fixture"),
     )?;
-    let servers = json!({
+    let mut servers = json!({
         "fixture": { "url": fixture.url, "type": "http", "protocol": upstream.era, "tool_name_prefix": false },
     });
+    if (revision, upstream) == (MODERN, LEGACY) {
+        servers["fixture"]["background_tools"] =
+            json!(["slow_compute", "failing_job", "protocol_error_job"]);
+    }
     let gateway = match &rig.gateway {
         Some(program) => Some(Gateway::configure(program, &directory, servers)?.serve()?),
         None => None,
