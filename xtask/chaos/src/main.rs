@@ -1,4 +1,5 @@
-//! The program behind `cargo xtask bench chaos`. It needs Linux, for `/proc` and for adopting orphans.
+//! The program behind `cargo xtask bench chaos` and `bench tasks`. It needs Linux, for `/proc` and
+//! for adopting orphans.
 //!
 //! The servers are the test kit's mocks, so every side effect is recorded in this process, where
 //! no fault can lose the record. The seed fixes the calls and the faults, but not how they interleave.
@@ -10,6 +11,7 @@ mod faults;
 mod fleet;
 mod ledger;
 mod run;
+mod tasks;
 mod verdict;
 
 use std::path::PathBuf;
@@ -21,6 +23,14 @@ use clap::Parser;
 use testkit::Setup;
 
 #[derive(Parser)]
+enum Program {
+    /// Calls through one gateway while its servers and its config are broken.
+    Calls(Options),
+    /// Tasks through three gateways while they and their database are killed.
+    Tasks(tasks::Options),
+}
+
+#[derive(clap::Args)]
 struct Options {
     /// The gateway's binary.
     #[arg(long)]
@@ -36,7 +46,11 @@ struct Options {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match supervise(Options::parse()).await {
+    let outcome = match Program::parse() {
+        Program::Calls(options) => supervise(options).await,
+        Program::Tasks(options) => tasks::supervise(options).await,
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -137,7 +137,7 @@ impl Verdict {
         Ok(())
     }
 
-    fn check(&mut self, holds: bool, text: impl Display) {
+    pub(crate) fn check(&mut self, holds: bool, text: impl Display) {
         self.failures += usize::from(!holds);
         println!("{:<7} {text}", if holds { "ok" } else { "FAILED" });
     }

@@ -23,6 +23,7 @@ pub(super) fn run(workspace: &Workspace, options: Options, is_dev: bool) -> anyh
     }
     let log = workspace.scratch("chaos")?.join("gateway.log");
     let mut command = Command::new(chaos);
+    command.arg("calls");
     command.arg("--gateway").arg(gateway).arg("--log").arg(log);
     command.args(["--seed", &options.seed.to_string()]);
     process::run(command.args(["--calls", &options.calls.to_string()]))
