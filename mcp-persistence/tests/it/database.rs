@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use mcp_persistence::DatabaseError;
 
 use crate::support::{MARKER, Place, key, record, save, wiki};
+use crate::tasks::{get, submit};
 
 const VERSIONS: &str = "SELECT CAST(version AS TEXT) FROM gateway_schema ORDER BY version";
 
@@ -13,6 +14,7 @@ for_each_place!(
     [sqlite, postgres],
     [
         concurrent_starts_migrate_once,
+        a_database_of_the_first_schema_gains_tasks_and_keeps_its_token,
         a_newer_schema_is_refused_and_left_alone,
         another_key_is_refused_and_the_first_still_works,
         rows_show_nothing_and_open_only_in_their_own_place,
@@ -34,6 +36,23 @@ async fn concurrent_starts_migrate_once(place: &Place) {
     if let Place::Sqlite(_) = place {
         assert_eq!(place.select("PRAGMA journal_mode").await, ["wal"]);
     }
+}
+
+async fn a_database_of_the_first_schema_gains_tasks_and_keeps_its_token(place: &Place) {
+    save(&*place.store().await, &wiki(), &record(1)).await;
+    for table in ["task_events", "task_results", "task_workers", "tasks"] {
+        place.execute(&format!("DROP TABLE {table}")).await;
+    }
+    place
+        .execute("DELETE FROM gateway_schema WHERE version > 1")
+        .await;
+    let database = place.open(MARKER).await.unwrap();
+    assert_eq!(place.select(VERSIONS).await, ["1", "2"]);
+    let kept = database.token_store().load(&wiki()).await.unwrap();
+    assert_eq!(kept, Some(record(1)));
+    let store = database.task_store();
+    let task = submit(&store, "a").await;
+    assert_eq!(get(&store, "a").await, task);
 }
 
 async fn a_newer_schema_is_refused_and_left_alone(place: &Place) {

@@ -1,4 +1,4 @@
-//! The database, and the contract of all four token stores.
+//! The database, and the contracts of the token stores and the task stores.
 
 #![allow(
     clippy::unwrap_used,
@@ -30,3 +30,4 @@ mod hermes_files;
 mod locations;
 mod postgres;
 mod support;
+mod tasks;

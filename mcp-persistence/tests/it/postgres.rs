@@ -10,7 +10,8 @@ use tempfile::TempDir;
 
 pub(crate) struct Server {
     pub(crate) url: String,
-    own: Option<(Child, TempDir)>,
+    home: Option<TempDir>,
+    process: Option<Child>,
 }
 
 impl Server {
@@ -19,65 +20,80 @@ impl Server {
     pub(crate) fn get() -> Option<Arc<Self>> {
         static RUNNING: Mutex<Weak<Server>> = Mutex::new(Weak::new());
         if let Some(url) = env::var("DATABASE_URL").ok().filter(|url| !url.is_empty()) {
-            return Some(Arc::new(Self { url, own: None }));
-        }
-        if !cfg!(unix) || Command::new("initdb").arg("--version").output().is_err() {
-            eprintln!("SKIPPED: this test needs DATABASE_URL, or initdb on PATH");
-            return None;
+            return Some(Arc::new(Self {
+                url,
+                home: None,
+                process: None,
+            }));
         }
         let mut running = RUNNING.lock().unwrap();
-        let server = running.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        let server = running.upgrade().or_else(|| Self::start().map(Arc::new))?;
         *running = Arc::downgrade(&server);
         Some(server)
     }
 
-    fn start() -> Self {
+    /// One that no other test uses.
+    pub(crate) fn start() -> Option<Self> {
+        if !cfg!(unix) || Command::new("initdb").arg("--version").output().is_err() {
+            eprintln!("SKIPPED: this test needs initdb on PATH");
+            return None;
+        }
         let directory = tempfile::tempdir().unwrap();
-        let home = directory.path().to_owned();
-        let made = program("initdb", &home)
+        let home = directory.path();
+        let made = program("initdb", home)
             .args(["-D", "data", "-U", "postgres", "-A", "trust", "--no-sync"])
             .args(["-E", "UTF8", "--no-locale"])
             .output()
             .unwrap();
         assert!(made.status.success(), "{made:?}");
-        let child = program("postgres", &home)
-            .args([
-                "-D", "data", "-F", "-h", "", "-p", "5432", "-N", "300", "-k",
-            ])
-            .arg(&home)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let server = Self {
+        let mut server = Self {
             url: format!(
                 "postgres://postgres@localhost:5432/postgres?host={}",
                 home.display()
             ),
-            own: Some((child, directory)),
+            home: Some(directory),
+            process: None,
         };
+        server.resume();
+        Some(server)
+    }
+
+    pub(crate) fn resume(&mut self) {
+        let home = self.home.as_ref().unwrap().path();
+        let process = program("postgres", home)
+            .args([
+                "-D", "data", "-F", "-h", "", "-p", "5432", "-N", "300", "-k",
+            ])
+            .arg(home)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        self.process = Some(process.unwrap());
         let deadline = Instant::now() + Duration::from_secs(60);
         let status = || std::fs::read_to_string(home.join("data/postmaster.pid"));
         while !status().is_ok_and(|text| text.lines().any(|line| line.trim() == "ready")) {
             assert!(Instant::now() < deadline, "PostgreSQL did not start");
             std::thread::sleep(Duration::from_millis(20));
         }
-        server
+    }
+
+    /// Stops it without a checkpoint, so that it has to recover from its log.
+    pub(crate) fn crash(&mut self) {
+        if let (Some(mut process), Some(home)) = (self.process.take(), &self.home) {
+            let stopped = program("pg_ctl", home.path())
+                .args(["stop", "-D", "data", "-m", "immediate"])
+                .output();
+            if !stopped.is_ok_and(|output| output.status.success()) {
+                let _ = process.kill();
+            }
+            let _ = process.wait();
+        }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Some((child, directory)) = &mut self.own {
-            let mut stop = program("pg_ctl", directory.path());
-            let stopped = stop
-                .args(["stop", "-D", "data", "-m", "immediate"])
-                .output();
-            if !stopped.is_ok_and(|output| output.status.success()) {
-                let _ = child.kill();
-            }
-            let _ = child.wait();
-        }
+        self.crash();
     }
 }
 

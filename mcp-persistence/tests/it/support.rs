@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use futures_util::FutureExt;
 use mcp_auth::{FileTokenStore, Key, MemoryTokenStore, TokenKey, TokenRecord, TokenStore, Tokens};
 use mcp_persistence::{Database, DatabaseError, Location};
+use mcp_tasks::{MemoryTaskStore, TaskStore};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tempfile::TempDir;
 
@@ -13,9 +14,9 @@ use crate::postgres::Server;
 /// Stands wherever a secret could. No row and no error may repeat it.
 pub(crate) const MARKER: &str = "hush-hush";
 
-/// Somewhere empty to keep tokens.
+/// Somewhere empty to keep tokens or tasks.
 pub(crate) enum Place {
-    Memory(MemoryTokenStore),
+    Memory(MemoryTokenStore, MemoryTaskStore),
     Files(TempDir),
     Sqlite(TempDir),
     Postgres(Arc<Server>, String),
@@ -23,7 +24,7 @@ pub(crate) enum Place {
 
 impl Place {
     pub(crate) async fn memory() -> Option<Self> {
-        Some(Self::Memory(MemoryTokenStore::default()))
+        Some(Self::Memory(Default::default(), Default::default()))
     }
 
     pub(crate) async fn files() -> Option<Self> {
@@ -57,9 +58,17 @@ impl Place {
     /// A handle that shares with other handles only what another process would.
     pub(crate) async fn store(&self) -> Arc<dyn TokenStore> {
         match self {
-            Self::Memory(store) => Arc::new(store.clone()),
+            Self::Memory(store, _) => Arc::new(store.clone()),
             Self::Files(directory) => Arc::new(FileTokenStore::new(directory.path().join("new"))),
             _ => self.open(MARKER).await.unwrap().token_store(),
+        }
+    }
+
+    /// The same, for tasks.
+    pub(crate) async fn tasks(&self) -> Arc<dyn TaskStore> {
+        match self {
+            Self::Memory(_, store) => Arc::new(store.clone()),
+            _ => self.open(MARKER).await.unwrap().task_store(),
         }
     }
 
@@ -86,7 +95,7 @@ impl Place {
         rows.unwrap()
     }
 
-    async fn connect(&self) -> AnyConnection {
+    pub(crate) async fn connect(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
         AnyConnection::connect(&self.url()).await.unwrap()
     }
