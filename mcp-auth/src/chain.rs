@@ -21,9 +21,18 @@ type Headers = BTreeMap<String, Secret>;
 pub struct Supplied {
     secrets: BTreeMap<String, Secret>,
     headers: Headers,
+    is_absent: bool,
 }
 
 impl Supplied {
+    /// For work that goes on after its request, such as a poll. `headers_from_context` is left out.
+    pub fn absent() -> Self {
+        Self {
+            is_absent: true,
+            ..Self::default()
+        }
+    }
+
     /// Adds a secret for `headers_from_context`, and says whether its key is new. Case, `-` and `_`
     /// do not matter in a key, since it may have travelled in a header's name.
     pub fn set_secret(&mut self, key: &str, value: impl Into<Secret>) -> bool {
@@ -135,7 +144,12 @@ impl Chain {
                 &source,
             )?;
         }
-        if let Some(layer) = &self.layers.from_context {
+        if let Some(layer) = self
+            .layers
+            .from_context
+            .as_ref()
+            .filter(|_| !supplied.is_absent)
+        {
             for (header, key) in &layer.headers {
                 let source =
                     || format!("the request's secret {key:?}, which `headers_from_context` needs,");

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use crate::UpdateSink;
 use crate::wire::headers::ParamHeaders;
-use crate::wire::names::method;
+use crate::wire::names::{TASKS_EXTENSION, method};
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
 
 /// One request for an upstream.
@@ -20,6 +20,10 @@ pub struct Call<'a> {
     pub client: Option<&'a Client>,
     /// The arguments that a modern HTTP server wants mirrored into headers.
     pub param_headers: &'a ParamHeaders,
+    /// Whether a modern server is told that the client has the tasks extension, if it has.
+    pub accepts_task: bool,
+    /// Whether only `limits.max_call` bounds the wait, however quiet the server is.
+    pub is_patient: bool,
 }
 
 impl<'a> Call<'a> {
@@ -29,12 +33,26 @@ impl<'a> Call<'a> {
             request,
             client: None,
             param_headers: ParamHeaders::NONE,
+            accepts_task: false,
+            is_patient: false,
         }
     }
 
     /// Makes the request on behalf of `client`, whose era the result will be in.
     pub fn for_client(mut self, client: &'a Client) -> Self {
         self.client = Some(client);
+        self
+    }
+
+    /// For a caller that can follow a task, should the server answer with one.
+    pub fn accepting_task(mut self) -> Self {
+        self.accepts_task = true;
+        self
+    }
+
+    /// For a call that no client sits and waits for.
+    pub fn patient(mut self) -> Self {
+        self.is_patient = true;
         self
     }
 
@@ -114,6 +132,12 @@ impl Client {
             between_calls: None,
             channel: None,
         }
+    }
+
+    /// Whether it declares the tasks extension, which only the modern era has.
+    pub fn has_tasks(&self) -> bool {
+        let extensions = || self.capabilities.object("extensions");
+        self.version.is_modern() && extensions().is_some_and(|all| all.has(TASKS_EXTENSION))
     }
 
     /// A legacy client hears everything until it sets a level, and a modern one nothing.

@@ -35,7 +35,7 @@ pub use {
         Connection, Connector, HeaderSource, Subscription, Target, UpdateSink, Workspace,
     },
     error::{Delivery, Error, ErrorKind, Side},
-    pool::{Changes, Partition, Pool, State, Status, Upstream},
+    pool::{Changes, Partition, Pinned, Pool, State, Status, Upstream},
     process::MalwareCheck,
     session::StandardConnector,
 };

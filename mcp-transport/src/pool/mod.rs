@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 pub use health::{Changes, State, Status};
 use seats::Seats;
-pub use upstream::Upstream;
+pub use upstream::{Pinned, Upstream};
 
 use crate::wire::Object;
 use crate::{Connector, HeaderSource, StandardConnector, Workspace};

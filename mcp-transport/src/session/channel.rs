@@ -82,7 +82,10 @@ impl Channel {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let meta = call.request.params.object(META).unwrap_or_default();
         let token = meta.get(meta::PROGRESS_TOKEN).filter(|t| !t.is_null());
-        let (flight, reply) = Flight::new(id, call.client.cloned(), token.cloned());
+        let (mut flight, reply) = Flight::new(id, call.client.cloned(), token.cloned());
+        if call.request.method() == method::TASK_RESULT {
+            flight.awaited_task = call.request.params.text("taskId").map(Into::into);
+        }
         let exchange = Exchange {
             channel: self,
             call,
@@ -146,7 +149,7 @@ impl Exchange<'_> {
                 return;
             }
             let info = client.and_then(|client| client.info.clone());
-            let capabilities = self.channel.target().request_capabilities(client);
+            let capabilities = self.channel.target().request_capabilities(&self.call);
             meta.set(meta::VERSION, self.version.as_str());
             meta.set(meta::CLIENT_INFO, info.unwrap_or_else(our_info));
             meta.set(meta::CLIENT_CAPABILITIES, capabilities);
@@ -162,7 +165,11 @@ impl Exchange<'_> {
         let server = &router.target.server;
         // A server may go on with a cancelled call, and ask its question of whoever calls next.
         // Most stop soon, and the wait is long only where that could be another user.
-        if let Some(client) = self.call.client {
+        if let Some(client) = self
+            .call
+            .client
+            .filter(|_| self.flight.awaited_task.is_none())
+        {
             let is_shared = server.isolation == Isolation::Shared;
             let until = Instant::now()
                 + if is_shared {

@@ -23,6 +23,8 @@ pub(crate) struct Flight {
     pub(super) client: Option<Client>,
     /// The client's own progress token.
     pub(super) progress_token: Option<Json>,
+    /// For a legacy `tasks/result`, the task. The server's questions name it, so they need no guess.
+    pub(super) awaited_task: Option<String>,
     /// Cancelled when nobody waits for the reply any more.
     pub(crate) landed: CancellationToken,
     delivery: AtomicU8,
@@ -59,6 +61,7 @@ impl Flight {
             id,
             client,
             progress_token,
+            awaited_task: None,
             landed: CancellationToken::new(),
             delivery: AtomicU8::new(QUEUED),
             reply: Mutex::new(Some(sender)),

@@ -53,12 +53,19 @@ impl Flights {
         self.strays.retain(|stray| Some(stray.id) != id);
     }
 
+    /// The call that waits for the result of `task` on a client's behalf.
+    pub(super) fn awaiting_task(&self, task: &str) -> Vec<Arc<Flight>> {
+        let awaits =
+            |f: &&Arc<Flight>| f.client.is_some() && f.awaited_task.as_deref() == Some(task);
+        self.all().filter(awaits).take(1).cloned().collect()
+    }
+
     /// The clients' calls, newest first, if they are all one client's. Otherwise none: nothing on a
     /// shared stream says which call a server's message is about.
     pub(super) fn of_sole_client(&self) -> Vec<Arc<Flight>> {
         let calls = self
             .all()
-            .filter(|f| f.client.is_some() && !f.is_finished());
+            .filter(|f| f.client.is_some() && f.awaited_task.is_none() && !f.is_finished());
         let mut calls: Vec<_> = calls.cloned().collect();
         let now = Instant::now();
         let strays = self.strays.iter().filter(|stray| stray.until > now);

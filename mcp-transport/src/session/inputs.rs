@@ -11,9 +11,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Flight, Router};
-use crate::wire::names::{TASKS_EXTENSION, method};
+use crate::wire::names::{META, TASKS_EXTENSION, meta, method};
 use crate::wire::{Json, Message, Object, Outcome, Request, RpcError};
-use crate::{Client, Responder, Target};
+use crate::{Call, Client, Responder, Target};
 
 /// The most requests of one server that wait for an answer on one connection or in one round.
 pub(super) const MAX_QUESTIONS: usize = 1024;
@@ -34,7 +34,7 @@ impl Target {
     /// A legacy session outlives any one client, so it declares all that some client might offer.
     pub(super) fn session_capabilities(&self) -> Object {
         if let Some(declared) = &self.capabilities {
-            return self.permitted(declared.clone());
+            return self.permitted(declared.clone(), false);
         }
         let none = Object::new;
         let offers = [
@@ -61,14 +61,14 @@ impl Target {
     }
 
     /// A modern request declares what its own client offers.
-    pub(super) fn request_capabilities(&self, client: Option<&Client>) -> Object {
-        match client {
-            Some(client) => self.permitted(client.capabilities.clone()),
+    pub(super) fn request_capabilities(&self, call: &Call<'_>) -> Object {
+        match call.client {
+            Some(client) => self.permitted(client.capabilities.clone(), call.accepts_task),
             None => self.session_capabilities(),
         }
     }
 
-    fn permitted(&self, mut declared: Object) -> Object {
+    fn permitted(&self, mut declared: Object, accepts_task: bool) -> Object {
         if self.sampler.is_some() {
             declared.set("sampling", Object::new().with("tools", Object::new()));
         }
@@ -77,11 +77,11 @@ impl Target {
                 declared.remove(capability);
             }
         }
-        // A task handle would be useless to the client, since nothing routes `tasks/*`.
+        // A question that became a task of the client's could not be followed from here.
         declared.remove("tasks");
-        declared.edit("extensions", |extensions| {
-            extensions.remove(TASKS_EXTENSION)
-        });
+        if !accepts_task {
+            declared.edit("extensions", |all| all.remove(TASKS_EXTENSION));
+        }
         declared
     }
 
@@ -172,7 +172,14 @@ impl Router {
             self.send_later(Message::Response(id, Ok(roots)));
             return self.questions.roots_asked.notify_one();
         }
-        let calls = self.calls_behind(owner);
+        let related = request
+            .params
+            .object(META)
+            .and_then(|m| m.object(meta::RELATED_TASK));
+        let calls = match related.as_ref().and_then(|task| task.text("taskId")) {
+            Some(task) if owner.is_none() => self.flights.lock().awaiting_task(&task),
+            _ => self.calls_behind(owner),
+        };
         let client = calls.first().and_then(|flight| flight.client.as_ref());
         let admitted = if self.target.permits_in_session(capability_of(&request)) {
             self.target.check_question(&request, client)

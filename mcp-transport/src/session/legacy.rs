@@ -36,7 +36,7 @@ impl Session {
             self.router().audience.lock().note_caller(client);
             self.tell_log_level(client).await;
         }
-        let (version, patience) = (self.peer.version, self.patience(request));
+        let (version, patience) = (self.peer.version, self.patience(&call));
         let outcome = self
             .channel
             .request(Call { request, ..call }, version, patience)

@@ -76,13 +76,16 @@ impl Session {
         })
     }
 
-    fn patience(&self, request: &Request) -> Patience {
-        if ListKind::read_by(request.method()).is_some() {
+    fn patience(&self, call: &Call<'_>) -> Patience {
+        if ListKind::read_by(call.request.method()).is_some() {
             return self.start_patience();
         }
         let target = self.channel.target();
         let quiet = target.server.call_timeout;
         let cap = target.limits.max_call.max(quiet);
+        if call.is_patient {
+            return Patience::Fixed(cap, "limits.max_call_seconds");
+        }
         Patience::Renewed { quiet, cap }
     }
 }

@@ -51,7 +51,7 @@ impl Session {
 
     /// One request. Errors about this hop would mislead the client, whose own hop was sound.
     async fn round(&self, call: Call<'_>) -> Reply {
-        let patience = self.patience(call.request);
+        let patience = self.patience(&call);
         let outcome = self
             .channel
             .request(call, self.peer.version, patience)

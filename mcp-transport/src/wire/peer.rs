@@ -1,6 +1,6 @@
 //! What a server says about itself.
 
-use super::names::{META, meta};
+use super::names::{META, TASKS_EXTENSION, meta};
 use super::{Json, Object, Version};
 
 /// A server's answer to `initialize` or `server/discover`.
@@ -33,6 +33,19 @@ impl Peer {
     /// Whether it declares `capability`.
     pub fn has(&self, capability: &str) -> bool {
         self.capabilities.has(capability)
+    }
+
+    /// Whether it can run a tool call as a task, in the way of its era.
+    pub fn has_tasks(&self) -> bool {
+        let path: &[&str] = if self.version.is_modern() {
+            &["extensions", TASKS_EXTENSION]
+        } else {
+            &["tasks", "requests", "tools", "call"]
+        };
+        let within = |parent: Object, key: &&str| parent.object(key);
+        path.iter()
+            .try_fold(self.capabilities.clone(), within)
+            .is_some()
     }
 
     /// Whether it declares `capability` with `flag` set, such as `resources` with `subscribe`.

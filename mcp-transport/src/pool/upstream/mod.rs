@@ -18,7 +18,10 @@ use crate::wire::{ListKinds, Notification, Outcome, Peer};
 use crate::{Call, Delivery, Error, ErrorKind, Target};
 
 mod lifecycle;
+mod pinned;
 mod subscribe;
+
+pub use pinned::Pinned;
 
 type Identity = (Arc<str>, Arc<str>);
 
@@ -82,11 +85,19 @@ impl Upstream {
         partition: &Partition,
         call: Call<'_>,
     ) -> Result<Outcome, Error> {
+        Ok(self.call_leased(partition, call).await?.1)
+    }
+
+    async fn call_leased(
+        self: &Arc<Self>,
+        partition: &Partition,
+        call: Call<'_>,
+    ) -> Result<(Lease, Outcome), Error> {
         let pass = self.breakers.admit(self.blamed_for(partition))?;
         let _permit = self.call_permit().await?;
         let (lease, reply) = self.send(partition, call).await?;
         self.judge(pass, &lease, reply.as_ref().err());
-        reply
+        Ok((lease, reply?))
     }
 
     /// Makes a call of our own, such as a list, on `partition`'s connection. The breaker and the cap on
