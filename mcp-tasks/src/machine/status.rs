@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where a task stands. The last three are terminal, and terminal is final.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Stored, and not yet polled.

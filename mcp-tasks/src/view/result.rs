@@ -20,11 +20,16 @@ impl ResultView {
         }
     }
 
-    pub(crate) fn add_to(self, view: &mut Object) {
-        let (result, preview) = match self {
+    /// The result and the preview, of which at most one is there.
+    pub(super) fn into_parts(self) -> (Option<Json>, Option<String>) {
+        match self {
             Self::Whole(result) => (result, None),
             Self::Preview(preview) => (None, Some(preview)),
-        };
+        }
+    }
+
+    pub(crate) fn add_to(self, view: &mut Object) {
+        let (result, preview) = self.into_parts();
         view.set("result", or_null(result));
         view.set("result_preview", or_null(preview.as_deref()));
         view.set("result_truncated", preview.is_some());

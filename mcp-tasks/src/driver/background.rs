@@ -1,0 +1,100 @@
+//! An ordinary call that this process makes while its client is away.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcp_config::Redactor;
+use mcp_transport::wire::Outcome;
+use parking_lot::Mutex;
+
+use super::live::{LiveCall, LiveCalls, Progress};
+use super::{DriverError, TaskDriver, TaskTransport};
+use crate::{Answer, Nudge, Snapshot, Submission, TaskSpec};
+
+const NAME: &str = "background-call";
+const INTERRUPTED: &str = "The call was interrupted: the gateway that ran it has stopped. It may \
+                           have taken effect, and has not been run again.";
+
+type Call = Box<dyn FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Outcome> + Send>;
+
+/// Runs a call as a task. The call and its arguments are never stored, so a worker that inherits
+/// the task can only report it as interrupted.
+pub struct BackgroundDriver {
+    transport: Arc<dyn TaskTransport>,
+    /// Each starts at its first poll, so that nothing runs for a task that could not be stored.
+    unstarted: Mutex<HashMap<String, Call>>,
+    running: LiveCalls,
+}
+
+impl BackgroundDriver {
+    /// A driver that learns from `transport` what is secret.
+    pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
+        Self {
+            transport,
+            unstarted: Mutex::default(),
+            running: LiveCalls::default(),
+        }
+    }
+
+    /// A job that consists in making `call`.
+    pub fn submission(
+        &self,
+        mut spec: TaskSpec,
+        call: impl FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Outcome> + Send + 'static,
+    ) -> Submission {
+        spec.driver = NAME.into();
+        spec.remote_id.clone_from(&spec.id);
+        spec.is_pinned = true;
+        self.unstarted
+            .lock()
+            .insert(spec.id.clone(), Box::new(call));
+        Submission::new(spec, Snapshot::submitted())
+    }
+}
+
+#[async_trait]
+impl TaskDriver for BackgroundDriver {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    async fn poll(&self, task: &TaskSpec, nudge: &Nudge) -> Result<Snapshot, DriverError> {
+        // Held throughout, so that a poll that overlaps a fenced one finds the call in one place.
+        let mut unstarted = self.unstarted.lock();
+        if let Some(call) = unstarted.remove(&task.id) {
+            let call = |live| call(live).map(Some).boxed();
+            self.running.start(&task.id, nudge, call);
+        }
+        Ok(match self.running.progress(&task.id) {
+            Some(Progress::Running(snapshot) | Progress::Asking(snapshot)) => snapshot,
+            Some(Progress::Ended(Some(outcome))) => Snapshot::of_call(outcome),
+            _ => Snapshot::failed(INTERRUPTED),
+        })
+    }
+
+    async fn cancel(&self, task: &TaskSpec) -> Result<Option<Snapshot>, DriverError> {
+        if let Some(Progress::Ended(Some(outcome))) = self.running.progress(&task.id) {
+            return Ok(Some(Snapshot::of_call(outcome)));
+        }
+        self.release(&task.id);
+        Ok(Some(Snapshot::cancelled()))
+    }
+
+    async fn answer(&self, task: &TaskSpec, answer: &Answer) -> Result<(), DriverError> {
+        self.running.answer(&task.id, answer);
+        Ok(())
+    }
+
+    fn release(&self, id: &str) {
+        let mut unstarted = self.unstarted.lock();
+        unstarted.remove(id);
+        self.running.forget(id);
+    }
+
+    async fn redactor(&self, task: &TaskSpec) -> Redactor {
+        self.transport.redactor(task).await
+    }
+}

@@ -1,0 +1,157 @@
+//! Calls that stay open in this process for a task, and the questions that come up in them.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use mcp_transport::wire::names::{META, meta};
+use mcp_transport::wire::{Object, Outcome, Request, RpcError};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::text::nonce;
+use crate::{Answer, Nudge, Snapshot};
+
+/// The task's end of a call that is in progress.
+pub struct LiveCall {
+    heard: Mutex<Heard>,
+    nudge: Nudge,
+}
+
+#[derive(Default)]
+struct Heard {
+    /// The transport bounds how many a server can have open.
+    questions: Vec<Question>,
+    message: Option<String>,
+    /// Set at the end: the outcome, if the call had one.
+    end: Option<Option<Outcome>>,
+}
+
+struct Question {
+    key: String,
+    request: Object,
+    answer: oneshot::Sender<Object>,
+}
+
+impl LiveCall {
+    /// Has the task wait for input until its owner answers `request`. Dropping the future withdraws
+    /// the question.
+    pub async fn ask(&self, mut request: Request) -> Outcome {
+        let key = nonce().map_err(|_| RpcError::internal("No randomness is available"))?;
+        request.params.edit(META, |m| m.remove(meta::RELATED_TASK));
+        let request = Object::new()
+            .with("method", request.method())
+            .with("params", request.params);
+        let (answer, answered) = oneshot::channel();
+        self.heard.lock().questions.push(Question {
+            key: format!("ask-{key:.12}"),
+            request,
+            answer,
+        });
+        self.nudge.now();
+        let mut waiting = Waiting(answered, Some(&self.nudge));
+        let answer = (&mut waiting.0).await;
+        waiting.1 = None;
+        answer.map_err(|_| RpcError::internal("The task ended before it was answered"))
+    }
+
+    /// Says how the call is doing, for the next poll to show.
+    pub fn report(&self, message: &str) {
+        self.heard.lock().message = Some(message.into());
+    }
+}
+
+/// A question that is withdrawn should leave the task now, not at its next slow poll.
+struct Waiting<'a>(oneshot::Receiver<Object>, Option<&'a Nudge>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+        self.1.inspect(|nudge| nudge.now());
+    }
+}
+
+pub(super) enum Progress {
+    Running(Snapshot),
+    Asking(Snapshot),
+    Ended(Option<Outcome>),
+}
+
+/// By task id. An outcome stays until it is forgotten, since the write of it may have to be repeated.
+#[derive(Default)]
+pub(super) struct LiveCalls(Mutex<HashMap<String, Running>>);
+
+struct Running {
+    live: Arc<LiveCall>,
+    _call: AbortOnDropHandle<()>,
+}
+
+impl LiveCalls {
+    /// Starts `call`, unless the task has one.
+    pub(super) fn start(
+        &self,
+        id: &str,
+        nudge: &Nudge,
+        call: impl FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Option<Outcome>>,
+    ) {
+        let mut calls = self.0.lock();
+        let Entry::Vacant(place) = calls.entry(id.into()) else {
+            return;
+        };
+        let live = Arc::new(LiveCall {
+            heard: Mutex::default(),
+            nudge: nudge.clone(),
+        });
+        let (call, ending) = (call(live.clone()), live.clone());
+        let _call = AbortOnDropHandle::new(tokio::spawn(async move {
+            let outcome = call.await;
+            ending.heard.lock().end = Some(outcome);
+            ending.nudge.now();
+        }));
+        place.insert(Running { live, _call });
+    }
+
+    fn get(&self, id: &str) -> Option<Arc<LiveCall>> {
+        Some(self.0.lock().get(id)?.live.clone())
+    }
+
+    pub(super) fn progress(&self, id: &str) -> Option<Progress> {
+        let live = self.get(id)?;
+        let mut heard = live.heard.lock();
+        if let Some(end) = &heard.end {
+            return Some(Progress::Ended(end.clone()));
+        }
+        heard.questions.retain(|open| !open.answer.is_closed());
+        let questions = heard.questions.iter();
+        let requests = questions.fold(Object::new(), |all, q| all.with(&q.key, q.request.clone()));
+        let mut snapshot = Snapshot::requesting(&requests).unwrap_or_else(Into::into);
+        if let Some(message) = &heard.message {
+            snapshot = snapshot.with_message(message);
+        }
+        Some(if requests.is_empty() {
+            Progress::Running(snapshot)
+        } else {
+            Progress::Asking(snapshot)
+        })
+    }
+
+    /// An answer to a question that has gone is dropped.
+    pub(super) fn answer(&self, id: &str, answer: &Answer) {
+        let (Some(live), Answer::Responses(responses)) = (self.get(id), answer) else {
+            return;
+        };
+        let questions = &mut live.heard.lock().questions;
+        for question in questions.extract_if(.., |question| responses.has(&question.key)) {
+            let response = responses.object(&question.key).unwrap_or_default();
+            let _ = question.answer.send(response);
+        }
+    }
+
+    /// Drops the call, which cancels it upstream. False if there was none.
+    pub(super) fn forget(&self, id: &str) -> bool {
+        let running = self.0.lock().remove(id);
+        running.is_some()
+    }
+}

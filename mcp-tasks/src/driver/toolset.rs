@@ -1,0 +1,173 @@
+//! Jobs behind a server's ordinary submit, status and cancel tools.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mcp_config::{Redactor, TaskToolset};
+use mcp_transport::wire::names::method;
+use mcp_transport::wire::{Json, Object};
+
+use super::{DriverError, TaskCall, TaskDriver, TaskTransport};
+use crate::text::{cut, first_text, or_null};
+use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
+
+const NAME: &str = "ordinary-tools";
+const MAX_DIAGNOSTIC_CHARS: usize = 500;
+
+/// Drives a `task_toolsets` entry. Of a reply it reads only `structuredContent`.
+pub struct ToolsetDriver(Arc<dyn TaskTransport>);
+
+impl ToolsetDriver {
+    /// A driver that calls tools through `transport`.
+    pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
+        Self(transport)
+    }
+
+    /// The job that the submit tool's `result` names.
+    pub fn submission(
+        mut spec: TaskSpec,
+        toolset: &TaskToolset,
+        result: &Object,
+    ) -> Result<Submission, InvalidSnapshot> {
+        let reply = structure(result)?;
+        spec.remote_id = required_text(&reply, "task_id")?;
+        spec.name.clone_from(&toolset.name);
+        spec.driver = NAME.into();
+        spec.takes_input = toolset.input_tool.is_some();
+        let tools = Object::new()
+            .with("status_tool", toolset.status_tool.as_str())
+            .with("cancel_tool", toolset.cancel_tool.as_str())
+            .with("input_tool", or_null(toolset.input_tool.as_deref()));
+        spec.driver_data = tools.to_json().to_string();
+        Ok(match reply.text("status").as_deref() {
+            Some("running") => Submission::new(spec, Snapshot::submitted()),
+            _ => Submission::invalid(spec, invalid("`status` of a new job must be `running`")),
+        })
+    }
+
+    /// The result of the tool in this `role`, unless it is an error.
+    async fn call(
+        &self,
+        task: &TaskSpec,
+        role: &str,
+        input: Option<&Json>,
+    ) -> Result<Object, DriverError> {
+        let tools = Json::parse(task.driver_data.as_str()).ok();
+        let tool = tools.and_then(|tools| Some(tools.object().ok()?.text(role)?.into_owned()));
+        let tool = tool.ok_or_else(|| DriverError::refused(format!("the task has no `{role}`")))?;
+        let mut arguments = Object::new().with("task_id", task.remote_id.as_str());
+        if let Some(input) = input {
+            arguments.set("input", input.clone());
+        }
+        let params = Object::new()
+            .with("name", tool.as_str())
+            .with("arguments", arguments);
+        let call = TaskCall::new(method::CALL_TOOL, params);
+        let problem = match self.0.request(task, call).await? {
+            Ok(result) if result.get("isError").is_some_and(Json::is_true) => first_text(&result),
+            Ok(result) => return Ok(result),
+            Err(error) => error.to_string(),
+        };
+        // Before the cut, which could leave half a secret that nothing recognises.
+        let problem = self.0.redactor(task).await.redact(&problem).into_owned();
+        Err(DriverError::refused(cut(&problem, MAX_DIAGNOSTIC_CHARS)))
+    }
+}
+
+#[async_trait]
+impl TaskDriver for ToolsetDriver {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    async fn poll(&self, task: &TaskSpec, _: &Nudge) -> Result<Snapshot, DriverError> {
+        let result = self.call(task, "status_tool", None).await?;
+        Ok(snapshot(task, &result).unwrap_or_else(Into::into))
+    }
+
+    async fn cancel(&self, task: &TaskSpec) -> Result<Option<Snapshot>, DriverError> {
+        let result = self.call(task, "cancel_tool", None).await?;
+        match snapshot(task, &result) {
+            Ok(snapshot) if snapshot.status().is_terminal() => Ok(Some(snapshot)),
+            Ok(_) => Err(DriverError::refused("the job has not stopped yet")),
+            Err(problem) => Err(DriverError::refused(problem.to_string())),
+        }
+    }
+
+    async fn answer(&self, task: &TaskSpec, answer: &Answer) -> Result<(), DriverError> {
+        let Answer::Input(input) = answer else {
+            return Err(DriverError::refused("a toolset takes free-form input"));
+        };
+        self.call(task, "input_tool", Some(input)).await.map(drop)
+    }
+
+    fn release(&self, id: &str) {
+        self.0.release(id);
+    }
+
+    async fn redactor(&self, task: &TaskSpec) -> Redactor {
+        self.0.redactor(task).await
+    }
+}
+
+fn snapshot(task: &TaskSpec, result: &Object) -> Result<Snapshot, InvalidSnapshot> {
+    let reply = structure(result)?;
+    let error = optional_text(&reply, "error")?;
+    if reply.text("error_code").as_deref() == Some("task_not_found") {
+        let fallback = "The server no longer knows the job";
+        return Ok(Snapshot::failed(error.as_deref().unwrap_or(fallback)));
+    }
+    if required_text(&reply, "task_id")? != task.remote_id {
+        return Err(invalid("`task_id` is not the one that was asked about"));
+    }
+    let mut snapshot = match required_text(&reply, "status")?.as_str() {
+        "running" => Snapshot::working(),
+        "input_required" => {
+            let question = reply.object("input_required");
+            Snapshot::asking(&question.ok_or_else(|| invalid("`input_required` is no object"))?)?
+        }
+        "completed" => Snapshot::completed(),
+        "failed" => Snapshot::failed("The job failed"),
+        "cancelled" => Snapshot::cancelled(),
+        other => return Err(invalid(&format!("`status` is the unknown {other:.64?}"))),
+    };
+    if let Some(error) = error {
+        snapshot = snapshot.with_error(&error);
+    }
+    if let Some(result) = reply.get("result") {
+        snapshot = snapshot.with_result(result.clone());
+    }
+    if reply.has("result_artifact") {
+        let artifact = reply.object("result_artifact").unwrap_or_default();
+        let [uri, mime_type] = ["uri", "mime_type"].map(|key| required_text(&artifact, key));
+        snapshot = snapshot.with_artifact(&uri?, &mime_type?)?;
+    }
+    match reply
+        .get("poll_after_seconds")
+        .filter(|hint| !hint.is_null())
+    {
+        Some(hint) => snapshot.poll_after(hint.decode().unwrap_or(f64::NAN)),
+        None => Ok(snapshot),
+    }
+}
+
+fn structure(result: &Object) -> Result<Object, InvalidSnapshot> {
+    let structure = result.object("structuredContent");
+    structure.ok_or_else(|| invalid("the reply has no `structuredContent` object"))
+}
+
+fn optional_text(reply: &Object, key: &str) -> Result<Option<String>, InvalidSnapshot> {
+    match reply.text(key) {
+        None if reply.has(key) => Err(invalid(&format!("`{key}` is no string"))),
+        text => Ok(text.map(Into::into)),
+    }
+}
+
+fn required_text(reply: &Object, key: &str) -> Result<String, InvalidSnapshot> {
+    let text = optional_text(reply, key)?.filter(|text| !text.is_empty());
+    text.ok_or_else(|| invalid(&format!("`{key}` is missing")))
+}
+
+fn invalid(problem: &str) -> InvalidSnapshot {
+    InvalidSnapshot(problem.into())
+}

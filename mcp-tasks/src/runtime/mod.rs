@@ -1,0 +1,291 @@
+//! The running whole: what callers do with tasks, and the worker that sees them through.
+
+mod lanes;
+mod outbox;
+mod presence;
+mod step;
+mod submit;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use mcp_config::Tasks;
+use mcp_transport::wire::{Json, Object};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, broadcast};
+use tokio_util::task::TaskTracker;
+
+pub use submit::{Submission, SubmitError};
+
+use crate::text::nonce;
+use crate::view::{self, Detail, ResultView};
+use crate::{
+    Answer, Filter, Guard, Notifier, Refusal, Rules, StoreError, Task, TaskDriver, TaskStore,
+    Transition,
+};
+
+/// A caller's write loses only to another write of the same task, which is rare twice in a row.
+const MAX_RACES: usize = 16;
+const CHANGES_KEPT: usize = 1024;
+
+/// Tasks in one store. Clones share it. Nothing is polled until [`TaskRuntime::work`] runs.
+#[derive(Clone)]
+pub struct TaskRuntime(Arc<Shared>);
+
+struct Shared {
+    store: Arc<dyn TaskStore>,
+    drivers: Vec<Arc<dyn TaskDriver>>,
+    setup: ArcSwap<Setup>,
+    /// This worker's id, and the count that makes each of its claims' tokens unique.
+    worker: String,
+    claims: AtomicU64,
+    /// The setup that the store was last told of.
+    announced: tokio::sync::Mutex<Option<Arc<Setup>>>,
+    /// The tasks for which a driver may hold something here.
+    pinned: Mutex<HashMap<String, Arc<dyn TaskDriver>>>,
+    /// What a stop gives a moment to finish: submissions, and the writes that end steps.
+    unfinished: TaskTracker,
+    task_due: Notify,
+    event_due: Notify,
+    reconfigured: Notify,
+    changes: broadcast::Sender<Arc<str>>,
+}
+
+/// How a [`TaskRuntime`] runs, and for which servers.
+#[derive(Clone, Default)]
+pub struct Setup {
+    rules: Rules,
+    notifier: Option<Arc<dyn Notifier>>,
+    upstreams: Vec<String>,
+}
+
+impl Setup {
+    /// A setup that serves no upstream and raises no events.
+    pub fn new(settings: Tasks) -> Self {
+        let mut setup = Self::default();
+        setup.rules.settings = settings;
+        setup
+    }
+
+    /// Has the worker claim the tasks of these `upstreams`, and no others.
+    pub fn serving(mut self, upstreams: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.upstreams = upstreams.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Raises events, and has the worker deliver them through `notifier`.
+    pub fn notifying(mut self, notifier: Arc<dyn Notifier>) -> Self {
+        self.rules.audience = Some(notifier.audience().into());
+        self.notifier = Some(notifier);
+        self
+    }
+}
+
+/// Why a task was not changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// It does not exist, or has expired.
+    #[error("no such task")]
+    NotFound,
+    /// Nothing would act on the request, so it is not acknowledged.
+    #[error("no worker is running for the task's server")]
+    NoWorker,
+    /// Its state does not allow it.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Has one task polled now, rather than when it is due.
+#[derive(Clone)]
+pub struct Nudge {
+    runtime: Weak<Shared>,
+    id: Arc<str>,
+}
+
+impl Nudge {
+    /// Returns at once. If the store is out of reach, the poll comes when it is due.
+    pub fn now(&self) {
+        let handle = tokio::runtime::Handle::try_current().ok();
+        if let Some((shared, handle)) = self.runtime.upgrade().zip(handle) {
+            let (runtime, id) = (TaskRuntime(shared), self.id.clone());
+            handle.spawn(async move { runtime.amend(&id, Transition::Nudged).await });
+        }
+    }
+}
+
+impl TaskRuntime {
+    /// A runtime for the tasks in `store` that these `drivers` know.
+    pub fn new(
+        store: Arc<dyn TaskStore>,
+        drivers: Vec<Arc<dyn TaskDriver>>,
+        setup: Setup,
+    ) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Shared {
+            store,
+            drivers,
+            setup: ArcSwap::from_pointee(setup),
+            worker: nonce().map_err(|_| StoreError::new("no randomness is available"))?,
+            claims: AtomicU64::new(0),
+            announced: Default::default(),
+            pinned: Mutex::default(),
+            unfinished: TaskTracker::new(),
+            task_due: Notify::new(),
+            event_due: Notify::new(),
+            reconfigured: Notify::new(),
+            changes: broadcast::Sender::new(CHANGES_KEPT),
+        })))
+    }
+
+    /// Moves to another setup. Steps in progress finish under the old one.
+    pub fn configure(&self, setup: Setup) {
+        self.0.setup.store(Arc::new(setup));
+        self.0.reconfigured.notify_one();
+    }
+
+    /// The store, for lists and counts.
+    pub fn store(&self) -> &dyn TaskStore {
+        &*self.0.store
+    }
+
+    /// The task of this id, whoever owns it.
+    pub async fn get(&self, id: &str) -> Result<Task, TaskError> {
+        // Some stores cannot even be asked about a NUL.
+        if id.contains(char::is_control) {
+            return Err(TaskError::NotFound);
+        }
+        let mut found = self.0.store.find(&Filter::id(id), 1).await?;
+        found.pop().ok_or(TaskError::NotFound)
+    }
+
+    /// The whole result of `task`.
+    pub async fn result(&self, task: &Task) -> Result<Option<Json>, StoreError> {
+        if task.state.result_bytes.is_none() {
+            return Ok(None);
+        }
+        let text = self.0.store.result(&task.spec.id, None).await?;
+        let result = text.map(Json::parse).transpose();
+        result.map_err(|_| StoreError::new("a stored result is unreadable"))
+    }
+
+    /// All about `task`, with a preview in place of a large result.
+    pub async fn detail(&self, task: &Task) -> Result<Detail, StoreError> {
+        let setup = self.0.setup.load_full();
+        let settings = &setup.rules.settings;
+        let result = if task.state.result_bytes > Some(settings.max_result_bytes) {
+            let chars = Some(settings.result_preview_max_chars);
+            let preview = self.0.store.result(&task.spec.id, chars).await?;
+            ResultView::Preview(preview.unwrap_or_default())
+        } else {
+            ResultView::of(self.result(task).await?.as_ref(), settings)
+        };
+        Ok(Detail::new(task, result))
+    }
+
+    /// `task` as the tasks extension's `tasks/get` gives it, with its whole result.
+    pub async fn on_the_wire(&self, task: &Task) -> Result<Object, StoreError> {
+        let result = if task.state.status().is_terminal() {
+            self.result(task).await?
+        } else {
+            None
+        };
+        Ok(view::wire::detailed(task, result, self.pace(task)))
+    }
+
+    /// `task` as the extension gives it when it is new.
+    pub fn new_on_the_wire(&self, task: &Task) -> Object {
+        view::wire::basic(task, self.pace(task))
+    }
+
+    /// Asking us more often than we ask the server would be in vain.
+    fn pace(&self, task: &Task) -> Duration {
+        let rules = &self.0.setup.load().rules;
+        rules.pace(&task.state).min(rules.settings.poll_interval)
+    }
+
+    /// Records the wish to cancel, and returns before the server is told. A repeat, or a cancel of a
+    /// task that has finished, changes nothing.
+    pub async fn cancel(&self, id: &str) -> Result<Task, TaskError> {
+        let task = self.get(id).await?;
+        if task.state.status().is_terminal() {
+            return Ok(task);
+        }
+        self.announce_if_needed().await?;
+        if !self.0.store.is_served(&task.spec.upstream).await? {
+            return Err(TaskError::NoWorker);
+        }
+        match self.amend(id, Transition::CancelRequested).await {
+            Err(TaskError::Refused(_)) => self.get(id).await,
+            outcome => outcome,
+        }
+    }
+
+    /// Stores an answer, which a worker then takes to the server.
+    pub async fn answer(&self, id: &str, answer: Answer) -> Result<Task, TaskError> {
+        self.amend(id, Transition::Answered(answer)).await
+    }
+
+    /// Fails a task without telling its server.
+    pub async fn abandon(&self, id: &str) -> Result<Task, TaskError> {
+        let task = self.amend(id, Transition::Abandoned).await?;
+        self.release(id);
+        Ok(task)
+    }
+
+    /// Has a task's dead letter tried again. False if it has none, or nobody is to be notified.
+    pub async fn redeliver(&self, id: &str) -> Result<bool, StoreError> {
+        let Some(audience) = self.0.setup.load().rules.audience.clone() else {
+            return Ok(false);
+        };
+        let was_dead = self.0.store.redeliver(id, &audience).await?;
+        self.0.event_due.notify_one();
+        Ok(was_dead)
+    }
+
+    /// The ids of the tasks that this process writes from now on. Other processes' writes show only
+    /// in the store.
+    pub fn changes(&self) -> broadcast::Receiver<Arc<str>> {
+        self.0.changes.subscribe()
+    }
+
+    /// A write by someone who holds no lease, which fences whoever does.
+    async fn amend(&self, id: &str, transition: Transition) -> Result<Task, TaskError> {
+        for _ in 0..MAX_RACES {
+            let mut task = self.get(id).await?;
+            let change = task.after(transition.clone(), &self.0.setup.load().rules)?;
+            let guard = Guard::Revision(task.revision);
+            if self.0.store.write(id, guard, &change).await? {
+                self.note_written(id, &change);
+                task.state = change.state;
+                return Ok(self.get(id).await.unwrap_or(task));
+            }
+        }
+        Err(StoreError::new("the task keeps changing; try again").into())
+    }
+
+    fn note_written(&self, id: &str, change: &crate::Change) {
+        let _ = self.0.changes.send(id.into());
+        if change.next == crate::Next::Due(Duration::ZERO) {
+            self.0.task_due.notify_one();
+        }
+        if change.event.is_some() {
+            self.0.event_due.notify_one();
+        }
+    }
+
+    fn driver(&self, name: &str) -> Option<&Arc<dyn TaskDriver>> {
+        self.0.drivers.iter().find(|driver| driver.name() == name)
+    }
+
+    fn release(&self, id: &str) {
+        let driver = self.0.pinned.lock().remove(id);
+        driver.inspect(|driver| driver.release(id));
+    }
+}

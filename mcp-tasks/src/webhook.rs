@@ -1,0 +1,113 @@
+//! Events as signed POSTs, in the form of Standard Webhooks 1.0.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
+use mcp_config::Webhook;
+use mcp_transport::wire::Object;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::redirect::Policy;
+use reqwest::{Client, StatusCode};
+use sha2::{Digest, Sha256};
+
+use crate::text::timestamp;
+use crate::{Event, Notifier, NotifyError};
+
+/// Posts each event to one URL.
+pub struct WebhookNotifier {
+    webhook: Webhook,
+    audience: String,
+    signer: Hmac<Sha256>,
+    client: Client,
+}
+
+/// The webhook's settings cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the webhook cannot be used: {0}")]
+pub struct WebhookError(&'static str);
+
+impl WebhookNotifier {
+    /// A notifier for `webhook`.
+    pub fn new(webhook: &Webhook) -> Result<Self, WebhookError> {
+        let secret = webhook.secret.expose();
+        let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret));
+        let signer = key.ok().and_then(|key| Hmac::new_from_slice(&key).ok());
+        // A redirect would take the payload somewhere that nobody configured.
+        let client = Client::builder().redirect(Policy::none()).build();
+        Ok(Self {
+            webhook: webhook.clone(),
+            audience: format!(
+                "webhook:{}",
+                hex::encode(Sha256::digest(webhook.url.expose()))
+            ),
+            signer: signer.ok_or(WebhookError("its secret is not base64"))?,
+            client: client.map_err(|_| WebhookError("no HTTP client can be set up"))?,
+        })
+    }
+
+    fn signature(&self, id: &str, sent_at: u64, body: &str) -> String {
+        let mut signer = self.signer.clone();
+        signer.update(format!("{id}.{sent_at}.{body}").as_bytes());
+        format!("v1,{}", STANDARD.encode(signer.finalize().into_bytes()))
+    }
+}
+
+#[async_trait]
+impl Notifier for WebhookNotifier {
+    fn audience(&self) -> &str {
+        &self.audience
+    }
+
+    async fn notify(&self, event: &Event) -> Result<(), NotifyError> {
+        let (id, body) = (event.id(), body(event));
+        let sent_at = SystemTime::now().duration_since(UNIX_EPOCH);
+        let sent_at = sent_at.unwrap_or_default().as_secs();
+        let request = self
+            .client
+            .post(self.webhook.url.expose())
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-signature", self.signature(&id, sent_at, &body))
+            .header("webhook-id", id)
+            .header("webhook-timestamp", sent_at)
+            .body(body);
+        let response = request.send().await.map_err(unreachable)?;
+        let answered = || format!("the receiver answered {}", response.status());
+        match response.status() {
+            status if status.is_success() => Ok(()),
+            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => {
+                let wanted = response.headers().get(RETRY_AFTER);
+                let seconds = wanted.and_then(|value| value.to_str().ok()?.parse().ok());
+                Err(NotifyError::Busy(seconds.map(Duration::from_secs)))
+            }
+            StatusCode::NOT_FOUND | StatusCode::GONE => Err(NotifyError::Gone(answered())),
+            _ => Err(NotifyError::Failed(answered())),
+        }
+    }
+}
+
+fn body(event: &Event) -> String {
+    let data = event.data.object().unwrap_or_default();
+    let kind = match data.get("tracking_degraded") {
+        Some(is_degraded) if is_degraded.is_true() => "tracking_degraded".into(),
+        _ => data.text("status").unwrap_or_default(),
+    };
+    let body = Object::new()
+        .with("type", format!("task.{kind}").as_str())
+        .with("timestamp", timestamp(event.occurred_at).as_str())
+        .with("data", event.data.clone());
+    body.to_json().to_string()
+}
+
+/// The root cause says what happened, and unlike the error itself does not quote the URL.
+fn unreachable(error: reqwest::Error) -> NotifyError {
+    let error = error.without_url();
+    let mut cause: &dyn Error = &error;
+    while let Some(deeper) = cause.source() {
+        cause = deeper;
+    }
+    NotifyError::Failed(format!("the receiver cannot be reached: {cause}"))
+}

@@ -1,0 +1,14 @@
+//! The state machine by itself, and the runtime on paused time with a driver that the test plays.
+
+#![cfg(test)]
+
+mod answers;
+mod cancels;
+mod events;
+mod flaky;
+mod machine;
+mod pinning;
+mod polling;
+mod rig;
+mod submits;
+mod toolsets;
