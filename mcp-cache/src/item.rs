@@ -115,12 +115,6 @@ fn review_schemas(tool: &mut Object, warn: &mut impl FnMut(String)) -> Option<Pa
             return None;
         }
     }
-    if tool
-        .object("execution")
-        .is_some_and(|e| e.text("taskSupport").as_deref() == Some("required"))
-    {
-        warn("runs only as a task, and the gateway does not route tasks".into());
-    }
     if let Some(mistake) = review.repair {
         warn(format!("had its `inputSchema` repaired: {mistake}"));
     }

@@ -99,6 +99,18 @@ impl Server {
         }
     }
 
+    /// The toolset that `tool`, by the server's own name for it, submits to.
+    pub fn toolset_of(&self, tool: &str) -> Option<&TaskToolset> {
+        self.task_toolsets
+            .iter()
+            .find(|set| set.submit_tool == tool)
+    }
+
+    /// Whether `tool`, by the server's own name for it, is a background tool.
+    pub fn runs_in_background(&self, tool: &str) -> bool {
+        self.background_tools.iter().any(|name| name == tool)
+    }
+
     /// Whether it has task toolsets or background tools.
     pub fn has_task_bindings(&self) -> bool {
         !self.task_toolsets.is_empty() || !self.background_tools.is_empty()

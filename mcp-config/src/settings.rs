@@ -138,6 +138,8 @@ pub struct Limits {
     pub idle_connection: Duration,
     /// How long an open breaker refuses calls before it lets one through.
     pub breaker_cooldown: Duration,
+    /// How long an HTTP interceptor has to answer.
+    pub interceptor_timeout: Duration,
     /// How long calls in progress get to finish when the gateway stops.
     pub shutdown_grace: Duration,
 }
@@ -166,6 +168,7 @@ impl Default for Limits {
             first_list_wait: Duration::from_secs(10),
             idle_connection: Duration::from_secs(1800),
             breaker_cooldown: Duration::from_secs(60),
+            interceptor_timeout: Duration::from_secs(5),
             shutdown_grace: Duration::from_secs(10),
         }
     }

@@ -7,7 +7,7 @@ use mcp_config::{Naming, Server, Settings};
 use mcp_transport::wire::{ListKind, ListKinds, Peer};
 
 use super::view::List;
-use super::{Catalog, Route, ServerCatalog, View};
+use super::{Catalog, Route, ServerCatalog, View, bindings};
 use crate::claims::{Holder, Holders};
 use crate::discovery::Hints;
 use crate::follower::Record;
@@ -104,12 +104,16 @@ fn server_catalog(
     if record.peer.as_ref().is_some_and(offers_nothing) {
         warnings.push("it declares no tools, prompts or resources, so none are asked for".into());
     }
-    let mut lists = Vec::new();
+    let (mut lists, mut unbound) = (Vec::new(), None);
     for kind in ListKinds::ALL.iter() {
         let state = record.list(kind);
         warnings.extend(state.failure.iter().chain(&state.listing.warnings).cloned());
         let mut items = state.listing.items.clone();
         if kind == ListKind::Tools {
+            if state.was_read || !items.is_empty() {
+                unbound = bindings::apply(&config, &mut items, &mut warnings).err();
+            }
+            items.retain(|_| unbound.is_none());
             let mut utilities = record
                 .peer
                 .iter()
@@ -129,6 +133,8 @@ fn server_catalog(
                 server: place,
                 is_listed: state.is_reachable && withheld.is_none(),
                 withheld,
+                answers_with_task: kind == ListKind::Tools
+                    && bindings::answers_with_task(&config, &item.identity),
                 item,
             }
         });
@@ -145,6 +151,7 @@ fn server_catalog(
         place,
         warnings,
         caught,
+        unbound,
     }
 }
 

@@ -1,5 +1,6 @@
 //! An immutable snapshot of what every server offers.
 
+mod bindings;
 mod build;
 mod search;
 mod view;
@@ -8,6 +9,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_config::{Naming, Server};
+use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::{Json, ListKind, ListKinds, Object, Peer};
 
 pub(crate) use build::build;
@@ -41,6 +43,8 @@ pub struct ServerCatalog {
     view: View,
     warnings: Vec<String>,
     caught: Caught,
+    /// Why its task toolsets cannot work.
+    unbound: Option<String>,
 }
 
 impl Catalog {
@@ -69,7 +73,7 @@ impl Catalog {
         let mut unheard = self
             .servers
             .iter()
-            .filter(|s| !s.record.list(kind).was_read);
+            .filter(|s| !s.record.list(kind).was_read || s.failure(kind).is_some());
         unheard.find(|server| crate::naming::could_produce(&server.config, &self.naming, name))
     }
 
@@ -133,10 +137,21 @@ impl ServerCatalog {
         self.record.list(kind).is_pending
     }
 
-    /// Why its list of `kind` has never been read whole, though the server was reached.
+    /// The arguments that a tool mirrors into HTTP headers, even if it is filtered out or hidden.
+    pub fn param_headers(&self, own_name: &str) -> &ParamHeaders {
+        let mut tools = self.record.list(ListKind::Tools).listing.items.iter();
+        let tool = tools.find(|tool| tool.identity == own_name);
+        tool.map_or(ParamHeaders::NONE, |tool| &tool.param_headers)
+    }
+
+    /// Why its list of `kind` has never been read whole, or is unusable, though the server was reached.
     pub fn failure(&self, kind: ListKind) -> Option<&str> {
         let list = self.record.list(kind);
-        list.failure.as_deref().filter(|_| !list.was_read)
+        let unbound = self.unbound.as_deref().filter(|_| kind == ListKind::Tools);
+        list.failure
+            .as_deref()
+            .filter(|_| !list.was_read)
+            .or(unbound)
     }
 
     /// What was withheld, repaired, renamed or cut off, and why.

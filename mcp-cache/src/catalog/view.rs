@@ -37,6 +37,7 @@ pub struct Route {
     /// An unreachable server's entries are not listed, but keep their names, and a call to one gets
     /// the real error.
     pub(super) is_listed: bool,
+    pub(super) answers_with_task: bool,
     /// Why a guard withholds it. It keeps its name, so that no other tool gets its calls.
     pub(super) withheld: Option<&'static str>,
 }
@@ -60,6 +61,24 @@ impl Route {
     /// The arguments that the tool mirrors into HTTP headers.
     pub fn param_headers(&self) -> &ParamHeaders {
         &self.item.param_headers
+    }
+
+    /// Whether a legacy server says that the tool can run as a task.
+    pub fn may_be_task(&self) -> bool {
+        matches!(
+            self.task_support().as_deref(),
+            Some("optional" | "required")
+        )
+    }
+
+    /// Whether a legacy server says that the tool runs only as a task.
+    pub fn must_be_task(&self) -> bool {
+        self.task_support().as_deref() == Some("required")
+    }
+
+    fn task_support(&self) -> Option<String> {
+        let execution = self.item.definition.object("execution")?;
+        Some(execution.text("taskSupport")?.into())
     }
 
     /// Set for a tool that the server does not have itself.
@@ -177,6 +196,13 @@ impl View {
         if route.name != route.item.identity {
             definition.set(kind.words().identity, route.name());
         }
+        // The gateway runs the task, and a client that saw this would refuse to make a plain call.
+        if route.must_be_task() {
+            definition.remove("execution");
+        }
+        if route.answers_with_task {
+            definition.remove("outputSchema");
+        }
         // A legacy client refuses the whole list over an output that is not an object.
         let output = definition
             .object("outputSchema")
@@ -190,6 +216,8 @@ impl View {
 
 fn fingerprint<'a>(routes: impl Iterator<Item = &'a Route>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    routes.for_each(|route| (&route.name, route.item.fingerprint).hash(&mut hasher));
+    routes.for_each(|route| {
+        (&route.name, route.item.fingerprint, route.answers_with_task).hash(&mut hasher)
+    });
     hasher.finish()
 }

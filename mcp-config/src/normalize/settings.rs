@@ -210,6 +210,10 @@ fn limits(table: &Table<'_>) -> Limits {
     for (key, limit) in [
         ("max_call_seconds", &mut limits.max_call),
         ("idle_connection_seconds", &mut limits.idle_connection),
+        (
+            "interceptor_timeout_seconds",
+            &mut limits.interceptor_timeout,
+        ),
         ("breaker_cooldown_seconds", &mut limits.breaker_cooldown),
     ] {
         set(limit, table.get(key).seconds());

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::field::Field;
 use super::table::{Table, set};
-use crate::{Server, TaskToolset, Tasks, Webhook};
+use crate::{Endpoint, Server, TaskToolset, Tasks, Webhook};
 
 const MAX_TOOLSET_NAME_CHARACTERS: usize = 255;
 const MAX_SERVER_NAME_CHARACTERS: usize = 128;
@@ -106,6 +106,32 @@ pub(super) fn bindings(table: &Table<'_>, server: &mut Server) {
             "a server with tasks has a name of at most {MAX_SERVER_NAME_CHARACTERS} characters"
         ));
     }
+    if let Some(header) = missing_from_polls(server) {
+        table.get("task_toolsets").at_key().warn(format_args!(
+            "polls and cancels will lack the header {header}, since a request's secrets are never \
+             stored; give the server a credential of its own in `headers`, `oauth` or `user_auth`"
+        ));
+    }
+}
+
+/// A header that only a request can supply, on a server with toolsets and no lasting credential.
+fn missing_from_polls(server: &Server) -> Option<&String> {
+    let Endpoint::Remote(remote) = &server.endpoint else {
+        return None;
+    };
+    let layers = &remote.credentials;
+    let lasts = |header: &str| {
+        let is = |other: &str| other.eq_ignore_ascii_case(header);
+        remote.headers.keys().any(|fixed| is(fixed))
+            || layers
+                .user_auth
+                .as_ref()
+                .is_some_and(|layer| is(&layer.header))
+            || (layers.oauth.is_some() && is("authorization"))
+    };
+    let from_context = layers.from_context.iter().flat_map(|l| l.headers.keys());
+    let mut per_request = from_context.chain(&layers.forward_headers);
+    per_request.find(|header| !server.task_toolsets.is_empty() && !lasts(header))
 }
 
 fn toolset(
