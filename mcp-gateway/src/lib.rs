@@ -12,7 +12,7 @@
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let data_dir = tempfile::tempdir()?;
-//! let gateway = Gateway::start(Config::default(), Options::new(data_dir.path())?);
+//! let gateway = Gateway::start(Config::default(), Options::new(data_dir.path())?)?;
 //! let origin = Origin::new(Caller::local(), Client::new(Version::LEGACY));
 //! let tools = gateway.handle(&origin, Request::new("tools/list", Object::new())).await?;
 //! assert_eq!(tools.to_json().as_str(), r#"{"tools":[]}"#);
@@ -30,5 +30,6 @@ mod workspace;
 
 pub use front::{HttpFront, ListenError, serve_stdio};
 pub use gateway::{ApplyError, Gateway, Options, Origin, ServerStatus};
+pub use gateway::{Interceptor, LocalTool, Purpose, TaskStorage, ToolCall, Verdict};
 pub use reload::ConfigFile;
 pub use sampling::{Sampler, SamplingError, SamplingRequest};

@@ -2,14 +2,17 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use async_trait::async_trait;
 use mcp_auth::Caller;
-use mcp_gateway::Origin;
+use mcp_gateway::{Gateway, Origin};
+use mcp_tasks::{Status, TaskError};
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
 use mcp_transport::{Client, ClientChannel, Responder};
+use tokio::time::timeout;
 
 use super::output::{plain, print};
 use super::setup::Places;
@@ -45,9 +48,12 @@ pub(super) async fn run(
     client.channel = Some(Arc::new(Terminal));
     let origin = Origin::new(Caller::local(), client);
     let calling = places.with_gateway(loaded, async |gateway| {
-        gateway
-            .handle(&origin, Request::new(method::CALL_TOOL, params))
-            .await
+        let call = Request::new(method::CALL_TOOL, params);
+        let result = gateway.handle(&origin, call).await?;
+        match task_in(gateway, &result) {
+            Some(id) => follow(gateway, &id).await,
+            None => Ok(result),
+        }
     });
 
     let result = calling
@@ -60,6 +66,54 @@ pub(super) async fn run(
     } else {
         ExitCode::SUCCESS
     })
+}
+
+/// The id in a result that is one of the gateway's own task handles.
+fn task_in(gateway: &Gateway, result: &Object) -> Option<String> {
+    let handle = result.object("structuredContent")?;
+    let is_ours = gateway
+        .config()
+        .servers()
+        .any(|server| server.has_task_bindings())
+        && handle.has("task_name")
+        && handle.text("status").as_deref() == Some("submitted")
+        && !handle.has("created_at");
+    handle.text("task_id").filter(|_| is_ours).map(Into::into)
+}
+
+/// The job may live in this process or its child, so leaving now could lose it.
+async fn follow(gateway: &Gateway, id: &str) -> Outcome {
+    let failed = |error: TaskError| RpcError::internal(error.to_string());
+    let tasks = gateway
+        .tasks()
+        .await
+        .map_err(|error| failed(error.into()))?;
+    let (mut changes, mut shown) = (tasks.changes(), String::new());
+    loop {
+        let task = tasks.get(id).await.map_err(failed)?;
+        let view = tasks
+            .on_the_wire(&task)
+            .await
+            .map_err(|error| failed(error.into()))?;
+        let words = view.text("statusMessage").unwrap_or_default();
+        let news = match (task.state.status(), task.state.question()) {
+            (Status::Cancelled, _) => return Err(RpcError::internal("The task was cancelled")),
+            (status, _) if status.is_terminal() => {
+                let error = view.get("error").and_then(RpcError::from_wire);
+                return error.map_or_else(|| Ok(view.object("result").unwrap_or_default()), Err);
+            }
+            (_, Some(question)) => {
+                format!("asks {question}; run `mcp-gateway tasks answer {id} JSON`")
+            }
+            _ => format!("is working {words}"),
+        };
+        if news != shown {
+            eprintln!("{id} {}", plain(news.trim_end()));
+            shown = news;
+        }
+        // Another process may have answered or abandoned it.
+        let _ = timeout(Duration::from_secs(1), changes.recv()).await;
+    }
 }
 
 /// Shows progress and log messages on stderr.

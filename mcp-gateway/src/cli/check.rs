@@ -34,6 +34,14 @@ pub(super) async fn run(places: &Places, json: bool, connect: bool) -> anyhow::R
     })
 }
 
+/// What the binary can offer a config, with nothing opened.
+fn unopened_options() -> anyhow::Result<mcp_gateway::Options> {
+    let mut options = mcp_gateway::Options::new(".")?;
+    let unopened = async || Err(mcp_tasks::StoreError::new("`check` opens no store"));
+    options.task_storage = Some(mcp_gateway::TaskStorage::on_demand(unopened));
+    Ok(options)
+}
+
 async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     let mut report = Report::default();
     let loaded = match places.load() {
@@ -50,6 +58,13 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     report
         .warnings
         .extend(loaded.config.warnings.iter().map(ToString::to_string));
+    match unopened_options()?.check(&loaded.config) {
+        Ok(warnings) => report.warnings.extend(warnings),
+        Err(error) => {
+            report.errors.push(error.to_string());
+            return Ok(report);
+        }
+    }
     if loaded.path.is_none() {
         report.warnings.push(HOW_TO_ADD_A_SERVER.into());
     }

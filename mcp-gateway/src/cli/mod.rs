@@ -8,6 +8,7 @@ pub(crate) mod process;
 mod serve;
 mod setup;
 mod storage;
+mod tasks;
 mod tools;
 
 use std::process::ExitCode;
@@ -50,16 +51,21 @@ enum Command {
         /// Print the full definitions as a JSON array
         #[arg(long)]
         json: bool,
-        /// Show only tools whose name or description holds all of these words
+        /// Show the five best matches; `select:a,b`, `+word` and regular expressions work too
         query: Vec<String>,
     },
-    /// Call one tool and print its result; exit 1 if it fails
+    /// Call one tool and print its result, waiting for a task to end; exit 1 if it fails
     Call {
         /// The name that `tools` shows
         tool: String,
         /// The arguments as a JSON object, or - to read them from stdin
         #[arg(value_name = "JSON", default_value = "{}")]
         arguments: String,
+    },
+    /// List, show, cancel and answer the tasks in the database
+    Tasks {
+        #[command(subcommand)]
+        action: tasks::Action,
     },
     /// Sign in to a server that has `auth: oauth`
     Login {
@@ -81,7 +87,7 @@ impl Arguments {
     pub(crate) fn default_log_filter(&self) -> &'static str {
         match self.command {
             Command::Serve { .. } | Command::Stdio => "info",
-            Command::Tools { .. } | Command::Call { .. } => "warn",
+            Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
             Command::Login { .. } | Command::Logout { .. } => "warn",
             Command::Check { .. } => "off",
         }
@@ -95,6 +101,7 @@ impl Arguments {
             Command::Check { json, connect } => check::run(places, json, connect).await,
             Command::Tools { json, query } => tools::run(places, json, &query.join(" ")).await,
             Command::Call { tool, arguments } => call::run(places, &tool, arguments).await,
+            Command::Tasks { action } => tasks::run(places, action).await,
             Command::Login { server, no_browser } => {
                 login::login(places, &server, no_browser).await
             }

@@ -12,7 +12,7 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
-    let mut options = places.options(&loaded).await?;
+    let mut options = places.serving_options(&loaded).await?;
     let address = listen.or_else(|| loaded.config.settings.listen.clone());
     let front = HttpFront::bind(
         address.as_deref().unwrap_or(DEFAULT_ADDRESS),
@@ -43,7 +43,7 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
 
 pub(super) async fn over_stdio(places: &Places) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
-    let (options, stop) = (places.options(&loaded).await?, stop_signal()?);
+    let (options, stop) = (places.serving_options(&loaded).await?, stop_signal()?);
     let gateway = start(loaded, options)?;
     serve_stdio(gateway, tokio::io::stdin(), tokio::io::stdout(), stop).await?;
     Ok(ExitCode::SUCCESS)
@@ -51,7 +51,7 @@ pub(super) async fn over_stdio(places: &Places) -> anyhow::Result<ExitCode> {
 
 fn start(loaded: Loaded, options: Options) -> anyhow::Result<Gateway> {
     reload_on_hangup(loaded.file.clone())?;
-    let gateway = Gateway::start(loaded.config, options);
+    let gateway = Gateway::start(loaded.config, options)?;
     if let Some(file) = loaded.file {
         file.follow(&gateway);
     }

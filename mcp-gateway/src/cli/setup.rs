@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use mcp_auth::Key;
 use mcp_config::{Config, Diagnostic, Environment};
-use mcp_gateway::{ConfigFile, Gateway, Options};
+use mcp_gateway::{ConfigFile, Gateway, Options, TaskStorage};
 
 use super::process::stop_signal;
 use super::storage::Storage;
@@ -23,7 +23,7 @@ pub(super) struct Places {
     /// Where keys and workspaces are kept [default: the platform's data directory]
     #[arg(long, global = true, env = "MCP_GATEWAY_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// A postgres:// or sqlite: URL for OAuth tokens [default: gateway.database, else SQLite in the data directory]
+    /// A postgres:// or sqlite: URL for tasks and OAuth tokens [default: gateway.database, else SQLite in the data directory]
     #[arg(
         long,
         global = true,
@@ -56,27 +56,47 @@ impl Places {
         if loaded.config.entries.is_empty() {
             tracing::warn!("{HOW_TO_ADD_A_SERVER}");
         }
-        let platform_dir = || Some(dirs::data_dir()?.join("mcp-gateway"));
-        let data_dir = self.data_dir.clone().or_else(platform_dir);
-        let mut options =
-            Options::new(data_dir.context("there is no home directory; pass --data-dir")?)?;
+        let mut options = Options::new(self.data_dir()?)?;
+        let storage = self.storage(loaded).await?;
+        options.token_store = storage.clone();
+        options.task_storage = Some(TaskStorage::on_demand(move || {
+            let storage = storage.clone();
+            async move { storage.task_store().await }
+        }));
         let path = loaded.path.as_ref().map(std::path::absolute).transpose()?;
-        let in_file = loaded
-            .config
-            .settings
-            .database
-            .as_ref()
-            .map(|url| url.expose());
-        let database = self
-            .database
-            .as_deref()
-            .filter(|url| !url.is_empty())
-            .or(in_file);
-        let storage = Storage::new(database, path.as_deref(), &options.data_dir)?;
-        storage.verify().await?;
-        options.token_store = self.storage.get_or_init(|| storage).clone();
         options.identity = path.map(|path| path.to_string_lossy().into_owned());
         Ok(options)
+    }
+
+    /// Options for a gateway that stays, and so takes up the tasks that earlier ones left.
+    pub(super) async fn serving_options(&self, loaded: &Loaded) -> anyhow::Result<Options> {
+        let (mut options, config) = (self.options(loaded).await?, &loaded.config);
+        let storage = self.storage(loaded).await?;
+        let needs_store = config.servers().any(|server| server.has_task_bindings());
+        if config.settings.tasks.enabled && (needs_store || storage.is_open()) {
+            options.task_storage = Some(TaskStorage::new(storage.task_store().await?));
+        }
+        Ok(options)
+    }
+
+    fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        let platform_dir = || Some(dirs::data_dir()?.join("mcp-gateway"));
+        let data_dir = self.data_dir.clone().or_else(platform_dir);
+        let data_dir = data_dir.context("there is no home directory; pass --data-dir")?;
+        Ok(std::path::absolute(data_dir)?)
+    }
+
+    pub(super) async fn storage(&self, loaded: &Loaded) -> anyhow::Result<Arc<Storage>> {
+        if let Some(storage) = self.storage.get() {
+            return Ok(storage.clone());
+        }
+        let path = loaded.path.as_ref().map(std::path::absolute).transpose()?;
+        let in_file = loaded.config.settings.database.as_ref();
+        let given = self.database.as_deref().filter(|url| !url.is_empty());
+        let database = given.or(in_file.map(|url| url.expose()));
+        let storage = Storage::new(database, path.as_deref(), &self.data_dir()?)?;
+        storage.verify().await?;
+        Ok(self.storage.get_or_init(|| storage).clone())
     }
 
     pub(super) async fn close(&self) {
@@ -92,7 +112,7 @@ impl Places {
         job: impl AsyncFnOnce(&Gateway) -> T,
     ) -> anyhow::Result<T> {
         let (options, stop) = (self.options(&loaded).await?, stop_signal()?);
-        let gateway = Gateway::start(loaded.config, options);
+        let gateway = Gateway::start(loaded.config, options)?;
         let output = tokio::select! {
             output = job(&gateway) => Some(output),
             () = stop => None,

@@ -1,4 +1,4 @@
-//! Choosing where OAuth tokens are kept.
+//! Choosing where OAuth tokens and tasks are kept.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,13 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_auth::{FileTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
 use mcp_persistence::{Database, Location};
+use mcp_tasks::TaskStore;
 use tokio::sync::OnceCell;
 
 use super::setup::{make_data_dir, secret_key};
 
 const DEFAULT_DATABASE: &str = "gateway.db";
 
-/// The token store, opened when first needed: a gateway with no OAuth server writes no database.
+/// The database, opened when first needed: a gateway with no OAuth server and no task writes none.
 pub(super) struct Storage {
     named: Option<Location>,
     /// Hermes Agent's own folder, so that one sign-in serves both programs.
@@ -43,6 +44,15 @@ impl Storage {
             self.database().await?;
         }
         Ok(())
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.database.initialized()
+    }
+
+    pub(super) async fn task_store(&self) -> Result<Arc<dyn TaskStore>, mcp_tasks::StoreError> {
+        let store = self.database().await.map(Database::task_store);
+        store.map_err(|error| mcp_tasks::StoreError::new(format!("{error:#}")))
     }
 
     /// Lets go of its locks, which another process would otherwise have to wait out.

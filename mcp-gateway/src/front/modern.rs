@@ -14,6 +14,8 @@ use super::outbox::Outbox;
 use crate::Origin;
 use crate::gateway::own_result;
 
+const TASK_BACKLOG_BYTES: usize = 1024 * 1024;
+
 impl Front {
     /// Answers a request. What precedes the answer goes to `outbox`.
     pub(super) async fn serve_modern(
@@ -33,18 +35,14 @@ impl Front {
         let filter = params.object("notifications");
         let filter =
             filter.ok_or_else(|| RpcError::invalid_params("`notifications` must be an object"))?;
-        let uris: Vec<String> = match filter
-            .get("resourceSubscriptions")
-            .filter(|uris| !uris.is_null())
-        {
-            Some(uris) => uris.decode().ok_or_else(|| {
-                RpcError::invalid_params("`resourceSubscriptions` must be an array of strings")
-            })?,
-            None => Vec::new(),
-        };
+        let uris = strings(&filter, "resourceSubscriptions")?;
+        let mut tasks = strings(&filter, "taskIds")?;
         let limit = self.gateway.config().settings.limits.max_subscriptions;
-        if uris.len() > limit {
+        if uris.len() + tasks.len() > limit {
             return Err(too_many_subscriptions(limit));
+        }
+        if !tasks.is_empty() {
+            tasks = self.gateway.listenable_tasks(origin, tasks).await?;
         }
 
         // Also waits for servers that are starting, whose arrival is no change worth announcing.
@@ -76,6 +74,10 @@ impl Front {
             granted.set("resourceSubscriptions", Json::from_iter(subscribed));
         }
 
+        if !tasks.is_empty() {
+            granted.set("taskIds", Json::from_iter(tasks.iter().map(String::as_str)));
+        }
+
         let tag = |mut params: Object| {
             params.edit(META, |members| {
                 members.set(meta::SUBSCRIPTION_ID, id.clone())
@@ -94,11 +96,29 @@ impl Front {
                 outbox.offer_once(tagged(update));
             }
         };
+        // A task's last state must not be lost, so it waits for a reader who is behind.
+        let tell_of_task = |news| {
+            outbox.push(Message::Notification(tagged(news)));
+            outbox.drained_to(TASK_BACKLOG_BYTES)
+        };
+        let forward_tasks = async {
+            self.gateway
+                .announce_tasks(origin, tasks, tell_of_task)
+                .await;
+            std::future::pending().await
+        };
         tokio::select! {
+            () = forward_tasks => {}
             () = forward_updates => {}
             () = seen.announce(&self.gateway, origin, lists, |news| outbox.push_once(tagged(news))) => {}
             () = self.draining.cancelled() => {}
         }
         Ok(own_result(tag(Object::new()), origin.client.version))
     }
+}
+
+fn strings(filter: &Object, key: &str) -> Result<Vec<String>, RpcError> {
+    let listed = filter.get(key).filter(|list| !list.is_null());
+    let strings = listed.map_or(Some(Vec::new()), Json::decode);
+    strings.ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be an array of strings")))
 }

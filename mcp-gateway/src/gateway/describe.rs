@@ -43,7 +43,7 @@ impl Gateway {
             .iter()
             .filter(|server| origin.grant.touches(server.name()));
         let servers: Vec<_> = servers.collect();
-        let (capabilities, info, instructions) = match &origin.server {
+        let (mut capabilities, info, instructions) = match &origin.server {
             None => (capabilities(&servers), None, merged_instructions(&servers)),
             Some(name) => {
                 let server = origin.server_in(&catalog, name)?;
@@ -53,6 +53,15 @@ impl Gateway {
                 (own_capabilities(server), info, instructions)
             }
         };
+        let is_addressed =
+            |s: &&&ServerCatalog| origin.server.as_deref().is_none_or(|name| name == s.name());
+        let mut addressed = servers.iter().filter(is_addressed);
+        if origin.client.version.is_modern()
+            && self.has_tasks()
+            && addressed.any(|s| may_have_tasks(s))
+        {
+            capabilities.edit("extensions", |all| all.set(TASKS_EXTENSION, Object::new()));
+        }
         let (version, info) = (origin.client.version, info.unwrap_or_else(our_info));
         let mut result = if version.is_modern() {
             let versions: Json = Version::ALL
@@ -111,6 +120,11 @@ fn capabilities(servers: &[&ServerCatalog]) -> Object {
         capabilities.set("extensions", Object::new().with(APPS_EXTENSION, apps));
     }
     capabilities
+}
+
+fn may_have_tasks(server: &ServerCatalog) -> bool {
+    let is_starting = server.is_pending(ListKind::Tools);
+    server.config().has_task_bindings() || server.peer().map_or(is_starting, Peer::has_tasks)
 }
 
 /// A server alone has its unknown methods relayed, so its unknown capabilities hold too.

@@ -4,7 +4,9 @@ mod claims_file;
 mod credentials;
 mod describe;
 mod failure;
+mod intercept;
 mod listing;
+mod local_tools;
 mod lookup;
 mod options;
 mod origin;
@@ -20,6 +22,7 @@ pub(crate) mod sign_in;
 mod source;
 mod status;
 mod subscribe;
+pub(crate) mod tasks;
 mod utility;
 
 use std::sync::atomic::AtomicBool;
@@ -37,11 +40,14 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use describe::own_result;
+pub use intercept::{Interceptor, Purpose, ToolCall, Verdict};
+pub use local_tools::LocalTool;
 pub use options::Options;
 pub use origin::Origin;
 pub use roster::ApplyError;
 pub(crate) use roster::Roster;
 pub use status::ServerStatus;
+pub use tasks::TaskStorage;
 
 use crate::workspace::Workspaces;
 use source::Source;
@@ -72,6 +78,7 @@ pub(crate) struct Inner {
     pub(crate) sealer: Sealer,
     pub(crate) sign_ins: sign_in::Flows,
     own_tools: Vec<Arc<dyn own_tools::OwnTool>>,
+    tasks: tasks::Tasks,
     workspaces: Workspaces,
     options: Options,
     /// Why the config file's latest content is not in use.
@@ -81,7 +88,8 @@ pub(crate) struct Inner {
 
 impl Gateway {
     /// Starts every server of `config` in the background. Needs a tokio runtime.
-    pub fn start(config: Config, options: Options) -> Self {
+    pub fn start(config: Config, options: Options) -> Result<Self, ApplyError> {
+        let warnings = options.check(&config)?;
         let claims_path = claims_file::path(&options);
         let claims = claims_path
             .as_deref()
@@ -98,13 +106,15 @@ impl Gateway {
             token_sources: Mutex::default(),
             sealer: Sealer::new(&options.secret_key),
             sign_ins: sign_in::Flows::default(),
-            own_tools: own_tools::all(),
+            own_tools: own_tools::all(&options),
+            tasks: Default::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
             options,
             config_error: Mutex::default(),
             stopped: CancellationToken::new(),
         }));
-        gateway.adopt(config);
+        gateway.adopt(config, &warnings);
+        gateway.resume_tasks();
         if let Some(path) = claims_path {
             gateway.spawn(claims_file::keep_current(
                 path,
@@ -114,7 +124,7 @@ impl Gateway {
         }
         gateway.spawn(gateway.clone().prune_personal_catalogs());
         gateway.spawn(gateway.clone().expire_workspaces());
-        gateway
+        Ok(gateway)
     }
 
     /// Reads every server's lists again, and closes every breaker.
@@ -132,6 +142,7 @@ impl Gateway {
     /// that was being renewed is stored.
     pub async fn shutdown(&self) {
         self.0.stopped.cancel();
+        self.stop_tasks().await;
         self.0.pool.shutdown().await;
         let sources: Vec<_> = self
             .0

@@ -1,12 +1,16 @@
 //! What a gateway needs that is not in the config file.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcp_auth::{Key, MemoryTokenStore, TokenStore};
+use mcp_config::Config;
+use mcp_tasks::Notifier;
 
-use crate::Sampler;
+use super::intercept::Interceptors;
+use crate::{ApplyError, Interceptor, LocalTool, Sampler, TaskStorage};
 
 /// How to start a [`Gateway`](crate::Gateway).
 #[derive(Clone)]
@@ -26,6 +30,12 @@ pub struct Options {
     /// When false, OSV is never asked, whatever `gateway.osv` says. It starts as false if
     /// `MCP_GATEWAY_OSV` is `off`.
     pub may_ask_osv: bool,
+    /// Keeps tasks. With `None` no call becomes one.
+    pub task_storage: Option<TaskStorage>,
+    /// Is told of tasks' events, in place of `gateway.tasks.webhook`.
+    pub notifier: Option<Arc<dyn Notifier>>,
+    pub(super) interceptors: HashMap<String, Arc<dyn Interceptor>>,
+    pub(super) local_tools: Vec<Arc<dyn LocalTool>>,
 }
 
 impl Options {
@@ -38,6 +48,48 @@ impl Options {
             token_store: Arc::new(MemoryTokenStore::default()),
             sampler: None,
             may_ask_osv: std::env::var_os("MCP_GATEWAY_OSV").is_none_or(|switch| switch != "off"),
+            task_storage: None,
+            notifier: None,
+            interceptors: HashMap::new(),
+            local_tools: Vec::new(),
         })
+    }
+
+    /// Registers `interceptor`, which runs where `mcpInterceptors` lists `name`.
+    pub fn with_interceptor(mut self, name: &str, interceptor: Arc<dyn Interceptor>) -> Self {
+        self.interceptors.insert(name.into(), interceptor);
+        self
+    }
+
+    /// Adds a tool that runs in this process. Of two with one name, the first counts.
+    pub fn with_tool(mut self, tool: Arc<dyn LocalTool>) -> Self {
+        self.local_tools.push(tool);
+        self
+    }
+
+    /// Whether a gateway with these options can run `config`, and with what warnings.
+    pub fn check(&self, config: &Config) -> Result<Vec<String>, ApplyError> {
+        let lack = if config.settings.tasks.enabled {
+            self.task_storage
+                .is_none()
+                .then_some("there is no store for tasks")
+        } else {
+            Some("`gateway.tasks.enabled` is false")
+        };
+        let needy = config.servers().find(|server| server.has_task_bindings());
+        if let Some((server, lack)) = needy.zip(lack) {
+            return Err(ApplyError::NeedsTasks(server.name.clone(), lack));
+        }
+        let skipped = |entry: String| match config.settings.auth {
+            Some(_) => Err(ApplyError::UnknownInterceptor(entry)),
+            None => Ok(format!(
+                "INTERCEPTOR SKIPPED: `mcpInterceptors` lists {entry:?}, which is neither a \
+                 registered name nor an http(s) URL, so it sees and guards no call"
+            )),
+        };
+        Interceptors::unknown(config, self)
+            .into_iter()
+            .map(skipped)
+            .collect()
     }
 }

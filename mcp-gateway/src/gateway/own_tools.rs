@@ -7,8 +7,10 @@ use async_trait::async_trait;
 use mcp_cache::Catalog;
 use mcp_transport::wire::{Object, Outcome, Request};
 
+use super::local_tools::Registered;
 use super::sign_in::SignInTool;
-use super::{Gateway, Origin};
+use super::tasks::TaskTool;
+use super::{Gateway, Options, Origin};
 
 #[async_trait]
 pub(crate) trait OwnTool: Send + Sync {
@@ -25,8 +27,20 @@ pub(crate) trait OwnTool: Send + Sync {
 }
 
 /// Every own tool, in the order of the list.
-pub(super) fn all() -> Vec<Arc<dyn OwnTool>> {
-    vec![Arc::new(SignInTool)]
+pub(super) fn all(options: &Options) -> Vec<Arc<dyn OwnTool>> {
+    let mut tools: Vec<Arc<dyn OwnTool>> = vec![Arc::new(SignInTool)];
+    tools.extend(TaskTool::ALL.map(|tool| Arc::new(tool) as _));
+    for tool in options.local_tools.iter().map(Registered::new) {
+        if tool.name().is_empty() || tools.iter().any(|other| other.name() == tool.name()) {
+            tracing::warn!(
+                name = tool.name(),
+                "left out a tool whose name is empty or taken"
+            );
+        } else {
+            tools.push(Arc::new(tool));
+        }
+    }
+    tools
 }
 
 impl Gateway {

@@ -6,11 +6,12 @@ use mcp_cache::{Catalog, Route, ServerCatalog};
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Json, ListKind, Notification, Object, Outcome, Request, RpcError};
-use mcp_transport::{Call, ErrorKind};
+use mcp_transport::{Call, Error, ErrorKind, Partition, Pinned};
 
 use super::origin::no_such_server;
 use super::roots;
-use super::{Gateway, Origin, own_result};
+use super::source::Source;
+use super::{Gateway, Origin, Purpose, own_result};
 
 impl Gateway {
     /// Answers one request of any era. Dropping the future cancels it upstream.
@@ -28,6 +29,9 @@ impl Gateway {
             (method::COMPLETE, _) => self.complete(origin, request).await,
             (method::DISCOVER, _) if origin.client.version.is_modern() => {
                 self.describe(origin).await
+            }
+            (name, _) if name.starts_with("tasks/") => {
+                self.serve_task_request(origin, &request).await
             }
             (unknown, Some(server))
                 if !belongs_to_a_hop(unknown) && origin.grant.covers(server) =>
@@ -73,15 +77,39 @@ impl Gateway {
         let lookup = self.look_up(origin, ListKind::Tools, name).await;
         let (catalog, route) = (&*lookup.catalog, self.resolve(origin, &lookup).await?);
         let server = catalog.server_of(route);
+        rename(&mut request.params, route);
+        let mut passage = self
+            .intercept(
+                origin,
+                Some(server.name()),
+                Purpose::Call,
+                None,
+                &mut request,
+            )
+            .await;
+        let outcome = match passage.as_mut().and_then(|passage| passage.take_answer()) {
+            Some(answer) => Ok(answer),
+            None => self.run_tool(origin, catalog, route, request).await,
+        };
+        match passage {
+            Some(passage) => passage.finish(outcome).await,
+            None => outcome,
+        }
+    }
+
+    async fn run_tool(
+        &self,
+        origin: &Origin,
+        catalog: &Catalog,
+        route: &Route,
+        mut request: Request,
+    ) -> Outcome {
+        let server = catalog.server_of(route);
         if let Some(utility) = route.utility() {
             return self.run_utility(origin, server, utility, request).await;
         }
-        rename(&mut request.params, route);
-
-        // We declare no tasks, so the specification has us run the call as a plain one.
-        if origin.server.is_none() {
-            request.params.remove("task");
-        }
+        // We declare no legacy tasks, so the specification has us ignore a request for one.
+        request.params.remove("task");
         let tree = self
             .tree(origin, server.config())
             .map(|tree| (tree, self.config()));
@@ -101,9 +129,15 @@ impl Gateway {
                 .set("arguments", restored.unwrap_or(arguments));
         }
 
-        let mut result = self
-            .send(origin, server.name(), &request, route.param_headers())
-            .await?;
+        let mut result = match self.task_kind(origin, server, route) {
+            Some(kind) => {
+                Box::pin(self.call_as_task(kind, origin, (server.config(), route), request)).await?
+            }
+            None => {
+                self.send(origin, server.name(), &request, route.param_headers())
+                    .await?
+            }
+        };
         if let Some((tree, prefix)) = tree {
             tree.translate(&mut result, prefix).await;
         }
@@ -140,28 +174,51 @@ impl Gateway {
         request: &Request,
         headers: &ParamHeaders,
     ) -> Outcome {
-        let mut source = self.source(server).ok_or_else(|| no_such_server(server))?;
-        roots::gather(origin, &source).await;
+        let source = self.source(server).ok_or_else(|| no_such_server(server))?;
         let call = Call::new(request)
             .for_client(&origin.client)
             .mirroring(headers);
+        let send = |source: Arc<Source>, partition| async move {
+            source.upstream.call(&partition, call).await
+        };
+        match self.on_current(origin, source, send).await {
+            Ok(outcome) => outcome.map(|result| self.scoped(origin, result)),
+            Err(error) => self.explain(origin, &error, server, request.method()),
+        }
+    }
+
+    /// Makes a call that may start a job, and keeps the connection that has it.
+    pub(super) async fn call_and_pin(
+        &self,
+        origin: &Origin,
+        server: &str,
+        call: Call<'_>,
+    ) -> Result<(Outcome, Pinned), Error> {
+        let removed = || Error::not_sent(ErrorKind::Stopped, "it is no longer running");
+        let send = |source: Arc<Source>, partition| async move {
+            source.upstream.call_and_pin(&partition, call).await
+        };
+        self.on_current(origin, self.source(server).ok_or_else(removed)?, send)
+            .await
+    }
+
+    /// A reload may replace an upstream between finding it and calling it.
+    async fn on_current<T, Sent: Future<Output = Result<T, Error>>>(
+        &self,
+        origin: &Origin,
+        mut source: Arc<Source>,
+        send: impl Fn(Arc<Source>, Partition) -> Sent,
+    ) -> Result<T, Error> {
+        roots::gather(origin, &source).await;
         loop {
-            let reply = match self.partition(origin, &source) {
-                Ok(partition) => source.upstream.call(&partition, call).await,
-                Err(denial) => Err(denial),
+            let error = match send(source.clone(), self.partition(origin, &source)?).await {
+                Err(error) if error.kind() == ErrorKind::Stopped && error.is_retryable() => error,
+                reply => return reply,
             };
-            let error = match reply {
-                Ok(outcome) => return outcome.map(|result| self.scoped(origin, result)),
-                Err(error) => error,
-            };
-            // A reload may have replaced the upstream between finding it and calling it.
-            let was_replaced = error.kind() == ErrorKind::Stopped && error.is_retryable();
-            match self.source(server) {
-                Some(successor) if was_replaced && !Arc::ptr_eq(&successor, &source) => {
-                    source = successor
-                }
-                _ => return self.explain(origin, &error, server, request.method()),
-            }
+            let successor = self.source(source.name());
+            source = successor
+                .filter(|it| !Arc::ptr_eq(it, &source))
+                .ok_or(error)?;
         }
     }
 

@@ -11,8 +11,9 @@ use mcp_transport::{MalwareCheck, Target, Upstream};
 
 use super::Gateway;
 use super::credentials::Headers;
-
+use super::intercept::Interceptors;
 use super::source::Source;
+use super::tasks::{Held, upstream_id};
 use crate::sampling;
 
 /// Immutable, so that requests read it without a lock.
@@ -27,6 +28,12 @@ pub(crate) struct Roster {
     pub(super) personal_sources: Vec<Arc<Source>>,
     /// Handed on from roster to roster, with what it has learnt.
     malware_check: Arc<MalwareCheck>,
+    /// By what tasks know them as, with those that are kept only for their tasks.
+    pub(super) task_sources: HashMap<String, Arc<Source>>,
+    /// The names of those with toolsets or background tools.
+    pub(super) task_servers: Vec<String>,
+    pub(super) held: Held,
+    pub(super) interceptors: Interceptors,
 }
 
 /// A config that the gateway will not move to.
@@ -36,6 +43,15 @@ pub enum ApplyError {
     /// Anyone who can reach the gateway could call every tool.
     #[error("`gateway.auth` cannot be removed while the gateway listens beyond loopback")]
     NeedsAuth,
+    /// A job would be started that nothing follows.
+    #[error("the server {0:?} has `task_toolsets` or `background_tools`, but {1}")]
+    NeedsTasks(String, &'static str),
+    /// It may have been a guard.
+    #[error(
+        "`mcpInterceptors` lists {0:?}, which is neither a registered name nor an http(s) URL; with \
+         `gateway.auth` it cannot be skipped, so remove it or replace it with a hook"
+    )]
+    UnknownInterceptor(String),
 }
 
 impl Gateway {
@@ -46,11 +62,15 @@ impl Gateway {
         if config.settings.auth.is_none() && self.0.is_exposed.load(Ordering::SeqCst) {
             return Err(ApplyError::NeedsAuth);
         }
-        self.adopt(config);
+        let warnings = self.0.options.check(&config)?;
+        self.adopt(config, &warnings);
         Ok(())
     }
 
-    pub(super) fn adopt(&self, config: Config) {
+    pub(super) fn adopt(&self, config: Config, more_warnings: &[String]) {
+        for warning in more_warnings {
+            tracing::warn!("{warning}");
+        }
         for warning in &config.warnings {
             tracing::warn!("{warning}");
         }
@@ -65,13 +85,15 @@ impl Gateway {
         let _turn = self.0.applying.lock();
         let is_running = self.has_server(server);
         if is_running {
-            self.reconcile(self.config(), Some(server));
+            let wanted = self.roster().held.wanted();
+            self.reconcile(wanted.unwrap_or_else(|| self.config()), Some(server));
         }
         is_running
     }
 
-    fn reconcile(&self, config: Arc<Config>, restarting: Option<&str>) {
+    pub(super) fn reconcile(&self, wanted: Arc<Config>, restarting: Option<&str>) {
         let before = self.0.roster.load_full();
+        let (config, held) = self.hold_back(&before, wanted);
         let settings = &config.settings;
         self.0.pool.set_limits(settings.limits.clone());
         let mut osv = settings.osv.clone();
@@ -100,7 +122,15 @@ impl Gateway {
                 .as_ref()
                 .is_some_and(|chain| chain.can_be_personal())
         };
+        let by_upstream = sources
+            .iter()
+            .map(|s| (upstream_id(s.upstream.server()), s.clone()));
+        let task_servers = config.servers().filter(|server| server.has_task_bindings());
         let after = Arc::new(Roster {
+            task_sources: by_upstream.chain(held.removed.clone()).collect(),
+            task_servers: task_servers.map(|server| server.name.clone()).collect(),
+            interceptors: Interceptors::of(&config, &self.0.options),
+            held,
             authenticator: before.authenticator.updated(settings),
             forwarded_headers: forwarded.flatten().cloned().collect(),
             sources: sources
@@ -120,10 +150,11 @@ impl Gateway {
         self.0
             .cache
             .reconcile(config.servers().cloned().zip(followed), settings);
-        for (name, source) in &before.sources {
+        self.reconfigure_tasks();
+        for (upstream, source) in &before.task_sources {
             if !after
-                .sources
-                .get(name)
+                .task_sources
+                .get(upstream)
                 .is_some_and(|kept| Arc::ptr_eq(kept, source))
             {
                 source.upstream.retire();
@@ -184,7 +215,8 @@ mod tests {
         auth.keys.push(ApiKey::new("key", "ada"));
         guarded.settings.auth = Some(auth);
         let data_dir = tempfile::tempdir().unwrap();
-        let gateway = Gateway::start(guarded.clone(), Options::new(data_dir.path()).unwrap());
+        let gateway =
+            Gateway::start(guarded.clone(), Options::new(data_dir.path()).unwrap()).unwrap();
         gateway.apply(Config::default()).unwrap();
         gateway.apply(guarded).unwrap();
 

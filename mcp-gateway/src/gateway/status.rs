@@ -57,6 +57,9 @@ impl Gateway {
                 .filter(|w| w.server() == Some(&entry.name));
             status.warnings.extend(warnings.map(ToString::to_string));
             status
+                .warnings
+                .extend(self.roster().held.warning(&entry.name));
+            status
         };
         config.entries.iter().map(status_of).collect()
     }

@@ -13,6 +13,7 @@ mod post;
 mod reply;
 mod sessions;
 mod sign_in;
+mod tasks;
 mod visitor;
 
 use std::io;
@@ -178,6 +179,7 @@ fn router(app: Arc<App>) -> Router {
             metadata,
         )
         .merge(sign_in::pages())
+        .merge(tasks::thread_routes())
         .route("/healthz", get(async || "ok\n"))
         .route("/openapi.json", get(openapi::serve))
         .nest("/api/mcp", admin::routes(app.clone()))

@@ -21,7 +21,8 @@ pub struct Setup {
     config_name: &'static str,
     /// A list, because the order of the servers in the file matters.
     servers: Vec<(String, Value)>,
-    settings: Value,
+    /// Every top-level key but the servers.
+    top_level: Value,
     env: BTreeMap<String, OsString>,
 }
 
@@ -55,7 +56,7 @@ impl Setup {
             directory: Arc::new(TempDir::new().expect("a temporary directory")),
             config_name: "servers.json",
             servers: Vec::new(),
-            settings: json!({}),
+            top_level: json!({"gateway": {}}),
             env: BTreeMap::new(),
         };
         let home = setup.directory().to_owned();
@@ -94,8 +95,13 @@ impl Setup {
     }
 
     /// Merges keys into the `gateway` block.
-    pub fn settings(mut self, keys: Value) -> Self {
-        merge(&mut self.settings, keys);
+    pub fn settings(self, keys: Value) -> Self {
+        self.top_level(json!({"gateway": keys}))
+    }
+
+    /// Merges keys into the top level of the file.
+    pub fn top_level(mut self, keys: Value) -> Self {
+        merge(&mut self.top_level, keys);
         self
     }
 
@@ -135,8 +141,8 @@ impl Setup {
     pub fn write_config(&self) {
         let entry = |(name, entry): &(String, Value)| format!("{}: {entry}", json!(name));
         let servers: Vec<String> = self.servers.iter().map(entry).collect();
-        let (servers, settings) = (servers.join(",\n"), &self.settings);
-        let text = format!("{{\"mcpServers\": {{\n{servers}\n}}, \"gateway\": {settings}}}\n");
+        let (servers, rest) = (servers.join(",\n"), self.top_level.to_string());
+        let text = format!("{{\"mcpServers\": {{\n{servers}\n}}, {}\n", &rest[1..]);
         let draft = self.directory().join("servers.draft");
         std::fs::write(&draft, text).expect("a writable directory");
         std::fs::rename(draft, self.config_path()).expect("a writable directory");

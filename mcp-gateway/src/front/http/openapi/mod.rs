@@ -11,7 +11,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 pub(super) use self::operation::{Access, Operation};
-use super::{admin, config};
+use super::{admin, config, tasks};
 
 pub(super) static DOCUMENT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
 
@@ -24,6 +24,7 @@ fn operations() -> impl Iterator<Item = Operation> {
         protocol::operations(),
         admin::operations(),
         config::operations(),
+        tasks::operations(),
     ];
     modules.into_iter().flatten()
 }

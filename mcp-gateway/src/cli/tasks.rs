@@ -1,0 +1,139 @@
+//! `tasks`: an operator's way to every user's tasks, straight through the database.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use mcp_tasks::{Answer, Filter, Setup, Summary, Task, TaskError, TaskRuntime, WebhookNotifier};
+use mcp_transport::wire::Json;
+
+use super::output::{print, table};
+use super::setup::Places;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Action {
+    /// List the newest tasks
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Leave out those that have finished
+        #[arg(long)]
+        active: bool,
+        /// Only this user's
+        #[arg(long)]
+        user: Option<String>,
+        /// Only this thread's
+        #[arg(long)]
+        thread: Option<String>,
+        /// The most to show
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..))]
+        limit: u16,
+    },
+    /// Print a task as JSON
+    Show {
+        /// The id that `tasks list` shows
+        id: String,
+        /// Print only its result, whole
+        #[arg(long)]
+        result: bool,
+    },
+    /// Have a running gateway cancel a task
+    Cancel {
+        /// The id that `tasks list` shows
+        id: String,
+    },
+    /// Answer a task that needs input
+    Answer {
+        /// The id that `tasks list` shows
+        id: String,
+        /// The answer, such as '"yes"' or '{"name": "Ada"}'
+        #[arg(value_name = "JSON")]
+        input: String,
+    },
+    /// Fail a task without telling its server
+    Abandon {
+        /// The id that `tasks list` shows
+        id: String,
+    },
+}
+
+pub(super) async fn run(places: &Places, action: Action) -> anyhow::Result<ExitCode> {
+    let tasks = open(places).await?;
+    let task = match action {
+        Action::List {
+            json,
+            active,
+            user,
+            thread,
+            limit,
+        } => {
+            let mut filter = Filter::default();
+            (filter.is_unfinished, filter.user, filter.thread) = (active, user, thread);
+            list(&tasks.store().find(&filter, limit.into()).await?, json)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Action::Show { id, result: true } => {
+            let result = tasks.result(&tasks.get(&id).await?).await?;
+            print(result.context("the task has no result")?);
+            return Ok(ExitCode::SUCCESS);
+        }
+        Action::Show { id, .. } => tasks.get(&id).await?,
+        Action::Cancel { id } => tasks.cancel(&id).await.map_err(|error| match error {
+            TaskError::NoWorker => anyhow!("{error}; start a gateway, or use `tasks abandon`"),
+            error => error.into(),
+        })?,
+        Action::Answer { id, input } => {
+            let input = Json::parse(input);
+            let input =
+                input.context(r#"the answer is not JSON; put text in quotes, as in '"yes"'"#)?;
+            tasks.answer(&id, Answer::Input(input)).await?
+        }
+        Action::Abandon { id } => tasks.abandon(&id).await?,
+    };
+    print(serde_json::to_string_pretty(&tasks.detail(&task).await?)?);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A runtime with no worker. What it stores, a gateway on the same database acts on.
+async fn open(places: &Places) -> anyhow::Result<TaskRuntime> {
+    let loaded = places.load()?;
+    let settings = &loaded.config.settings.tasks;
+    let mut setup = Setup::new(settings.clone());
+    if let Some(webhook) = &settings.webhook {
+        setup = setup.notifying(Arc::new(WebhookNotifier::new(webhook)?));
+    }
+    let store = places.storage(&loaded).await?.task_store().await?;
+    Ok(TaskRuntime::new(store, Vec::new(), setup)?)
+}
+
+fn list(tasks: &[Task], json: bool) -> anyhow::Result<()> {
+    if json {
+        let summaries: Vec<_> = tasks.iter().map(Summary::from).collect();
+        print(serde_json::to_string_pretty(&summaries)?);
+    } else if tasks.is_empty() {
+        print("No tasks");
+    } else {
+        let heading = ["ID", "NAME", "STATUS", "USER", "THREAD", "CREATED"].map(String::from);
+        table(std::iter::once(heading).chain(tasks.iter().map(row)));
+    }
+    Ok(())
+}
+
+fn row(task: &Task) -> [String; 6] {
+    let summary = Summary::from(task);
+    let remark = match &summary {
+        it if it.status.is_terminal() => "",
+        it if it.cancel_requested => ", cancelling",
+        it if it.tracking_degraded => ", degraded",
+        _ => "",
+    };
+    [
+        summary.task_id,
+        summary.task_name,
+        format!("{}{remark}", summary.status.as_str()),
+        task.spec.user.clone(),
+        task.spec.thread.clone(),
+        summary.created_at,
+    ]
+}

@@ -1,0 +1,261 @@
+//! Tasks over REST: DeerFlow's routes for a thread's owner, and the same for an admin over all.
+
+mod description;
+mod problem;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use mcp_auth::Identity;
+use mcp_tasks::{Answer, Detail, Filter, Summary, Task};
+use mcp_transport::wire;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::App;
+use super::authenticate::{bearer, identify};
+use super::visitor::visit;
+use crate::Gateway;
+use crate::front::Ticket;
+use crate::gateway::tasks::Viewer;
+pub(super) use description::operations;
+use problem::{Problem, unprocessable};
+
+const DEFAULT_LIMIT: usize = 50;
+const MAX_LIMIT: usize = 100;
+/// Room for the largest answer, however it is spaced and escaped.
+const MAX_BODY_BYTES: usize = 1024 * 1024;
+
+pub(super) fn thread_routes() -> Router<Arc<App>> {
+    let list = "/api/threads/{thread}/mcp-tasks";
+    Router::new()
+        .route(list, get(list_thread))
+        .nest(&format!("{list}/{{id}}"), one_task())
+}
+
+pub(super) fn admin_routes() -> Router<Arc<App>> {
+    let one = one_task()
+        .route("/abandon", post(abandon))
+        .route("/redeliver", post(redeliver));
+    Router::new()
+        .route("/tasks", get(list_all))
+        .nest("/tasks/{id}", one)
+}
+
+fn one_task() -> Router<Arc<App>> {
+    Router::new()
+        .route("/", get(show))
+        .route("/result", get(result))
+        .route("/cancel", post(cancel))
+        .route("/input", post(answer))
+}
+
+/// The query string of a thread's list.
+#[derive(Deserialize, JsonSchema)]
+struct ThreadQuery {
+    /// From 1 to 100; 50 if left out.
+    limit: Option<usize>,
+}
+
+/// The query string of the list of all tasks.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AdminQuery {
+    /// From 1 to 100; 50 if left out.
+    limit: Option<usize>,
+    /// Only this user's.
+    user: Option<String>,
+    /// Only this thread's.
+    thread: Option<String>,
+    /// Only this server's.
+    server: Option<String>,
+    /// Only those that have not finished.
+    #[serde(default)]
+    active_only: bool,
+    /// The id of the last task of the page before.
+    after: Option<String>,
+}
+
+/// A task in the list of all tasks.
+#[derive(Serialize, JsonSchema)]
+struct OwnedTask {
+    #[serde(flatten)]
+    summary: Summary,
+    user_id: String,
+    thread_id: String,
+    server_name: String,
+    notification_status: &'static str,
+}
+
+type Reply<T> = Result<T, Problem>;
+
+async fn list_thread(
+    desk: Desk,
+    query: Result<Query<ThreadQuery>, QueryRejection>,
+) -> Reply<Json<Vec<Summary>>> {
+    let tasks = desk.list(Filter::default(), query?.limit).await?;
+    Ok(Json(tasks.iter().map(Summary::from).collect()))
+}
+
+async fn list_all(
+    mut desk: Desk,
+    query: Result<Query<AdminQuery>, QueryRejection>,
+) -> Reply<Json<Vec<OwnedTask>>> {
+    let (Query(query), mut filter) = (query?, Filter::default());
+    filter.is_unfinished = query.active_only;
+    if let Some(id) = query.after {
+        let last = desk.gateway.task_for(&desk.viewer, &id).await?;
+        filter.after = Some((last.created_at, id));
+    }
+    desk.viewer.user = query.user.or(desk.viewer.user);
+    (desk.viewer.thread, desk.viewer.server) = (query.thread, query.server);
+    let owned = |task: Task| OwnedTask {
+        summary: Summary::from(&task),
+        notification_status: task.delivery.status.as_str(),
+        user_id: task.spec.user,
+        thread_id: task.spec.thread,
+        server_name: task.spec.server,
+    };
+    Ok(Json(
+        desk.list(filter, query.limit)
+            .await?
+            .into_iter()
+            .map(owned)
+            .collect(),
+    ))
+}
+
+async fn show(desk: Desk) -> Reply<Json<Detail>> {
+    desk.detail(desk.task().await?).await
+}
+
+async fn result(desk: Desk) -> Reply<Response> {
+    let task = desk.task().await?;
+    let result = desk.gateway.tasks().await?.result(&task).await?;
+    let result =
+        result.ok_or_else(|| Problem(StatusCode::NOT_FOUND, "The task has no result".into()))?;
+    Ok(([(CONTENT_TYPE, "application/json")], result.to_string()).into_response())
+}
+
+async fn cancel(desk: Desk) -> Reply<Json<Detail>> {
+    let id = desk.task().await?.spec.id;
+    desk.detail(desk.gateway.tasks().await?.cancel(&id).await?)
+        .await
+}
+
+async fn answer(desk: Desk, body: Body) -> Reply<Json<Detail>> {
+    let id = desk.task().await?.spec.id;
+    let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await;
+    let body = body.map_err(|_| {
+        Problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "The body is over 1 MiB".into(),
+        )
+    })?;
+    let json = str::from_utf8(&body)
+        .ok()
+        .and_then(|text| wire::Json::parse(text).ok());
+    let input = json.and_then(|json| json.object().ok()?.remove("input"));
+    let input = input.ok_or_else(|| unprocessable(r#"The body must be {"input": ...}"#))?;
+    let runtime = desk.gateway.tasks().await?;
+    desk.detail(runtime.answer(&id, Answer::Input(input)).await?)
+        .await
+}
+
+async fn abandon(desk: Desk) -> Reply<Json<Detail>> {
+    let id = desk.task().await?.spec.id;
+    desk.detail(desk.gateway.tasks().await?.abandon(&id).await?)
+        .await
+}
+
+async fn redeliver(desk: Desk) -> Reply<Json<Detail>> {
+    let id = desk.task().await?.spec.id;
+    if !desk.gateway.tasks().await?.redeliver(&id).await? {
+        let problem = "The task has no dead letter, or there is no webhook";
+        return Err(Problem(StatusCode::CONFLICT, problem.into()));
+    }
+    show(desk).await
+}
+
+/// Who is asking, and about which thread and task.
+struct Desk {
+    gateway: Gateway,
+    viewer: Viewer,
+    id: String,
+    _ticket: Ticket,
+}
+
+#[derive(Deserialize)]
+struct Place {
+    thread: Option<String>,
+    id: Option<String>,
+}
+
+impl FromRequestParts<Arc<App>> for Desk {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Reply<Self> {
+        let (gateway, token) = (app.front.gateway.clone(), bearer(&parts.headers));
+        let has_admin_key = token
+            .zip(app.admin_key.as_ref())
+            .is_some_and(|(token, key)| key.matches(token));
+        let identity = if has_admin_key {
+            Identity::local()
+        } else {
+            identify(&gateway, token).await?
+        };
+        let sees_all =
+            (has_admin_key || identity.is_admin) && !parts.headers.contains_key("x-mcp-user");
+        let mut visit = visit(identity, &parts.headers, &gateway.roster())?;
+
+        let place = Path::<Place>::from_request_parts(parts, app).await;
+        let Path(place) = place.map_err(|_| unprocessable("The path is malformed"))?;
+        place
+            .thread
+            .iter()
+            .try_for_each(|thread| visit.enter_thread(thread))?;
+        let ticket = app.front.admit_request();
+        Ok(Self {
+            viewer: Viewer {
+                user: (!sees_all).then(|| visit.caller.user().into()),
+                thread: place.thread,
+                server: None,
+                grant: if sees_all {
+                    mcp_auth::Grant::everything()
+                } else {
+                    visit.identity.grant
+                },
+            },
+            id: place.id.unwrap_or_default(),
+            _ticket: ticket
+                .map_err(|e| Problem(StatusCode::SERVICE_UNAVAILABLE, e.message().into()))?,
+            gateway,
+        })
+    }
+}
+
+impl Desk {
+    async fn task(&self) -> Reply<Task> {
+        Ok(self.gateway.task_for(&self.viewer, &self.id).await?)
+    }
+
+    async fn detail(&self, task: Task) -> Reply<Json<Detail>> {
+        Ok(Json(self.gateway.tasks().await?.detail(&task).await?))
+    }
+
+    async fn list(&self, filter: Filter, limit: Option<usize>) -> Reply<Vec<Task>> {
+        let limit = limit.unwrap_or(DEFAULT_LIMIT);
+        if !(1..=MAX_LIMIT).contains(&limit) {
+            return Err(unprocessable("`limit` must be from 1 to 100"));
+        }
+        Ok(self.gateway.tasks_for(&self.viewer, filter, limit).await?)
+    }
+}

@@ -1,0 +1,82 @@
+//! Who may see a task. Every way to one asks here.
+
+use mcp_auth::{Caller, Grant};
+use mcp_tasks::{Filter, StoreError, Task, TaskError};
+
+use crate::gateway::{Gateway, Origin};
+
+/// A list looks at this many tasks at most for those that a narrow grant admits.
+const MAX_SCANNED: usize = 2000;
+
+/// The tasks that someone may see. The rest do not seem to exist.
+#[derive(Clone)]
+pub(crate) struct Viewer {
+    /// `None` is an admin.
+    pub(crate) user: Option<String>,
+    pub(crate) thread: Option<String>,
+    pub(crate) server: Option<String>,
+    pub(crate) grant: Grant,
+}
+
+impl Viewer {
+    /// The tasks of `origin`'s user, in any thread.
+    pub(crate) fn of(origin: &Origin) -> Self {
+        Self {
+            user: Some(origin.caller.user().into()),
+            thread: None,
+            server: origin.server.as_deref().map(Into::into),
+            grant: origin.grant.clone(),
+        }
+    }
+
+    pub(super) fn in_thread_of(origin: &Origin) -> Self {
+        Self {
+            thread: Some(thread_of(&origin.caller).into()),
+            ..Self::of(origin)
+        }
+    }
+}
+
+pub(super) fn thread_of(caller: &Caller) -> &str {
+    caller.thread().unwrap_or("default")
+}
+
+impl Gateway {
+    pub(crate) async fn task_for(&self, viewer: &Viewer, id: &str) -> Result<Task, TaskError> {
+        let mut found = self.tasks_for(viewer, Filter::id(id), 1).await?;
+        found.pop().ok_or(TaskError::NotFound)
+    }
+
+    /// The newest `limit` of the tasks in `filter` that `viewer` may see.
+    pub(crate) async fn tasks_for(
+        &self,
+        viewer: &Viewer,
+        mut filter: Filter,
+        limit: usize,
+    ) -> Result<Vec<Task>, StoreError> {
+        // Some stores cannot even be asked about a NUL.
+        let mut named = filter
+            .ids
+            .iter()
+            .flatten()
+            .chain(&viewer.user)
+            .chain(&viewer.thread)
+            .chain(&viewer.server);
+        if named.any(|name| name.contains('\0')) {
+            return Ok(Vec::new());
+        }
+        filter.user.clone_from(&viewer.user);
+        filter.thread.clone_from(&viewer.thread);
+        filter.server.clone_from(&viewer.server);
+        let store = self.tasks().await?.store();
+        let scanned = if viewer.grant.is_everything() {
+            limit
+        } else {
+            limit.max(MAX_SCANNED)
+        };
+        let mut tasks = store.find(&filter, scanned).await?;
+        tasks.retain(|task| viewer.grant.admits(&task.spec.server, &task.spec.tool));
+        tasks.truncate(limit);
+        Ok(tasks)
+    }
+}
