@@ -101,9 +101,10 @@ impl Queue {
         while group.len() < size
             && let Some(job) = jobs.pop_front()
         {
-            group.push(job);
+            if !job.reply.is_closed() {
+                group.push(job);
+            }
         }
-        group.retain(|job| !job.reply.is_closed());
     }
 }
 
@@ -187,9 +188,13 @@ impl Shared {
             group.sort_by(|a, b| a.write.task.cmp(&b.write.task));
         }
         let mut outcomes = Vec::with_capacity(group.len());
-        for (index, job) in group.iter().enumerate() {
+        while let Some(job) = group.get(outcomes.len()) {
             let rows = self.apply(connection, &job.write).await;
-            outcomes.push(rows.map_err(|error| Failure::Job(index, error))?);
+            outcomes.push(rows.map_err(|error| Failure::Job(outcomes.len(), error))?);
+            // With no row locks to keep in order, latecomers can share this flush too.
+            if self.engine == Engine::Sqlite {
+                queue.inspect(|queue| queue.fill(group, MAX_GROUP));
+            }
         }
         let commit = sqlx::raw_sql("COMMIT").execute(connection);
         self.run(commit).await.map_err(Failure::Commit)?;

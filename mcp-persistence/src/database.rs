@@ -26,6 +26,10 @@ pub(crate) const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) const BUSY_PAUSE: Duration = Duration::from_millis(20);
+/// A commit survives a power cut, which on macOS takes `fullfsync`. Without a limit, the log would
+/// stay as large as the largest result that ever passed through it.
+const SQLITE_SETTINGS: &str =
+    "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216";
 
 /// A migrated database. Its clones share their connections.
 #[derive(Clone)]
@@ -127,12 +131,11 @@ impl Shared {
 fn pool_options(engine: Engine) -> AnyPoolOptions {
     let options = AnyPoolOptions::new().max_connections(MAX_CONNECTIONS);
     match engine {
-        // Else the log would stay as large as the largest result that ever passed through it.
         Engine::Sqlite => options
             .test_before_acquire(false)
             .after_connect(|connection, _| {
-                let limit = query("PRAGMA journal_size_limit = 16777216");
-                Box::pin(async { limit.execute(connection).await.map(drop) })
+                let settings = sqlx::raw_sql(SQLITE_SETTINGS);
+                Box::pin(async { settings.execute(connection).await.map(drop) })
             }),
         // The pool's own check of a returned connection has no time limit, so connections to a
         // server that fell silent would keep every place in the pool.

@@ -23,9 +23,15 @@ impl Engine {
             Self::Sqlite => "BEGIN IMMEDIATE",
             // Guards rely on this level's second look at a row that changed while they waited. The
             // timeout frees the rows of a process that freezes before it commits.
+            //
+            // A queue changes faster than its statistics, by which the planner would read and sort
+            // a whole backlog for one claim. Every write has an index to walk, so it is left no
+            // other choice, and plans once. JIT would take the penalties for real costs.
             Self::Postgres => {
                 "BEGIN ISOLATION LEVEL READ COMMITTED;
-                 SET LOCAL idle_in_transaction_session_timeout = '5s'"
+                 SET LOCAL idle_in_transaction_session_timeout = '5s';
+                 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+                 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off"
             }
         }
     }

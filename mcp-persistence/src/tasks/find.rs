@@ -23,8 +23,17 @@ pub(super) fn pinned_to(worker: &str) -> Statement {
     Statement::new("SELECT id FROM tasks WHERE home = $1").bind(key(worker))
 }
 
+/// Hops through the index from one upstream to the next, where `DISTINCT` would read every task.
 pub(super) fn busy_upstreams() -> Statement {
-    Statement::new("SELECT DISTINCT upstream FROM tasks WHERE due_ms IS NOT NULL ORDER BY upstream")
+    Statement::new(
+        "WITH RECURSIVE busy (name) AS (
+             SELECT (SELECT upstream FROM tasks WHERE due_ms IS NOT NULL ORDER BY upstream LIMIT 1)
+             UNION ALL
+             SELECT (SELECT upstream FROM tasks WHERE due_ms IS NOT NULL AND upstream > busy.name
+                     ORDER BY upstream LIMIT 1)
+             FROM busy WHERE name IS NOT NULL)
+         SELECT name FROM busy WHERE name IS NOT NULL",
+    )
 }
 
 /// The clauses that a [`Filter`] comes to.

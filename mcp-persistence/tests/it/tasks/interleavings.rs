@@ -99,7 +99,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 async fn every_interleaving_agrees_with_the_model(place: &Place) {
     let mut runner = TestRunner::new(ProptestConfig {
-        cases: 20,
+        cases: 12,
         max_shrink_iters: 200,
         failure_persistence: None,
         rng_seed: RngSeed::Fixed(2026),

@@ -16,6 +16,7 @@ for_each_place!(
         an_unreadable_row_hides_no_other,
         a_write_that_fails_leaves_nothing_and_spares_its_group,
         a_caller_that_leaves_harms_no_other,
+        a_result_as_large_as_a_message_is_kept,
         the_stored_spec_never_changes,
         an_id_that_no_column_can_hold_is_refused,
         workers_are_forgotten_a_week_after_they_die,
@@ -96,6 +97,17 @@ async fn a_caller_that_leaves_harms_no_other(place: &Place) {
         assert_eq!(task.delivery.status == DeliveryStatus::Pending, is_written);
         assert_eq!(store.result(id, None).await.unwrap().is_some(), is_written);
     }
+}
+
+async fn a_result_as_large_as_a_message_is_kept(place: &Place) {
+    let store = place.tasks().await;
+    let text = format!("\"{}\"", "0123456789".repeat((64 << 20) / 10));
+    let job = Snapshot::completed().with_result(Json::parse(&*text).unwrap());
+    let mut rules = rules();
+    rules.audience = None;
+    let first = spec("a").first_change(job, &rules);
+    store.insert(&spec("a"), None, &first).await.unwrap();
+    assert!(store.result("a", None).await.unwrap() == Some(text));
 }
 
 /// Existing databases depend on this text, and on this spelling of a handle.
