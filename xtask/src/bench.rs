@@ -3,6 +3,7 @@
 mod calls;
 mod chaos;
 mod search;
+mod tasks;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -36,6 +37,8 @@ enum Run {
         /// A directory of folders, each with a `tools.jsonl` and a `dev.jsonl`.
         data: PathBuf,
     },
+    /// Tasks while gateways and their database are killed, then polls a second.
+    Tasks(tasks::Options),
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()> {
@@ -43,6 +46,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
         Run::Calls => calls::run(&rig(workspace, options)?),
         Run::Chaos(chaos) => chaos::run(workspace, *chaos, options.dev),
         Run::Search { data } => search::run(workspace, data, options.dev),
+        Run::Tasks(tasks) => tasks::run(workspace, *tasks, options.dev),
     }
 }
 
