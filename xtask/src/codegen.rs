@@ -40,6 +40,10 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
     // Built only now, so that a broken table cannot keep itself from being written again.
     let [describe] = workspace.build(["describe"])?;
     update("docs/openapi.json", described(&describe, "openapi")?)?;
+    update(
+        "docs/config.schema.json",
+        described(&describe, "config-schema")?,
+    )?;
     ensure!(
         stale.is_empty(),
         "stale: {}; run `cargo xtask codegen`",

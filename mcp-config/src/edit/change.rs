@@ -155,7 +155,7 @@ impl<'a> Work<'a> {
             let is_draft = is_off && entry.is_some() && omitted == Omitted::Removed;
             vet::launch(name, &merged, (!is_draft).then_some(self.policy))?;
         }
-        self.write(name, merged, switched);
+        self.write(name, merged, switched.or(is_off.then_some(false)));
         Ok(())
     }
 

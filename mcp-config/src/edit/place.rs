@@ -48,6 +48,7 @@ impl Place {
             (Self::Clear, _) => Self::Clear,
             (Self::Secret | Self::Secrets | Self::NullSecret, _) => Self::Secret,
             (Self::Tools, _) => Self::Other,
+            (Self::Entry, "transport") => Self::Entry,
             (Self::Entry, "oauth") => Self::OAuth,
             (Self::Entry, "user_auth") => Self::UserAuth,
             (Self::Entry, "headers_from_context") => Self::Context,
@@ -57,7 +58,8 @@ impl Place {
             | (Self::Context, "headers")
             | (
                 Self::OAuth,
-                "client_id" | "default_token_type" | "token_field" | "token_type_field",
+                "client_id" | "clientId" | "default_token_type" | "token_field"
+                | "token_type_field",
             ) => Self::Clear,
             (Self::OAuth, "client_secret" | "refresh_token") => Self::NullSecret,
             (Self::OAuth, "token_url" | "tokenUrl") => Self::Other,

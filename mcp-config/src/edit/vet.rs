@@ -9,12 +9,13 @@ use crate::{Config, Secret, Stdio, words};
 
 /// The keys under which clients name a child's variables.
 const VARIABLE_KEYS: [&str; 3] = ["env", "environment", "env_vars"];
+const LAUNCH_KEYS: [&str; 5] = ["args", "command", "disabled", "enabled", "envFile"];
 const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "transport"];
 
 /// An entry that a change wrote.
 pub(super) struct Touched {
     pub(super) name: String,
-    /// What it was switched to, if it was.
+    /// What the change took it to be switched to.
     pub(super) enabled: Option<bool>,
     /// Whether the launch policy was skipped because it starts nothing.
     pub(super) is_remote: bool,
@@ -78,11 +79,10 @@ pub(super) fn is_surely_remote(entry: &Members) -> bool {
     }
 }
 
-/// Whether a `transport` object says how to start a child. Only an entry's own keys are judged.
+/// Whether a `transport` object says whether or how to start a child. The loader reads its keys
+/// over the entry's own, which are the ones that are judged.
 fn has_nested_launch(entry: &Members) -> bool {
-    let mut keys = ["command", "args", "envFile", "transport"]
-        .into_iter()
-        .chain(VARIABLE_KEYS);
+    let mut keys = LAUNCH_KEYS.into_iter().chain(VARIABLE_KEYS);
     let transport = entry.get("transport");
     transport.is_some_and(|transport| keys.any(|key| transport.get(key).is_some()))
 }

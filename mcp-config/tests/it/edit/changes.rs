@@ -71,6 +71,9 @@ fn one_entry_may_be_drafted_while_it_is_off() {
     let file = File::with(&json!({"url": URL}));
     let draft = json!({"enabled": false, "command": "docker"});
     assert_refused(file.apply(add("t", draft.clone())), "allowlist");
+    let mut overruled = draft.clone();
+    overruled["transport"] = json!({"type": "stdio", "enabled": "${ON:-false}"});
+    assert_refused(file.apply(replace(overruled)), "single executable");
     file.apply(replace(draft)).unwrap();
     assert_refused(file.apply(switch(true)), "allowlist");
 }

@@ -21,6 +21,7 @@ fn secrets_are_masked_wherever_they_stand_and_variables_stay_as_written() {
         "args": "atlas --password hush" => "atlas --password ***"
         "command": "atlas --password hush" => "atlas --password ***"
         "command": {"path": "a", "env": {"A": "hush"}} => {"path": "a", "env": {"A": "***"}}
+        "transport": {"user_auth": {"users": {"ada": "hush"}}} => {"user_auth": {"users": {"ada": "***"}}}
         "client_cert": ["a.pem", "a.key", "hush"] => ["a.pem", "a.key", "***"]
         "vendor": [{"X-APIToken": "hush", "tokens": 5}] => [{"X-APIToken": "***", "tokens": 5}]
         "auth": {"CLIENT_ID": "a", "CLIENT_SECRET": "hush"} => {"CLIENT_ID": "a", "CLIENT_SECRET": "***"}

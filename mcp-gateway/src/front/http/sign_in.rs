@@ -13,8 +13,8 @@ use http::header::{
 };
 use http::request::Parts;
 use mcp_auth::CredentialError;
-use serde::Deserialize;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::App;
 use super::admin::{failure, success};
@@ -99,12 +99,24 @@ impl FromRequestParts<Arc<App>> for Shared {
     }
 }
 
+#[derive(JsonSchema, Serialize)]
+pub(super) struct SignInLink {
+    /// For the account's owner to open in a browser.
+    url: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Confirmation {
+    /// What the last page of the sign-in showed.
+    code: String,
+}
+
 async fn login<A: Account>(
     State(app): State<Arc<App>>,
     account: A,
 ) -> Result<Response, SignInError> {
-    let link = app.front.gateway.sign_in_link(&account.into())?;
-    Ok(Json(json!({"url": link})).into_response())
+    let url = app.front.gateway.sign_in_link(&account.into())?;
+    Ok(Json(SignInLink { url }).into_response())
 }
 
 async fn confirm<A: Account>(
@@ -112,10 +124,6 @@ async fn confirm<A: Account>(
     account: A,
     body: Bytes,
 ) -> Result<Response, SignInError> {
-    #[derive(Deserialize)]
-    struct Confirmation {
-        code: String,
-    }
     let Ok(Confirmation { code }) = serde_json::from_slice(&body) else {
         return Ok(failure(StatusCode::BAD_REQUEST, r#"Send {"code": "..."}"#));
     };

@@ -12,7 +12,12 @@ async fn two_processes_making_200_concurrent_edits_lose_none() {
     let gateways = [setup.serve().await, setup.serve().await];
     let edits = (0..200).map(async |number| {
         let added = one(&format!("s{number}"), dormant(""));
-        succeed(&gateways[number % 2], Method::POST, SERVERS, &added).await;
+        let request = gateways[number % 2]
+            .admin(Method::POST, SERVERS)
+            .json(&added);
+        // The last one waits for all the others.
+        let response = request.timeout(PATIENCE * 4).send().await.unwrap();
+        assert_eq!(response.status(), 200, "{:?}", response.text().await);
     });
     join_all(edits).await;
 

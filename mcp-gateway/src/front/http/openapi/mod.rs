@@ -1,5 +1,6 @@
 //! The OpenAPI document, put together from what each module says about its routes.
 
+mod accounts;
 mod operation;
 mod protocol;
 
@@ -22,6 +23,7 @@ pub(super) async fn serve() -> Response {
 fn operations() -> impl Iterator<Item = Operation> {
     let modules = [
         protocol::operations(),
+        accounts::operations(),
         admin::operations(),
         config::operations(),
         tasks::operations(),
