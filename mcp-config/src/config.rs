@@ -33,6 +33,8 @@ pub struct Entry {
     pub server: Option<Server>,
     /// Why an enabled entry has no server.
     pub problem: Option<String>,
+    /// Whether that is no fault: the entry is this same gateway, or only its own client can run it.
+    pub skipped: bool,
 }
 
 impl Config {
@@ -48,8 +50,9 @@ impl Config {
 
     /// Reads `text` as the content of the file at `path`, which need not exist.
     ///
-    /// The path tells the format, labels diagnostics and anchors relative paths. The only file
-    /// opened is the `.env` beside a Hermes config.
+    /// The path tells the format, labels diagnostics and anchors relative paths. The files that
+    /// the config names are opened, and so are the `.env` beside a Hermes config and Claude Code's
+    /// settings for a `.mcp.json`.
     ///
     /// # Errors
     ///
@@ -67,6 +70,7 @@ impl Config {
             enabled: true,
             server: Some(server),
             problem: None,
+            skipped: false,
         });
         Self {
             entries: entries.collect(),

@@ -69,6 +69,10 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn into_message(self) -> String {
+        self.message
+    }
+
     pub(crate) fn position(&self) -> Option<Position> {
         self.position
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 /// The variables, directories and user under which a config is found and read.
@@ -18,6 +19,7 @@ pub struct Environment {
     variables: HashMap<OsString, OsString>,
     working_dir: PathBuf,
     home: Option<PathBuf>,
+    own_address: Option<SocketAddr>,
     #[cfg(unix)]
     user_id: Option<u32>,
 }
@@ -54,6 +56,13 @@ impl Environment {
         self
     }
 
+    /// Sets the address at which the gateway listens, so that an entry that leads there is skipped.
+    #[must_use]
+    pub fn with_own_address(mut self, address: SocketAddr) -> Self {
+        self.own_address = Some(address);
+        self
+    }
+
     /// Sets the user who must own a file that [`locate`](crate::locate()) finds by itself, in
     /// place of this process's.
     #[cfg(unix)]
@@ -77,6 +86,10 @@ impl Environment {
     /// The user's home directory.
     pub fn home(&self) -> Option<&Path> {
         self.home.as_deref()
+    }
+
+    pub(crate) fn own_address(&self) -> Option<SocketAddr> {
+        self.own_address
     }
 
     #[cfg(unix)]

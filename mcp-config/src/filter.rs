@@ -1,5 +1,7 @@
 //! Which of a server's tools are exposed.
 
+use std::sync::Arc;
+
 /// Patterns over a server's own tool names, in which `*` is any text and `?` any one character.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -8,15 +10,32 @@ pub struct ToolFilter {
     pub include: Vec<String>,
     /// Tools to hide.
     pub exclude: Vec<String>,
-    /// `disabledTools`: tools to hide, whatever `include` says.
+    /// `disabledTools` and its like: tools to hide, whatever `include` says.
     pub disabled: Vec<String>,
+    /// Other clients' filters. A tool must pass each as well.
+    pub(crate) rules: Vec<Rules>,
+}
+
+/// A list in which the last rule that matches decides. A tool that matches none passes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rules {
+    /// With one, the rules are about the name that a client shows its model.
+    prefix: Option<String>,
+    /// Shared, since one list may be about every server in the file.
+    rules: Arc<[Rule]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rule {
+    pattern: String,
+    admits: bool,
 }
 
 impl ToolFilter {
     /// Whether the tool that its server calls `raw_name` is exposed.
     pub fn admits(&self, raw_name: &str) -> bool {
         let listed = |patterns: &[String]| patterns.iter().any(|glob| matches(glob, raw_name));
-        if listed(&self.disabled) {
+        if listed(&self.disabled) || !self.rules.iter().all(|rules| rules.admit(raw_name)) {
             false
         } else if self.include.is_empty() {
             !listed(&self.exclude)
@@ -24,6 +43,53 @@ impl ToolFilter {
             listed(&self.include)
         }
     }
+}
+
+impl Rules {
+    /// Passes only the tools that match one of `patterns`, so with no patterns none.
+    pub(crate) fn only(patterns: impl Iterator<Item = String>) -> Self {
+        let listed = patterns.map(|pattern| Rule {
+            pattern,
+            admits: true,
+        });
+        Self {
+            prefix: None,
+            rules: std::iter::once(Rule::new("*", false))
+                .chain(listed)
+                .collect(),
+        }
+    }
+
+    pub(crate) fn after_prefix(prefix: &str, rules: Arc<[Rule]>) -> Self {
+        Self {
+            prefix: Some(prefix.to_owned()),
+            rules,
+        }
+    }
+
+    fn admit(&self, raw_name: &str) -> bool {
+        let prefixed = self.prefix.as_ref();
+        let shown = prefixed.map(|prefix| as_shown(&format!("{prefix}{raw_name}"), ""));
+        let name = shown.as_deref().unwrap_or(raw_name);
+        let last = self.rules.iter().rfind(|rule| matches(&rule.pattern, name));
+        last.is_none_or(|rule| rule.admits)
+    }
+}
+
+impl Rule {
+    /// A rule for [`Rules::after_prefix`].
+    pub(crate) fn new(pattern: &str, admits: bool) -> Self {
+        Self {
+            pattern: as_shown(pattern, "*?"),
+            admits,
+        }
+    }
+}
+
+/// Clients put `_` for each character that a model's API refuses in a name.
+fn as_shown(name: &str, kept: &str) -> String {
+    let is_kept = |c: char| c.is_ascii_alphanumeric() || c == '-' || kept.contains(c);
+    name.replace(|c| !is_kept(c), "_")
 }
 
 /// Only the latest `*` is ever retried, so the time is at worst the product of the lengths.

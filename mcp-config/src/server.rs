@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Routing, Secret, TaskToolset, ToolFilter};
@@ -181,6 +182,8 @@ pub struct Stdio {
     pub env: BTreeMap<String, Secret>,
     /// Its working directory.
     pub cwd: Option<PathBuf>,
+    /// The config files that this gateway and those above it serve.
+    pub(crate) lineage: Option<Arc<str>>,
 }
 
 impl Stdio {
@@ -194,6 +197,12 @@ impl Stdio {
             args: args.into_iter().map(Into::into).collect(),
             ..Self::default()
         }
+    }
+
+    /// The name and value of a variable to give the child after all others, by which a gateway
+    /// below it can [refuse a loop](crate::refuse_loop).
+    pub fn loop_marker(&self) -> Option<(&str, &str)> {
+        Some((crate::loops::PARENTS, self.lineage.as_deref()?))
     }
 }
 

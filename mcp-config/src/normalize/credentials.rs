@@ -10,11 +10,13 @@ use super::table::Table;
 use crate::document::Value;
 use crate::{ContextHeaders, Credentials, OnMissing, Secret, UserAuth};
 
-const KEYS: [&str; 5] = [
+const KEYS: [&str; 7] = [
     "auth",
     "forward_headers",
     "headers_from_context",
     "oauth",
+    "oauth_resource",
+    "scopes",
     "user_auth",
 ];
 
@@ -46,7 +48,7 @@ pub(super) fn read(table: &Table<'_>, transport: Transport) -> Credentials {
         return Credentials::default();
     }
     Credentials {
-        oauth: oauth::read(&table.get("auth"), &table.get("oauth")),
+        oauth: oauth::read(table),
         forward_headers: forward_headers(&table.get("forward_headers")),
         user_auth: if_enabled(&table.get("user_auth"), user_auth),
         from_context: if_enabled(&table.get("headers_from_context"), context_headers),
@@ -57,7 +59,7 @@ pub(super) fn read(table: &Table<'_>, transport: Transport) -> Credentials {
 fn report_on_stdio(table: &Table<'_>) {
     for field in KEYS.map(|key| table.get(key)) {
         let asks = match field.value {
-            Value::Map(_) => Table::of(&field).get("enabled").flag() != Some(false),
+            Value::Map(_) => field.find("enabled").flag() != Some(false),
             other => !field.is_blank() && !matches!(other.scalar(), Some("none" | "false")),
         };
         if asks {

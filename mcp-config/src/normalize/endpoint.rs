@@ -8,14 +8,27 @@ use super::{remote, stdio};
 use crate::{Endpoint, RemoteTransport, Secret};
 
 const STDIO_KEYS: [&str; 2] = ["args", "cwd"];
-const REMOTE_KEYS: [&str; 4] = ["client_cert", "client_key", "headers", "ssl_verify"];
+const REMOTE_KEYS: [&str; 7] = [
+    "bearer_token_env_var",
+    "client_cert",
+    "client_key",
+    "env_http_headers",
+    "headers",
+    "http_headers",
+    "ssl_verify",
+];
+/// Of several that are written, the first counts.
+pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transport", "transportType"];
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 
-const TYPES: [(&str, Transport); 7] = [
+const TYPES: [(&str, Transport); 9] = [
     ("stdio", Transport::Stdio),
     ("http", Transport::Remote(RemoteTransport::Http)),
     ("sse", Transport::Remote(RemoteTransport::Sse)),
     ("auto", Transport::Remote(RemoteTransport::Auto)),
     ("streamable-http", Transport::Remote(RemoteTransport::Http)),
+    ("streamable_http", Transport::Remote(RemoteTransport::Http)),
+    ("streamableHttp", Transport::Remote(RemoteTransport::Http)),
     ("local", Transport::Stdio),
     ("remote", Transport::Remote(RemoteTransport::Auto)),
 ];
@@ -36,14 +49,15 @@ impl Transport {
 }
 
 pub(super) fn transport(table: &Table<'_>) -> Transport {
-    let (kind, fallback) = (table.get("type"), table.get("transport"));
-    let declared = if kind.is_blank() { fallback } else { kind }.choice(&TYPES);
-    let has_url = !table.get("url").is_blank();
+    let declared = table.one_of(&TYPE_KEYS).choice(&TYPES);
+    let url = table.one_of(&URL_KEYS);
+    let has_url = !url.is_blank();
     let is_hermes = table.field.scope.source.dialect == Dialect::Hermes;
     match declared {
         // To Hermes a URL always means remote.
         Some(Transport::Stdio) if has_url && is_hermes => Transport::Remote(RemoteTransport::Auto),
         Some(declared) => declared,
+        None if has_url && url.key == "httpUrl" => Transport::Remote(RemoteTransport::Http),
         None if has_url => Transport::Remote(RemoteTransport::Auto),
         None => Transport::Stdio,
     }
@@ -56,7 +70,7 @@ pub(super) fn read(
 ) -> Option<Endpoint> {
     table.accept(&STDIO_KEYS);
     table.accept(&REMOTE_KEYS);
-    let (command, url) = (table.get("command"), table.get("url"));
+    let (command, url) = (table.get("command"), table.first_of(&URL_KEYS));
     match (transport, !command.is_blank(), !url.is_blank()) {
         (Transport::Stdio, true, has_url) => {
             if has_url {

@@ -2,38 +2,17 @@
 
 use super::endpoint::{self, Transport};
 use super::field::{Field, Findings, Part, Scope};
+use super::policy::Policy;
 use super::scalars::MAX_COUNT;
 use super::table::{Table, set};
-use super::{credentials, stdio, tasks, timing, tools};
+use super::{child_env, credentials, tasks, timing, tools, unhonoured};
 use crate::document::Value;
 use crate::{
     Diagnostic, Elicitation, Endpoint, Entry, Era, Isolation, Sampling, SamplingAudit, Secret,
-    Server, Settings, Stdio,
+    Server, Settings, Stdio, loops,
 };
 
 const MAX_NAME_CHARACTERS: usize = 256;
-
-/// Whether a person is asked before a call is the client's business. These hide no tool.
-const APPROVAL_KEYS: [&str; 3] = ["alwaysAllow", "autoApprove", "trust"];
-
-/// Other clients' keys, each with what does the same here.
-const FOREIGN_KEYS: [(&str, &str); 15] = [
-    ("bearer_token_env_var", "headers"),
-    ("disabled_tools", "disabledTools"),
-    ("enabled_tools", "tools.include"),
-    ("envFile", "env"),
-    ("environment", "env"),
-    ("excludeTools", "disabledTools"),
-    ("headersHelper", "headers"),
-    ("httpUrl", "url"),
-    ("http_headers", "headers"),
-    ("includeTools", "tools.include"),
-    ("quarantined", "disabled"),
-    ("serverUrl", "url"),
-    ("startup_timeout_sec", "connect_timeout"),
-    ("tool_timeout_sec", "tool_call_timeout"),
-    ("transportType", "type"),
-];
 
 const PROTOCOLS: [(&str, Option<Era>); 8] = [
     ("auto", None),
@@ -59,12 +38,12 @@ const AUDIT_LEVELS: [(&str, SamplingAudit); 3] = [
     ("warning", SamplingAudit::Warning),
 ];
 
-pub(super) fn read(field: &Field<'_>, settings: &Settings) -> (Entry, Findings) {
+pub(super) fn read(field: &Field<'_>, settings: &Settings, policy: &Policy) -> (Entry, Findings) {
     let source = field.scope.source;
     let scope = Scope::new(source, Part::Server(field.key.into()));
     let field = scope.adopt(field);
     let (transport, enabled, server) = match field.value {
-        Value::Map(_) => declaration(&Table::of(&field), settings),
+        Value::Map(_) => declaration(&flattened(&field), settings),
         other => {
             let found = other.kind();
             field.error(format_args!(
@@ -76,21 +55,23 @@ pub(super) fn read(field: &Field<'_>, settings: &Settings) -> (Entry, Findings) 
     if source.is_in_safe_mode() {
         field.hold_back("HERMES_SAFE_MODE is on; unset it to run servers");
     }
+    let leads_back =
+        |server: &Server| loops::leads_back(&server.endpoint, settings, source.environment);
+    if server.as_ref().is_some_and(leads_back) {
+        field.skip("it is this same gateway, which would loop; the entry is for the client");
+    }
 
-    // A disabled entry is often a template that nobody has filled in.
-    let mut findings = if enabled {
-        scope.findings.take()
-    } else {
-        Findings::default()
-    };
+    let enabled = enabled && policy.allows(field.key);
+    let mut findings = findings(&scope, enabled);
     findings.errors.sort_by_key(Diagnostic::position);
     let problem = findings.errors.first().or(findings.held_back.as_ref());
     let problem = problem.map(ToString::to_string);
     let server = server
         .filter(|_| enabled && problem.is_none())
-        .map(|server| Server {
-            expanded_credentials: sorted(std::mem::take(&mut findings.credentials)),
-            ..server
+        .map(|mut server| {
+            server.expanded_credentials = sorted(std::mem::take(&mut findings.credentials));
+            server.tools.rules.extend(policy.tool_rules(field.key));
+            server
         });
     let entry = Entry {
         name: field.key.to_owned(),
@@ -98,8 +79,36 @@ pub(super) fn read(field: &Field<'_>, settings: &Settings) -> (Entry, Findings) 
         enabled,
         server,
         problem,
+        skipped: findings.skipped.is_some(),
     };
     (entry, findings)
+}
+
+/// Cline may put the keys of the connection inside `transport`, and Zed once did inside `command`.
+fn flattened<'a>(entry: &Field<'a>) -> Table<'a> {
+    let mut table = Table::of(entry);
+    table.lift(
+        "transport",
+        "type",
+        &["args", "command", "cwd", "env", "headers", "url"],
+    );
+    table.lift("command", "path", &["args", "env"]);
+    table
+}
+
+/// Nothing is held against an entry that is not to run. A disabled one is often a template.
+fn findings(scope: &Scope<'_>, enabled: bool) -> Findings {
+    let findings = scope.findings.take();
+    match &findings.skipped {
+        _ if !enabled => Findings::default(),
+        Some(note) => Findings {
+            warnings: vec![note.clone()],
+            held_back: Some(note.clone()),
+            skipped: findings.skipped,
+            ..Findings::default()
+        },
+        None => findings,
+    }
 }
 
 /// Reordering an entry's keys must leave its server equal, or a reload would restart it.
@@ -111,7 +120,7 @@ fn sorted(mut secrets: Vec<Secret>) -> Vec<Secret> {
 
 fn declaration(table: &Table<'_>, settings: &Settings) -> (Transport, bool, Option<Server>) {
     // First, because every other key may use these as variables.
-    let env = stdio::environment(&table.get("env"));
+    let env = child_env::read(table);
     let enabled = table.get("enabled").switch() != Some(false);
     let disabled = table.get("disabled").switch() == Some(true);
     let transport = endpoint::transport(table);
@@ -129,7 +138,7 @@ fn declaration(table: &Table<'_>, settings: &Settings) -> (Transport, bool, Opti
         *remote.credentials = credentials;
     }
     tasks::bindings(table, &mut server);
-    report_other_keys(table);
+    unhonoured::report(table);
     (
         transport,
         enabled && !disabled,
@@ -207,16 +216,4 @@ fn elicitation(table: &Table<'_>) -> Elicitation {
     set(&mut elicitation.enabled, table.get("enabled").switch());
     set(&mut elicitation.timeout, table.get("timeout").seconds());
     elicitation
-}
-
-fn report_other_keys(table: &Table<'_>) {
-    table.accept(&APPROVAL_KEYS);
-    for member in table.unknown() {
-        match FOREIGN_KEYS.iter().find(|(key, _)| *key == member.key) {
-            Some((_, ours)) => member.warn(format_args!(
-                "this version does not act on this key; use `{ours}`"
-            )),
-            None => table.report_unknown(&member),
-        }
-    }
 }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use super::keys;
+use super::schema::Asked;
 use super::source::Source;
 use crate::diagnostic::Position;
 use crate::document::{Member, Node, Value};
@@ -26,6 +27,8 @@ pub(super) struct Scope<'a> {
 pub(super) enum Part {
     TopLevel,
     Gateway,
+    /// Interceptors, and the switches and filters that a client keeps outside the entries.
+    Policy,
     Server(Arc<str>),
 }
 
@@ -35,6 +38,8 @@ pub(super) struct Findings {
     pub(super) warnings: Vec<Diagnostic>,
     /// The first warning for which the server must not run.
     pub(super) held_back: Option<Diagnostic>,
+    /// Whether the entry is not for this gateway to run, so that its other findings are moot.
+    pub(super) skipped: Option<Diagnostic>,
     pub(super) credentials: Vec<Secret>,
 }
 
@@ -96,7 +101,25 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// This field, unless it is blank.
+    pub(super) fn written(&self) -> Option<&Self> {
+        (!self.is_blank()).then_some(self)
+    }
+
+    /// Tells the schema what is being asked of this field.
+    pub(super) fn note(&self, ask: impl FnOnce(&mut Asked)) {
+        if let Some(probe) = self
+            .scope
+            .source
+            .probe
+            .filter(|probe| probe.path == self.path)
+        {
+            ask(&mut probe.asked.borrow_mut());
+        }
+    }
+
     pub(super) fn items(&self) -> Vec<Field<'a>> {
+        self.note(|asked| asked.has_items = true);
         let Value::List(items) = self.value else {
             self.expected("a list", "write [...]");
             return Vec::new();
@@ -110,6 +133,11 @@ impl<'a> Field<'a> {
 
     /// The members of a map whose keys are the user's own.
     pub(super) fn members(&self) -> Vec<Field<'a>> {
+        self.note(|asked| asked.has_members = true);
+        self.distinct_members()
+    }
+
+    pub(super) fn distinct_members(&self) -> Vec<Field<'a>> {
         if !matches!(self.value, Value::Map(_)) && !self.is_blank() {
             self.expected("an object", r#"write {"key": value}"#);
         }
@@ -177,6 +205,7 @@ impl<'a> Field<'a> {
 
     /// Reports that this field, which must be written, is not.
     pub(super) fn require(&self, advice: &str) -> &Self {
+        self.note(|asked| asked.is_required = true);
         if self.is_absent() {
             self.error(format_args!("missing; {advice}"));
         }
@@ -199,10 +228,10 @@ impl<'a> Field<'a> {
         self.scope.findings.borrow_mut().warnings.push(warning);
     }
 
-    /// A warning, except under `gateway`: no other program reads that, and it guards the rest.
+    /// A warning, except in the parts that guard the rest.
     pub(super) fn complain(&self, message: impl Display) {
         match self.scope.part {
-            Part::Gateway => self.error(message),
+            Part::Gateway | Part::Policy => self.error(message),
             Part::TopLevel | Part::Server(_) => self.warn(message),
         }
     }
@@ -218,10 +247,16 @@ impl<'a> Field<'a> {
         findings.warnings.push(warning);
     }
 
+    /// Leaves out an entry that is right for its own client.
+    pub(super) fn skip(&self, reason: &str) {
+        let note = self.diagnostic(format_args!("server skipped: {reason}"));
+        self.scope.findings.borrow_mut().skipped.get_or_insert(note);
+    }
+
     pub(super) fn diagnostic(&self, message: impl Display) -> Diagnostic {
         let server = match &self.scope.part {
             Part::Server(name) => Some(name.clone()),
-            Part::TopLevel | Part::Gateway => None,
+            Part::TopLevel | Part::Gateway | Part::Policy => None,
         };
         Diagnostic::new(self.scope.source.path.clone(), message.to_string())
             .at(self.position)

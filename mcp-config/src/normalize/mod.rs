@@ -1,6 +1,7 @@
 //! Turning a document into the model. All knowledge of any product's keys is in here.
 
 mod access;
+mod child_env;
 mod credentials;
 mod endpoint;
 mod entry;
@@ -11,8 +12,10 @@ mod keys;
 mod layout;
 mod oauth;
 mod osv;
+mod policy;
 mod remote;
 mod scalars;
+mod schema;
 mod search;
 mod settings;
 mod source;
@@ -21,10 +24,13 @@ mod table;
 mod tasks;
 mod timing;
 mod tools;
+mod unhonoured;
 
 use std::path::Path;
 
 use self::field::{Part, Scope};
+use self::policy::Policy;
+pub use self::schema::json_schema;
 use self::source::Source;
 use self::table::Table;
 use crate::dialect::Layout;
@@ -37,8 +43,13 @@ pub(crate) fn config(
     environment: &Environment,
 ) -> Result<Config, Diagnostic> {
     let layout = Layout::of(document, path, environment);
-    let source = Source::new(layout.dialect, path, environment)?;
-    let scope = Scope::new(&source, Part::TopLevel);
+    let mut source = Source::new(layout.dialect, path, environment)?;
+    source.define_inputs(&document.root.value);
+    read(document, &layout, &source)
+}
+
+fn read(document: &Document, layout: &Layout, source: &Source<'_>) -> Result<Config, Diagnostic> {
+    let scope = Scope::new(source, Part::TopLevel);
     let root = scope.root(&document.root);
     if !matches!(root.value, Value::Map(_)) {
         let found = root.value.kind();
@@ -49,18 +60,22 @@ pub(crate) fn config(
 
     let top = Table::of(&root);
     let mut config = Config::default();
-    let entries = layout::entries(&top, &layout);
+    let entries = layout::entries(&top, layout);
     if !layout.is_entry(&document.root.value, "gateway") {
         read_settings(&top, &mut config)?;
     }
-    config.settings.interceptors = interceptors::read(&top.get("mcpInterceptors"));
-    layout::check(&top, &layout, document.format);
-    let findings = scope.findings.take();
-    first_error(findings.errors)?;
-    config.warnings.extend(findings.warnings);
+    let policy_scope = Scope::new(source, Part::Policy);
+    let interceptors = policy_scope.adopt(&top.get("mcpInterceptors"));
+    config.settings.interceptors = interceptors::read(&interceptors);
+    layout::check(&top, layout, document.format);
+    let policy = Policy::read(&policy_scope.adopt(&root), layout)?;
+    for findings in [scope.findings.take(), policy_scope.findings.take()] {
+        first_error(findings.errors)?;
+        config.warnings.extend(findings.warnings);
+    }
 
     for field in entries {
-        let (entry, findings) = entry::read(&field, &config.settings);
+        let (entry, findings) = entry::read(&field, &config.settings, &policy);
         config.entries.push(entry);
         config.errors.extend(findings.errors);
         config.warnings.extend(findings.warnings);

@@ -1,5 +1,5 @@
 //! `auth` and `oauth`. DeerFlow's `oauth` is a machine grant that is active when present; Hermes's
-//! describes a sign-in, and is inert without `auth: oauth`.
+//! describes a sign-in, and is inert without `auth: oauth`; any other client's is a sign-in.
 
 use super::field::Field;
 use super::remote::is_header_name;
@@ -31,24 +31,59 @@ const SIGN_IN_KEYS: [&str; 6] = [
     "timeout",
 ];
 
-pub(super) fn read(auth: &Field<'_>, field: &Field<'_>) -> Option<OAuth> {
-    let signs_in = asks_for_sign_in(auth);
-    let sign_in = || OAuth::new(OAuthGrant::AuthorizationCode);
+/// Keys that only the clients with a sign-in have.
+const CLIENT_KEYS: [&str; 6] = [
+    "callbackPort",
+    "callback_port",
+    "clientId",
+    "redirectUri",
+    "scopes",
+    "tokenUrl",
+];
+
+pub(super) fn read(entry: &Table<'_>) -> Option<OAuth> {
+    let auth = entry.get("auth");
+    // Codex writes these two beside the block.
+    let (scope, resource) = (scope(&entry.get("scopes")), entry.get("oauth_resource"));
+    let implied = if auth.value.is_map() {
+        cursor_client(&auth)
+    } else {
+        let signs_in = asks_for_sign_in(&auth) || scope.is_some() || !resource.is_blank();
+        signs_in.then(sign_in)
+    };
+    let mut oauth = block(&entry.get("oauth"), implied)?;
+    oauth.scope = oauth.scope.or(scope);
+    set(
+        &mut oauth.resource,
+        value(&resource, None).map(OAuthResource::Named),
+    );
+    Some(oauth)
+}
+
+fn sign_in() -> OAuth {
+    OAuth::new(OAuthGrant::AuthorizationCode)
+}
+
+/// Reads `oauth`, on top of the sign-in that the entry's other keys ask for.
+fn block(field: &Field<'_>, implied: Option<OAuth>) -> Option<OAuth> {
     // Some clients write `oauth: false` to say that there is none.
-    if let Value::Bool(_) = field.value {
-        return field.flag()?.then(sign_in);
+    if field.value.scalar().is_some() && !field.is_blank() {
+        return field.switch()?.then(|| implied.unwrap_or_else(sign_in));
     }
     let block = Table::of(field);
-    if field.is_blank() || !matches!(field.value, Value::Map(_)) {
-        return signs_in.then(sign_in);
+    let is_clients = !matches!(field.scope.source.dialect, Dialect::Plain | Dialect::Hermes);
+    if field.is_blank() || !field.value.is_map() {
+        return implied.or_else(|| (is_clients && field.value.is_map()).then(sign_in));
     }
     if block.get("enabled").switch() == Some(false) {
         return None;
     }
-    let implied = if signs_in {
-        OAuthGrant::AuthorizationCode
+    let mut oauth = if let Some(implied) = implied {
+        implied
     } else if is_machine_grant(&block) {
-        OAuthGrant::ClientCredentials
+        OAuth::new(OAuthGrant::ClientCredentials)
+    } else if is_clients || !block.first_of(&CLIENT_KEYS).is_blank() {
+        sign_in()
     } else {
         field.at_key().warn(
             "has no effect by itself; add `auth: oauth` beside it to sign in, \
@@ -56,13 +91,31 @@ pub(super) fn read(auth: &Field<'_>, field: &Field<'_>) -> Option<OAuth> {
         );
         return None;
     };
-    let mut oauth = OAuth::new(block.get("grant_type").choice(&GRANTS).unwrap_or(implied));
+    set(&mut oauth.grant, block.get("grant_type").choice(&GRANTS));
     client(&block, &mut oauth);
     request(&block, &mut oauth);
     reply(&block, &mut oauth);
     redirect(&block, &mut oauth);
     block.report_unknown_keys();
     Some(oauth)
+}
+
+fn cursor_client(auth: &Field<'_>) -> Option<OAuth> {
+    let oauth = auth.written()?.table(|block| OAuth {
+        client_id: value(&block.get("CLIENT_ID"), None),
+        client_secret: value(&block.get("CLIENT_SECRET"), None).map(Secret::from),
+        scope: scope(&block.get("scopes")),
+        ..sign_in()
+    })?;
+    (oauth != sign_in()).then_some(oauth)
+}
+
+/// A list of scopes, or one string of them.
+fn scope(field: &Field<'_>) -> Option<String> {
+    match field.value {
+        Value::List(_) => Some(field.names().join(" ")).filter(|scope| !scope.is_empty()),
+        _ => value(field, None),
+    }
 }
 
 fn asks_for_sign_in(auth: &Field<'_>) -> bool {
@@ -73,7 +126,7 @@ fn asks_for_sign_in(auth: &Field<'_>) -> bool {
         // An unset variable, which has been reported.
         None if auth.is_blank() || auth.value.scalar().is_some() => {}
         _ => auth.at_key().warn(
-            "this version acts only on `auth: oauth`; write that, or put a token in `headers`",
+            "the gateway acts only on `auth: oauth`; write that, or put a token in `headers`",
         ),
     }
     false
@@ -83,9 +136,9 @@ fn is_machine_grant(block: &Table<'_>) -> bool {
     let has = |key| !block.get(key).is_blank();
     // An id and a secret alone fit both shapes, so the file's own dialect decides.
     let is_bare_client = has("client_id") && has("client_secret");
-    let is_hermes = block.field.scope.source.dialect == Dialect::Hermes;
-    MACHINE_KEYS.into_iter().any(has)
-        || (is_bare_client && !is_hermes && !SIGN_IN_KEYS.into_iter().any(has))
+    let is_plain = block.field.scope.source.dialect == Dialect::Plain;
+    let signs_in = SIGN_IN_KEYS.into_iter().chain(CLIENT_KEYS).any(has);
+    MACHINE_KEYS.into_iter().any(has) || (is_bare_client && is_plain && !signs_in)
 }
 
 fn client(block: &Table<'_>, oauth: &mut OAuth) {
@@ -94,15 +147,24 @@ fn client(block: &Table<'_>, oauth: &mut OAuth) {
     let needs_id = is_machine.then_some("this grant needs the client's id");
     let needs_secret = (is_machine && key.is_blank())
         .then_some("this grant needs the client's secret, or its `private_key`");
-    oauth.client_id = value(&block.get("client_id"), needs_id);
-    oauth.client_secret = value(&block.get("client_secret"), needs_secret).map(Secret::from);
+    let id = value(&block.one_of(&["client_id", "clientId"]), needs_id);
+    let secret = value(
+        &block.one_of(&["client_secret", "clientSecret"]),
+        needs_secret,
+    );
+    set(&mut oauth.client_id, id.map(Some));
+    set(
+        &mut oauth.client_secret,
+        secret.map(|secret| Some(secret.into())),
+    );
     oauth.private_key = private_key(&key);
     oauth.signing_algorithm = block
         .get("signing_algorithm")
         .choice(&SIGNING_ALGORITHMS.map(|name| (name, name)))
         .map(str::to_owned);
     let document = block.get("client_metadata_url");
-    oauth.client_metadata_url = written(&document)
+    oauth.client_metadata_url = document
+        .written()
         .and_then(Field::secure_url)
         .map(|(text, _)| text);
     set(
@@ -112,7 +174,7 @@ fn client(block: &Table<'_>, oauth: &mut OAuth) {
 }
 
 fn private_key(field: &Field<'_>) -> Option<Secret> {
-    let text = written(field)?.word()?;
+    let text = field.written()?.word()?;
     if text.contains("-----BEGIN") {
         return Some(text.into());
     }
@@ -120,11 +182,14 @@ fn private_key(field: &Field<'_>) -> Option<Secret> {
 }
 
 fn request(block: &Table<'_>, oauth: &mut OAuth) {
-    oauth.token_url = url(&block.get("token_url")).map(Secret::from);
+    oauth.token_url = url(&block.one_of(&["token_url", "tokenUrl"])).map(Secret::from);
     let needs_token =
         (oauth.grant == OAuthGrant::RefreshToken).then_some("this grant needs a refresh token");
     oauth.refresh_token = value(&block.get("refresh_token"), needs_token).map(Secret::from);
-    oauth.scope = value(&block.get("scope"), None);
+    set(
+        &mut oauth.scope,
+        scope(&block.one_of(&["scope", "scopes"])).map(Some),
+    );
     oauth.audience = value(&block.get("audience"), None);
     if let Some(resource) = value(&block.get("resource"), None) {
         oauth.resource = match parse_flag(&resource) {
@@ -165,12 +230,13 @@ fn redirect(block: &Table<'_>, oauth: &mut OAuth) {
         &mut oauth.redirect_host,
         value(&block.get("redirect_host"), None),
     );
-    let port = block.get("redirect_port").integer(0..=u16::MAX.into());
+    let port = block.one_of(&["redirect_port", "callbackPort", "callback_port"]);
+    let port = port.integer(0..=u16::MAX.into());
     set(
         &mut oauth.redirect_port,
         port.and_then(|port| port.try_into().ok()),
     );
-    oauth.redirect_uri = url(&block.get("redirect_uri"));
+    oauth.redirect_uri = url(&block.one_of(&["redirect_uri", "redirectUri"]));
     set(&mut oauth.login_timeout, block.get("timeout").seconds());
 }
 
@@ -189,9 +255,5 @@ fn value(field: &Field<'_>, need: Option<&str>) -> Option<String> {
 }
 
 fn url(field: &Field<'_>) -> Option<String> {
-    written(field)?.http_url().map(|(text, _)| text)
-}
-
-fn written<'f, 'a>(field: &'f Field<'a>) -> Option<&'f Field<'a>> {
-    (!field.is_blank()).then_some(field)
+    field.written()?.http_url().map(|(text, _)| text)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::endpoint::URL_KEYS;
 use super::field::Field;
 use super::scalars::parse_flag;
 use super::table::Table;
@@ -14,8 +15,8 @@ pub(super) const SAME_HEADER_TWICE: &str =
     "the same header twice, since case does not count; remove one";
 
 pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remote> {
-    let url = table.get("url").http_url();
-    let headers = headers(&table.get("headers"));
+    let url = table.first_of(&URL_KEYS).http_url();
+    let headers = headers(table);
     let tls = Tls {
         verification: verification(&table.get("ssl_verify")).unwrap_or_default(),
         client_certificate: client_certificate(table),
@@ -29,11 +30,35 @@ pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remo
     })
 }
 
-fn headers(field: &Field<'_>) -> BTreeMap<String, Secret> {
-    let headers = header_members(field)
-        .into_iter()
-        .filter_map(|header| Some((header.key.to_ascii_lowercase(), header_value(&header)?)));
-    headers.collect()
+/// Of two keys that give one header, the one that is read later wins.
+fn headers(table: &Table<'_>) -> BTreeMap<String, Secret> {
+    let mut headers = BTreeMap::new();
+    let mut add = |name: &str, field: &Field<'_>, value: Option<String>| {
+        let value = value.and_then(|value| header_value(field, value));
+        headers.extend(value.map(|value| (name.to_ascii_lowercase(), value)));
+    };
+    for key in ["http_headers", "headers"] {
+        for header in header_members(&table.get(key)) {
+            let value = header.require("give the header a value, or remove it");
+            add(header.key, &header, value.whole_text());
+        }
+    }
+    for header in header_members(&table.get("env_http_headers")) {
+        let value = from_variable(header.require("name a variable"));
+        add(header.key, &header, value);
+    }
+    let bearer = table.get("bearer_token_env_var");
+    let token = bearer.written().and_then(from_variable);
+    add(
+        "authorization",
+        &bearer,
+        token.map(|token| format!("Bearer {token}")),
+    );
+    headers
+}
+
+fn from_variable(field: &Field<'_>) -> Option<String> {
+    field.if_whole(field.named_variable()?.1)
 }
 
 /// The members of a map whose keys are header names.
@@ -58,10 +83,7 @@ pub(super) fn is_header_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(is_legal)
 }
 
-fn header_value(field: &Field<'_>) -> Option<Secret> {
-    let value = field
-        .require("give the header a value, or remove it")
-        .whole_text()?;
+fn header_value(field: &Field<'_>, value: String) -> Option<Secret> {
     if value.trim() != value {
         field.reject(
             "the value starts or ends with white space; \
@@ -94,9 +116,9 @@ fn client_certificate(table: &Table<'_>) -> Option<ClientCertificate> {
             key.reject("the `client_cert` list already names a key; remove one")
         }
         (Value::List(_), true) => certificate_list(&certificate),
-        (_, no_key) => Some(ClientCertificate {
+        _ => Some(ClientCertificate {
+            key: key.written().and_then(Field::file_path),
             certificate: certificate.file_path()?,
-            key: if no_key { None } else { key.file_path() },
             password: None,
         }),
     }

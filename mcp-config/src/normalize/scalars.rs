@@ -3,19 +3,24 @@
 //! Any of them may be written as a string, because that is the only way to use a variable.
 
 use std::ops::RangeInclusive;
-use std::path::{PathBuf, is_separator};
+use std::path::{Path, PathBuf, is_separator};
 use std::time::Duration;
 
 use url::{Host, Url};
 
 use super::field::Field;
+use super::schema::Asked;
 use crate::document::Value;
-use crate::variables::{Definitions, Expansion};
+use crate::redact::suspects::is_token_like;
+use crate::variables::{Definitions, Expansion, is_name};
 
 /// Ten years: long enough to mean "never", and far from overflowing an `Instant`.
 const MAX_SECONDS: f64 = 315_360_000.0;
+const MIN_SECONDS: f64 = 0.001;
 /// Counts size semaphores, whose own limit is 2^29 on 32-bit machines.
 pub(super) const MAX_COUNT: usize = 100_000_000;
+pub(super) const TRUE_WORDS: [&str; 4] = ["true", "1", "yes", "on"];
+pub(super) const FALSE_WORDS: [&str; 4] = ["false", "0", "no", "off"];
 
 impl Field<'_> {
     /// Text in which an unset variable is a warning, and is left empty.
@@ -28,7 +33,10 @@ impl Field<'_> {
     /// Text that is of no use, or unsafe, with a part missing: an unset variable holds the server
     /// back.
     pub(super) fn whole_text(&self) -> Option<String> {
-        let expansion = self.expansion()?;
+        self.if_whole(self.expansion()?)
+    }
+
+    pub(super) fn if_whole(&self, expansion: Expansion) -> Option<String> {
         for gap in &expansion.gaps {
             self.hold_back(gap);
         }
@@ -37,6 +45,7 @@ impl Field<'_> {
 
     /// [`whole_text`](Self::whole_text) that is written as a string and is not blank, trimmed.
     pub(super) fn word(&self) -> Option<String> {
+        self.note(Asked::string);
         if !matches!(self.value, Value::Text(_)) {
             self.expected("a string", "write one value, in quotes");
             return None;
@@ -65,9 +74,9 @@ impl Field<'_> {
     /// The items of a list, or one value alone, for a reader that checks each in its place.
     pub(super) fn one_or_many(&self) -> Vec<Self> {
         let items = match self.value {
-            _ if self.is_blank() => Vec::new(),
+            _ if self.is_blank() => return Vec::new(),
             Value::List(_) => self.items(),
-            _ => vec![self.clone()],
+            _ => return vec![self.clone()],
         };
         for item in &items {
             item.require("write a name");
@@ -81,8 +90,15 @@ impl Field<'_> {
     }
 
     pub(super) fn resolve(&self, path: &str) -> Option<PathBuf> {
-        let joined = self.scope.source.directory.join(self.with_home(path)?);
-        Some(joined.components().collect())
+        self.resolve_in(&self.scope.source.directory, path)
+    }
+
+    pub(super) fn resolve_in_project(&self, path: &str) -> Option<PathBuf> {
+        self.resolve_in(&self.scope.source.project, path)
+    }
+
+    fn resolve_in(&self, directory: &Path, path: &str) -> Option<PathBuf> {
+        Some(directory.join(self.with_home(path)?).components().collect())
     }
 
     pub(super) fn with_home(&self, path: &str) -> Option<String> {
@@ -90,7 +106,13 @@ impl Field<'_> {
         let Some(rest) = path.strip_prefix('~').filter(is_home) else {
             return Some(path.to_owned());
         };
-        match self.scope.source.home.and_then(|home| home.to_str()) {
+        match self
+            .scope
+            .source
+            .environment
+            .home()
+            .and_then(|home| home.to_str())
+        {
             Some(home) => Some(format!("{home}{rest}")),
             None => self.reject("the home directory is unknown; write the path without ~"),
         }
@@ -130,12 +152,14 @@ impl Field<'_> {
     }
 
     pub(super) fn flag(&self) -> Option<bool> {
+        self.note(Asked::flag);
         self.parse_flag(&self.setting("true or false")?)
     }
 
     /// A flag that turns something off, so that its default is no safe guess: an unset variable
     /// holds the server back.
     pub(super) fn switch(&self) -> Option<bool> {
+        self.note(Asked::flag);
         match self.value.scalar() {
             Some(_) => self.parse_flag(&self.whole_text()?),
             None => self.flag(),
@@ -150,6 +174,7 @@ impl Field<'_> {
     pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         let letters = |text: &str| text.replace(['-', '_', ' '], "").to_lowercase();
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        self.note(|asked| asked.choice(&names));
         let one_of = format!("one of {}", names.join(", "));
         let written = letters(&self.setting(&one_of)?);
         match choices.iter().find(|(name, _)| letters(name) == written) {
@@ -159,6 +184,7 @@ impl Field<'_> {
     }
 
     pub(super) fn number(&self) -> Option<f64> {
+        self.note(Asked::number);
         match self.setting("a number")?.parse::<f64>() {
             Ok(number) if number.is_finite() => Some(number),
             _ => self.reject("not a number; write digits with no unit, such as 30 or 2.5"),
@@ -166,6 +192,7 @@ impl Field<'_> {
     }
 
     pub(super) fn integer(&self, range: RangeInclusive<usize>) -> Option<usize> {
+        self.note(|asked| asked.integer_in(&range));
         let number = self.number()?;
         let integer = number as usize;
         if integer as f64 == number && range.contains(&integer) {
@@ -183,11 +210,13 @@ impl Field<'_> {
 
     /// A time limit in seconds, which zero would make useless.
     pub(super) fn seconds(&self) -> Option<Duration> {
+        self.note(|asked| asked.number_in(MIN_SECONDS..=MAX_SECONDS));
         self.duration(self.number()?)
     }
 
     /// A wait in seconds, where zero is no wait.
     pub(super) fn seconds_or_zero(&self) -> Option<Duration> {
+        self.note(|asked| asked.number_in(0.0..=MAX_SECONDS));
         match self.number()? {
             0.0 => Some(Duration::ZERO),
             seconds => self.duration(seconds),
@@ -200,11 +229,11 @@ impl Field<'_> {
     }
 
     pub(super) fn duration(&self, seconds: f64) -> Option<Duration> {
-        if (0.001..=MAX_SECONDS).contains(&seconds) {
+        if (MIN_SECONDS..=MAX_SECONDS).contains(&seconds) {
             return Some(Duration::from_secs_f64(seconds));
         }
         self.reject(format_args!(
-            "out of range; write from 0.001 to {MAX_SECONDS} seconds"
+            "out of range; write from {MIN_SECONDS} to {MAX_SECONDS} seconds"
         ))
     }
 
@@ -220,6 +249,22 @@ impl Field<'_> {
         (expansion.gaps.is_empty() && !text.is_empty()).then(|| text.to_owned())
     }
 
+    /// The variable that this field names, and its value. People paste the value itself here.
+    pub(super) fn named_variable(&self) -> Option<(String, Expansion)> {
+        let name = self.word()?;
+        if !is_name(&name) {
+            return self
+                .reject("not a variable's name; put the value in a variable, and name that");
+        }
+        let mut value = self.expand(&format!("${{{name}}}"))?;
+        let is_printable = !is_token_like(&name) && !name.contains(char::is_lowercase);
+        let shown = if is_printable { &name } else { "named here" };
+        for gap in &mut value.gaps {
+            *gap = format!("the variable {shown} is not set; set it");
+        }
+        Some((name, value))
+    }
+
     pub(super) fn report_gaps(&self, expansion: &Expansion) {
         for gap in &expansion.gaps {
             self.complain(gap);
@@ -227,6 +272,7 @@ impl Field<'_> {
     }
 
     pub(super) fn expansion(&self) -> Option<Expansion> {
+        self.note(Asked::text);
         let Some(template) = self.value.scalar() else {
             self.expected("a string", "write one value, in quotes");
             return None;
@@ -245,6 +291,7 @@ impl Field<'_> {
 
     /// [`expand`](Self::expand) for a reader that judges the characters itself.
     pub(super) fn expand_any(&self, template: &str) -> Option<Expansion> {
+        self.note(Asked::string);
         // JSON reads the `\n` and `\t` of `"C:\new\tools"` as escapes, and finds nothing wrong.
         if let [b'A'..=b'Z' | b'a'..=b'z', b':', 0x08..=0x0D, ..] = template.as_bytes() {
             self.warn(r"a backslash in this path was read as an escape; write it as \\, or use /");
@@ -264,9 +311,10 @@ impl Field<'_> {
 }
 
 pub(super) fn parse_flag(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "true" | "1" | "yes" | "on" => Some(true),
-        "false" | "0" | "no" | "off" => Some(false),
-        _ => None,
-    }
+    let is_one_of = |words: [&str; 4]| {
+        words
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(text.trim()))
+    };
+    (is_one_of(TRUE_WORDS) || is_one_of(FALSE_WORDS)).then(|| is_one_of(TRUE_WORDS))
 }

@@ -4,12 +4,25 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::sync::Arc;
 
 use super::scalars::parse_flag;
+use super::schema::Probe;
 pub(super) use crate::dialect::Dialect;
+use crate::document::Value;
 use crate::variables::Variables;
-use crate::{Diagnostic, Environment, dotenv, file};
+use crate::{Diagnostic, Environment, dotenv, file, loops};
 
 /// A config in one of these belongs to the project around it.
-const EDITOR_DIRECTORIES: [&str; 3] = [".cursor", ".roo", ".vscode"];
+const EDITOR_DIRECTORIES: [&str; 8] = [
+    ".claude-plugin",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".opencode",
+    ".roo",
+    ".vscode",
+    ".zed",
+];
+
+const PLUGIN_ROOT: &str = "CLAUDE_PLUGIN_ROOT";
 
 pub(super) struct Source<'a> {
     pub(super) path: Arc<Path>,
@@ -17,7 +30,13 @@ pub(super) struct Source<'a> {
     pub(super) variables: Variables<'a>,
     /// Relative paths resolve against this.
     pub(super) directory: PathBuf,
-    pub(super) home: Option<&'a Path>,
+    /// The project that the file is about. A child's `cwd` and `envFile` resolve against this.
+    pub(super) project: PathBuf,
+    pub(super) environment: &'a Environment,
+    /// See [`loops::lineage`].
+    pub(super) lineage: Option<Arc<str>>,
+    /// Present while the schema is being learnt.
+    pub(super) probe: Option<&'a Probe>,
 }
 
 impl<'a> Source<'a> {
@@ -29,14 +48,24 @@ impl<'a> Source<'a> {
         let is_hermes = dialect == Dialect::Hermes;
         let mut directory = environment.working_dir().join(path);
         directory.pop();
+        let in_editor = EDITOR_DIRECTORIES
+            .iter()
+            .any(|name| directory.ends_with(name));
+        let project = directory.parent().filter(|_| in_editor);
+        let mut variables = Variables::new(environment);
+        variables.supplies.directory.clone_from(&directory);
+        variables.supplies.has_bare_files = dialect == Dialect::OpenCode;
         let mut source = Self {
             path: path.into(),
             dialect,
-            variables: Variables::new(environment),
+            variables,
+            project: project.unwrap_or(&directory).to_owned(),
             directory,
-            home: environment.home(),
+            environment,
+            lineage: loops::lineage(path, environment),
+            probe: None,
         };
-        source.define_places(environment);
+        source.define_places();
         if is_hermes {
             source.define_dotenv()?;
         }
@@ -50,18 +79,36 @@ impl<'a> Source<'a> {
             && switch.is_some_and(|switch| parse_flag(&switch.text) == Some(true))
     }
 
-    /// The path variables that Hermes shares with the editors.
-    fn define_places(&mut self, environment: &Environment) {
-        let in_editor = |name| self.directory.ends_with(name);
-        let workspace = match self.directory.parent() {
-            _ if self.dialect == Dialect::Hermes => environment.working_dir(),
-            Some(project) if EDITOR_DIRECTORIES.into_iter().any(in_editor) => project,
-            _ => &self.directory,
+    /// Takes the defaults of VS Code's `inputs`, which sit beside its servers.
+    pub(super) fn define_inputs(&mut self, root: &Value) {
+        for keys in [&["inputs"][..], &["mcp", "inputs"], &["mcp.inputs"]] {
+            let Value::List(inputs) = root.at(keys) else {
+                continue;
+            };
+            let defaults = inputs.iter().filter_map(|input| {
+                let text = |key| input.value.at(&[key]).scalar().map(str::to_owned);
+                text("id").zip(text("default"))
+            });
+            self.variables.supplies.input_defaults.extend(defaults);
+        }
+    }
+
+    /// The path variables that Hermes shares with the editors, and a plugin's own directory.
+    fn define_places(&mut self) {
+        let workspace = match self.dialect {
+            Dialect::Hermes => self.environment.working_dir(),
+            _ => &self.project,
         };
+        let plugin = self
+            .environment
+            .variable(PLUGIN_ROOT)
+            .is_none()
+            .then_some(&self.project);
         let places = [
             ("/", Some(MAIN_SEPARATOR_STR)),
             ("pathSeparator", Some(MAIN_SEPARATOR_STR)),
-            ("userHome", self.home.and_then(Path::to_str)),
+            (PLUGIN_ROOT, plugin.and_then(|root| root.to_str())),
+            ("userHome", self.environment.home().and_then(Path::to_str)),
             ("workspaceFolder", workspace.to_str()),
             (
                 "workspaceFolderBasename",

@@ -4,54 +4,38 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::field::Field;
+use super::source::Dialect;
 use super::table::Table;
 use crate::document::Value;
-use crate::variables::Definitions;
 use crate::{Secret, Stdio, words};
 
 pub(super) fn read(table: &Table<'_>, env: BTreeMap<String, Secret>) -> Option<Stdio> {
-    let command = command(&table.get("command"));
-    let args = arguments(&table.get("args"));
-    let cwd = directory(&table.get("cwd"));
+    let (command, mut args) = command(&table.get("command"));
+    args.extend(arguments(&table.get("args")));
+    let source = table.field.scope.source;
+    // Roo runs the servers of a project's file in that project.
+    let is_in_project = source.dialect == Dialect::Roo && source.project != source.directory;
+    let default_cwd = || is_in_project.then(|| source.project.clone());
+    let cwd = directory(&table.get("cwd")).or_else(default_cwd);
     Some(Stdio {
         command: command?,
         args,
         env,
         cwd,
+        lineage: source.lineage.clone(),
     })
 }
 
-/// Reads `env`, and offers it as variables to the entry's other keys.
-pub(super) fn environment(field: &Field<'_>) -> BTreeMap<String, Secret> {
-    let mut definitions = Definitions::new();
-    for member in field.members() {
-        if member.key.is_empty() || member.key.contains(['=', '\0']) {
-            let message = r#"not a variable's name; write {"NAME": "value"}"#;
-            member.at_unprintable_key(field).error(message);
-        } else if member.is_absent() {
-            member.warn(r#"has no value, so it is not set; write one, or "" for an empty one"#);
-        } else if let Some(expansion) = member.expansion() {
-            member.report_gaps(&expansion);
-            definitions.insert(member.key.to_owned(), expansion);
-        }
-    }
-    // A value keeps its gaps, so that a header built on half a token still holds the server back.
-    let definitions = field.scope.own_variables.get_or_init(|| definitions);
-    let variables = definitions.iter();
-    variables
-        .map(|(name, value)| (name.clone(), value.text.as_str().into()))
-        .collect()
-}
-
-fn command(field: &Field<'_>) -> Option<String> {
-    if let Value::List(_) = field.value {
-        field.expected(
-            "a string",
-            "name the program here, and put the rest in `args`",
-        );
-        return None;
-    }
-    field.with_home(&field.word()?)
+/// The program, and the arguments that follow it when `command` is a list.
+fn command(field: &Field<'_>) -> (Option<String>, Vec<Secret>) {
+    let words = field.one_or_many();
+    let mut words = words.iter();
+    let program = words.next().and_then(Field::word);
+    let program = program.and_then(|program| field.with_home(&program));
+    (
+        program,
+        words.filter_map(Field::text).map(Secret::from).collect(),
+    )
 }
 
 fn arguments(field: &Field<'_>) -> Vec<Secret> {
@@ -83,5 +67,5 @@ fn split_arguments(field: &Field<'_>, line: &str) -> Option<Vec<String>> {
 
 fn directory(field: &Field<'_>) -> Option<PathBuf> {
     let path = field.text().filter(|path| !path.trim().is_empty())?;
-    field.resolve(&path)
+    field.resolve_in_project(&path)
 }

@@ -29,19 +29,64 @@ impl<'a> Table<'a> {
     pub(super) fn of(field: &Field<'a>) -> Self {
         Self {
             field: field.clone(),
-            members: field.members(),
+            members: field.distinct_members(),
             known: RefCell::default(),
         }
     }
 
     pub(super) fn get(&self, key: &'static str) -> Field<'a> {
-        self.known.borrow_mut().push(key);
+        self.accept(&[key]);
         let member = self.members.iter().find(|member| member.key == key);
         member.cloned().unwrap_or_else(|| self.field.absent(key))
     }
 
+    /// The first of several names for one setting that is not blank.
+    pub(super) fn first_of(&self, keys: &[&'static str]) -> Field<'a> {
+        self.accept(keys);
+        let written = keys
+            .iter()
+            .map(|key| self.get(key))
+            .find(|field| !field.is_blank());
+        written.unwrap_or_else(|| self.get(keys[0]))
+    }
+
+    /// [`first_of`](Self::first_of), with a warning for each other that says something else.
+    pub(super) fn one_of(&self, keys: &[&'static str]) -> Field<'a> {
+        let chosen = self.first_of(keys);
+        for other in keys.iter().map(|key| self.get(key)) {
+            if !other.is_blank() && other.value.scalar() != chosen.value.scalar() {
+                let message = format!("ignored in favour of `{}`; remove one of them", chosen.key);
+                other.at_key().warn(message);
+            }
+        }
+        chosen
+    }
+
+    /// If `key` holds a map, reads its `inner_name` as `key`, and its `others` as this table's own.
+    pub(super) fn lift(
+        &mut self,
+        key: &'static str,
+        inner_name: &'static str,
+        others: &[&'static str],
+    ) {
+        let nested = self.get(key);
+        if !nested.value.is_map() {
+            return;
+        }
+        self.members.retain(|member| member.key != key);
+        nested.table(|inner| {
+            let mut named = inner.get(inner_name);
+            named.key = key;
+            let lifted = others.iter().map(|other| inner.get(other)).chain([named]);
+            self.members
+                .extend(lifted.filter(|member| !member.is_absent()));
+        });
+        self.members = keys::latest(std::mem::take(&mut self.members));
+    }
+
     /// Makes keys known without reading them.
     pub(super) fn accept(&self, keys: &[&'static str]) {
+        self.field.note(|asked| asked.keys.extend(keys));
         self.known.borrow_mut().extend(keys);
     }
 

@@ -5,11 +5,15 @@ use std::collections::{BTreeMap, HashSet};
 use super::field::Field;
 use super::source::Dialect;
 use super::table::{Table, set};
-use super::{keys, search};
+use super::{keys, search, unhonoured};
 use crate::document::Value;
+use crate::filter::Rules;
 use crate::{Naming, Server};
 
 const FILTER_KEYS: [&str; 4] = ["exclude", "include", "prompts", "resources"];
+/// Other clients' filters, in which hiding always wins.
+pub(super) const ALLOW_LISTS: [&str; 2] = ["enabled_tools", "includeTools"];
+pub(super) const DENY_LISTS: [&str; 3] = ["disabledTools", "disabled_tools", "excludeTools"];
 
 pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
     let is_hermes = table.field.scope.source.dialect == Dialect::Hermes;
@@ -20,21 +24,40 @@ pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
         table.get("tool_name_prefix").flag(),
     );
     server.aliases = aliases(&table.get("aliases"), naming);
-    server.tools.disabled = table.get("disabledTools").names();
+    server.tools.disabled = DENY_LISTS.map(|key| table.get(key).names()).concat();
+    let allow_lists = ALLOW_LISTS.map(|key| allow_list(&table.get(key)));
+    server.tools.rules.extend(allow_lists.into_iter().flatten());
 
     let routing = search::routing(&table.get("routing"), &server.routing);
     set(&mut server.routing, routing);
 
     let tools = table.get("tools");
-    if !matches!(tools.value, Value::Map(_)) && !tools.is_blank() {
+    if matches!(tools.value, Value::List(_)) && !(is_hermes && tools.is_blank()) {
+        return server.tools.rules.extend(allow_list(&tools));
+    }
+    if !tools.value.is_map() && !tools.is_blank() {
         return tools.expected(
             "an object",
             r#"write {"include": [...]} or {"exclude": [...]}"#,
         );
     }
+    tools.note(|asked| asked.keys.extend(FILTER_KEYS));
     for member in tools.members() {
         tools_member(&member, server);
     }
+}
+
+fn allow_list(field: &Field<'_>) -> Option<Rules> {
+    if field.is_absent() {
+        return None;
+    }
+    if field.is_blank() {
+        field.warn("empty, so every tool is hidden; remove it to expose them all");
+    }
+    // Gemini CLI takes `name(arguments)` for `name`.
+    let names = field.names();
+    let names = names.iter().filter_map(|name| name.split('(').next());
+    Some(Rules::only(names.map(str::to_owned)))
 }
 
 /// `tools` is a filter to Hermes and a map of settings by tool to DeerFlow. Shape tells them apart,
@@ -49,7 +72,7 @@ fn tools_member(member: &Field<'_>, server: &mut Server) {
                 if let Some(routing) = search::routing(&tool.get("routing"), &server.routing) {
                     server.tool_routing.insert(member.key.to_owned(), routing);
                 }
-                tool.accept(&["approval_mode"]);
+                unhonoured::approval(&tool.get("approval_mode"));
             });
         }
         "include" => server.tools.include = member.names(),

@@ -28,7 +28,7 @@ fn a_bad_entry_costs_only_itself() {
         {"type": "stdio", "url": "http://h"} => no `command`
         {"type": "sse", "command": "x"} => no `url`
         {"type": "hush", "url": "http://h"} => s.type: unknown value; write one of stdio, http, sse
-        {"command": ["x", "hush"]} => put the rest in `args`
+        {"command": ["x", ["hush"]]} => s.command[1]: expected a string
         {"command": 7} => s.command: expected a string, found a number
         {"command": "$EMPTY"} => s.command: empty
         {"command": "x", "enabled": "hush"} => s.enabled: not a switch
@@ -50,7 +50,7 @@ fn a_bad_entry_costs_only_itself() {
         {"command": "x", "protocol": "2031-01-01"} => auto, legacy, modern
         {"command": "x", "aliases": {"a": "b.c"}} => s.aliases.a: not a legal tool name
         {"command": "x", "aliases": {"a": "c", "b": "c"}} => s.aliases.b: another tool
-        {"command": "x", "tools": ["a"]} => {"include": [...]}
+        {"command": "x", "tools": "a"} => {"include": [...]}
         {"command": "x", "tools": {"exlude": ["a"]}} => did you mean `exclude`
         {"command": "x", "tools": {"include": {"a": true}}} => s.tools.include: expected a string
         {"command": "x", "routing": {"mode": "always"}} => off, prefer
@@ -66,7 +66,7 @@ fn a_bad_entry_costs_only_itself() {
         {"url": "http://h", "headers": {"A": "1", "a": "2"}} => the same header twice
         {"url": "http://h", "client_key": "k"} => add `client_cert`
         {"url": "http://h", "client_cert": ["c"]} => [certificate, key]
-        {"url": "http://h", "oauth": "hush"} => s.oauth: expected an object
+        {"url": "http://h", "oauth": "hush"} => s.oauth: not a switch
         "#,
     ) {
         let config = with_entry(entry);
@@ -94,11 +94,12 @@ fn what_is_assumed_or_ignored_draws_a_warning() {
         "command": "x", "toolCallTimeout": 5 => did you mean `tool_call_timeout`
         "command": "x", "idle_timeout": 5 => did you mean `idle_timeout_seconds`
         "command": "x", "sampling": {"modle": "m"} => did you mean `model`
-        "command": "x", "sandbox": true => s.sandbox: unknown key, which has no effect
+        "command": "x", "icon": true => s.icon: unknown key, which has no effect
         "command": "x", "KEY=hush": "" => s["KEY=..."]: unknown key
         "command": "x", "hush0a1b2c3d4e5f6a7b8c9d": "" => s["..."]: unknown key
         "command": "x", "two\nlines": "" => unknown key
-        "command": "x", "includeTools": ["a"] => use `tools.include`
+        "url": "http://h", "type": "http", "transport": "sse" => s.transport: ignored in favour of `type`
+        "url": "http://h", "serverUrl": "http://hush" => s.serverUrl: ignored in favour of `url`
         "command": "x", "env": {"A": null} => s.env.A: has no value
         "command": "C:\tools\new" => read as an escape
         "#,

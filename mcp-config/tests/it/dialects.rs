@@ -165,7 +165,7 @@ fn transports() {
         "type": "streamable_http" => http
         "type": "streamable-http" => http
         "transport": "sse" => sse
-        "type": "http", "transport": "sse" => http
+        "type": "http", "transport": "http" => http
         "#,
     ) {
         let server = server(&format!(r#"{{"url": "http://h/sse", {keys}}}"#));

@@ -76,6 +76,7 @@ fn every_encoding_reads_the_same() {
     for (name, text) in [
         ("c.json", include_str!("fixtures/extensions_config.json")),
         ("c.yaml", include_str!("fixtures/config.yaml")),
+        ("c.toml", include_str!("fixtures/config.toml")),
     ] {
         let load = |bytes| Config::load(&write(directory.path(), name, bytes), &environment());
         let expected = load(Vec::from(text)).unwrap().entries;

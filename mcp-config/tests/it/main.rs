@@ -6,15 +6,19 @@
 )]
 
 mod access;
+mod clients;
 mod credentials;
 mod diagnostics;
 mod dialects;
 mod edit;
+mod features;
 mod files;
 mod filters;
 mod launch;
+mod loops;
 mod properties;
 mod redaction;
+mod schema;
 mod settings;
 mod support;
 mod variables;

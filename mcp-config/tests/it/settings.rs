@@ -2,16 +2,9 @@
 
 use std::time::Duration;
 
-use mcp_config::{Config, Diagnostic, Limits, Settings};
+use mcp_config::{Limits, Settings};
 
 use crate::support::*;
-
-fn with_gateway(keys: &str) -> Result<Config, Diagnostic> {
-    parse(
-        "c.json",
-        &format!(r#"{{"mcpServers": {{}}, "gateway": {{{keys}}}}}"#),
-    )
-}
 
 #[test]
 fn every_setting_is_read() {

@@ -1,4 +1,6 @@
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
 
 use mcp_config::{Config, Diagnostic, Endpoint, Environment, Remote, Secret, Server, Stdio};
 use proptest::test_runner::RngSeed;
@@ -24,6 +26,40 @@ pub(crate) fn with_entry(entry: &str) -> Config {
     let config = parse("c.json", &text).unwrap();
     assert!(config.entries[1].server.is_some(), "{entry}");
     config
+}
+
+pub(crate) fn with_gateway(keys: &str) -> Result<Config, Diagnostic> {
+    let text = format!(r#"{{"mcpServers": {{}}, "gateway": {{{keys}}}}}"#);
+    parse("c.json", &text)
+}
+
+/// A temporary directory that is both the home and the working directory.
+pub(crate) struct Files(tempfile::TempDir);
+
+impl Files {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn environment(&self) -> Environment {
+        environment()
+            .with_working_dir(self.0.path())
+            .with_home(self.0.path())
+    }
+
+    pub(crate) fn load(&self, name: &str) -> Result<Config, Diagnostic> {
+        Config::load(name.as_ref(), &self.environment())
+    }
 }
 
 /// The server of an entry that raises nothing.

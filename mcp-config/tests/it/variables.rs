@@ -53,7 +53,7 @@ fn an_unset_variable_holds_a_server_back_elsewhere() {
         "url": "$UNSET" => UNSET
         "url": "http://h", "headers": {"A": "Bearer ${env:UNSET}"} => UNSET
         "url": "http://h", "headers": {"A": "${OWN}"}, "env": {"OWN": "Bearer ${UNSET}"} => UNSET
-        "url": "http://h", "headers": {"A": "${input:hush}"} => ${input:...}
+        "url": "http://h", "headers": {"A": "${command:hush}"} => ${command:...}
         "url": "http://h", "headers": {"A": "Bearer ${hush"} => never closed
         "url": "http://h", "headers": {"A": "$hush4me"} => starts with $
         "command": "x", "enabled": "$UNSET" => UNSET

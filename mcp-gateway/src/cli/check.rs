@@ -1,5 +1,7 @@
 //! `check`.
 
+use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use mcp_config::Entry;
@@ -7,7 +9,7 @@ use mcp_gateway::ServerStatus;
 use mcp_transport::wire::{Json, Object};
 
 use super::output::{count, plain, print, server_states, table};
-use super::setup::{HOW_TO_ADD_A_SERVER, Places};
+use super::setup::{DEFAULT_ADDRESS, HOW_TO_ADD_A_SERVER, Loaded, Places};
 
 const SHOWN_STDERR_LINES: usize = 10;
 
@@ -44,7 +46,7 @@ fn unopened_options() -> anyhow::Result<mcp_gateway::Options> {
 
 async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     let mut report = Report::default();
-    let loaded = match places.load() {
+    let loaded = match load_like_serve(places) {
         Ok(loaded) => loaded,
         Err(error) => {
             report.errors.push(error.to_string());
@@ -78,9 +80,30 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     Ok(report)
 }
 
+/// So that an entry that leads to where `serve` would listen is shown as skipped.
+fn load_like_serve(places: &Places) -> anyhow::Result<Loaded> {
+    let loaded = places.load()?;
+    let listen = std::env::var("MCP_GATEWAY_LISTEN").ok();
+    let listen = listen
+        .as_deref()
+        .or(loaded.config.settings.listen.as_deref());
+    let listen = listen
+        .unwrap_or(DEFAULT_ADDRESS)
+        .replace("localhost", "127.0.0.1");
+    match listen.parse::<SocketAddr>() {
+        Ok(address) => places.load_as(address, &loaded),
+        Err(_) => Ok(loaded),
+    }
+}
+
 impl Report {
     fn add_states(&mut self, states: Vec<ServerStatus>) {
-        for server in &states {
+        let skipped = self.entries.iter().filter(|entry| entry.skipped);
+        let skipped: HashSet<_> = skipped.map(|entry| &entry.name).collect();
+        for server in states
+            .iter()
+            .filter(|server| !skipped.contains(&server.name))
+        {
             let about = |problem: &String| format!("server {:?}: {problem}", server.name);
             let error = server
                 .error
@@ -120,6 +143,7 @@ impl Report {
             None => table(self.entries.iter().map(|entry| {
                 let state = match &entry.server {
                     Some(_) => "ok",
+                    None if entry.skipped => "skipped",
                     None if entry.enabled => "held back",
                     None => "disabled",
                 };

@@ -1,5 +1,6 @@
 //! Finding the config, the data directory and the keys.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +12,7 @@ use mcp_gateway::{ConfigFile, Gateway, Options, TaskStorage};
 use super::process::stop_signal;
 use super::storage::Storage;
 
+pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
 
@@ -44,7 +46,19 @@ pub(super) struct Loaded {
 
 impl Places {
     pub(super) fn load(&self) -> Result<Loaded, Diagnostic> {
-        let environment = Environment::current();
+        self.load_in(Environment::current())
+    }
+
+    /// Reads the file again as the gateway at `address`, which skips the entries that lead there.
+    pub(super) fn load_as(&self, address: SocketAddr, first: &Loaded) -> anyhow::Result<Loaded> {
+        let loaded = self.load_in(Environment::current().with_own_address(address))?;
+        // Whether the address was safe to listen on depended on the first settings.
+        let is_same = loaded.config.settings == first.config.settings;
+        anyhow::ensure!(is_same, "the config changed during start-up; try again");
+        Ok(loaded)
+    }
+
+    fn load_in(&self, environment: Environment) -> Result<Loaded, Diagnostic> {
         let path = mcp_config::locate(self.config.as_deref(), &environment)?;
         let opened = path.clone().map(|path| ConfigFile::open(path, environment));
         let (file, config) = opened.transpose()?.unzip();
@@ -53,6 +67,9 @@ impl Places {
     }
 
     pub(super) async fn options(&self, loaded: &Loaded) -> anyhow::Result<Options> {
+        if let Some(path) = &loaded.path {
+            mcp_config::refuse_loop(path, &Environment::current())?;
+        }
         if loaded.config.entries.is_empty() {
             tracing::warn!("{HOW_TO_ADD_A_SERVER}");
         }

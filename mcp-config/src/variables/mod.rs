@@ -2,9 +2,12 @@
 //!
 //! What a variable expands to is never expanded again, so a secret may hold any character.
 
+mod supplied;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 
+use self::supplied::Supplies;
 use crate::redact::suspects::may_be_secret;
 use crate::{Environment, Secret};
 
@@ -12,14 +15,15 @@ use crate::{Environment, Secret};
 const MAX_ADDED_BYTES: usize = 16 * 1024 * 1024;
 /// The deepest nesting of defaults, as in `${A:-${B:-x}}`.
 const MAX_DEFAULT_DEPTH: usize = 8;
-/// Other clients fill these in by asking the user or by reading a file.
-const FOREIGN_KINDS: [&str; 4] = ["command", "config", "file", "input"];
+/// Only an editor can fill these in.
+const EDITOR_KINDS: [&str; 3] = ["command", "config", "workspaceFolder"];
 
 /// The variables that one file can see.
 pub(crate) struct Variables<'a> {
     environment: &'a Environment,
     /// These beat the environment.
     defined: Definitions,
+    pub(crate) supplies: Supplies,
     added_bytes: Cell<usize>,
 }
 
@@ -50,6 +54,7 @@ impl<'a> Variables<'a> {
         Self {
             environment,
             defined: Definitions::new(),
+            supplies: Supplies::default(),
             added_bytes: Cell::new(0),
         }
     }
@@ -88,10 +93,22 @@ impl<'a> Variables<'a> {
             None => Expansion::gap(format!("the variable {name} is not Unicode; set it again")),
         })
     }
+
+    fn charge(&self, bytes: usize) -> Result<(), Overflow> {
+        self.added_bytes
+            .set(self.added_bytes.get().saturating_add(bytes));
+        if self.added_bytes.get() <= MAX_ADDED_BYTES {
+            return Ok(());
+        }
+        let limit = MAX_ADDED_BYTES >> 20;
+        Err(format!(
+            "variables add more than {limit} MiB to the file; give a server a large value's path"
+        ))
+    }
 }
 
 impl Expansion {
-    fn of(text: impl Into<String>) -> Self {
+    pub(crate) fn of(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
             ..Self::default()
@@ -130,9 +147,12 @@ impl<'a> Expander<'a> {
     }
 
     fn text(&mut self, mut template: &str, depth: usize) -> Result<(), Overflow> {
-        while let Some((literal, rest)) = template.split_once('$') {
+        while let Some(start) = template.find(['$', '{']) {
+            let (literal, rest) = (&template[..start], &template[start + 1..]);
             self.output.text.push_str(literal);
-            template = if let Some(rest) = rest.strip_prefix("${") {
+            template = if template[start..].starts_with('{') {
+                self.without_dollar(rest)?
+            } else if let Some(rest) = rest.strip_prefix("${") {
                 self.output.text.push_str("${");
                 rest
             } else if let Some(rest) = rest.strip_prefix('{') {
@@ -160,6 +180,26 @@ impl<'a> Expander<'a> {
         Ok(text)
     }
 
+    /// Takes what follows `{` and returns what is left. OpenCode writes `{env:NAME}`.
+    fn without_dollar<'t>(&mut self, text: &'t str) -> Result<&'t str, Overflow> {
+        let (body, rest) = text.split_at(text.find(['{', '}', '$']).unwrap_or(text.len()));
+        let rest = rest.strip_prefix('}').filter(|_| self.bare_names);
+        match rest.zip(body.split_once(':')) {
+            Some((rest, ("env", name))) if is_name(name) => {
+                self.required(name, Spelling::Braced)?;
+                Ok(rest)
+            }
+            Some((rest, ("file", path))) if self.variables.supplies.has_bare_files => {
+                self.push_supplied(self.variables.file(path)?)?;
+                Ok(rest)
+            }
+            _ => {
+                self.output.text.push('{');
+                Ok(text)
+            }
+        }
+    }
+
     /// Takes what follows `${` and returns what is left.
     fn braced<'t>(&mut self, text: &'t str, depth: usize) -> Result<&'t str, Overflow> {
         let Some((body, rest)) = split_at_closing_brace(text) else {
@@ -172,7 +212,6 @@ impl<'a> Expander<'a> {
             None => (body, None),
         };
         let name = name.strip_prefix("env:").unwrap_or(name);
-        let kind = name.split_once(':').map(|(kind, _)| kind);
         match (self.get(name), default) {
             (Some(value), None) => self.push(name, value)?,
             (Some(value), _) if !value.text.is_empty() => self.push(name, value)?,
@@ -183,15 +222,17 @@ impl<'a> Expander<'a> {
             }
             (_, Some(default)) if is_name(name) => self.text(default, depth + 1)?,
             _ if is_name(name) => self.required(name, Spelling::Braced)?,
-            _ => match kind.filter(|kind| FOREIGN_KINDS.contains(kind)) {
-                Some(kind) => {
+            _ => match body.split_once(':') {
+                Some(("file", path)) => self.push_supplied(self.variables.file(path)?)?,
+                Some(("input", id)) => self.push_supplied(self.variables.input(id))?,
+                Some((kind, _)) if EDITOR_KINDS.contains(&kind) => {
                     let message = format!(
-                        "this version does not fill in ${{{kind}:...}}; write ${{NAME}} and set NAME"
+                        "only an editor can fill in ${{{kind}:...}}; write ${{NAME}} and set NAME"
                     );
                     self.push("", Expansion::gap(message))?;
                 }
                 // Such as `${1}` or `${file%.txt}`, which a shell in `args` will expand.
-                None => self.output.text.extend(["${", body, "}"]),
+                _ => self.output.text.extend(["${", body, "}"]),
             },
         }
         Ok(rest)
@@ -208,15 +249,13 @@ impl<'a> Expander<'a> {
         own.or_else(|| self.variables.get(name))
     }
 
+    /// A value is kept in a file or prompted for because it is a secret, whatever it is called.
+    fn push_supplied(&mut self, value: Expansion) -> Result<(), Overflow> {
+        self.push("secret", value)
+    }
+
     fn push(&mut self, name: &str, mut value: Expansion) -> Result<(), Overflow> {
-        let added_bytes = &self.variables.added_bytes;
-        added_bytes.set(added_bytes.get().saturating_add(value.size()));
-        if added_bytes.get() > MAX_ADDED_BYTES {
-            let limit = MAX_ADDED_BYTES >> 20;
-            return Err(format!(
-                "variables add more than {limit} MiB to the file; pass large values in files"
-            ));
-        }
+        self.variables.charge(value.size())?;
         self.output.text.push_str(&value.text);
         self.output.gaps.append(&mut value.gaps);
         self.output.credentials.append(&mut value.credentials);
@@ -249,7 +288,7 @@ fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
     Some((&text[..end], &text[end + 1..]))
 }
 
-fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_name_character)
 }
 

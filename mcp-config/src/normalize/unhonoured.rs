@@ -1,0 +1,116 @@
+//! What an entry asks for that the gateway does not do. None of it passes in silence.
+
+use super::endpoint::{TYPE_KEYS, URL_KEYS};
+use super::field::Field;
+use super::scalars::parse_flag;
+use super::source::Dialect;
+use super::table::Table;
+use super::tools::{ALLOW_LISTS, DENY_LISTS};
+
+const APPROVAL_KEYS: [&str; 3] = ["alwaysAllow", "autoApprove", "trust"];
+
+/// Other clients' keys, each with what to do in its place.
+const FOREIGN_KEYS: [(&str, &str); 6] = [
+    (
+        "authProviderType",
+        "use `oauth`, or put a token in `headers`",
+    ),
+    ("dev", "the server is neither watched nor debugged"),
+    (
+        "headersHelper",
+        "the command is not run; use `headers`, with a variable",
+    ),
+    ("required", "one server's failure never stops the others"),
+    ("settings", "pass them in `args` or `env`"),
+    ("watchPaths", "the server is not restarted when they change"),
+];
+
+const FOREIGN_TRANSPORTS: [&str; 5] = ["pipe", "unix", "websocket", "ws", "wss"];
+
+/// Call this last, since whatever nothing has asked for by then is unknown.
+pub(super) fn report(table: &Table<'_>) {
+    skip_if_unreachable(table);
+    for key in APPROVAL_KEYS {
+        approval(&table.get(key));
+    }
+    restraints(table);
+    for member in table.unknown() {
+        let foreign = FOREIGN_KEYS.iter().find(|(key, _)| *key == member.key);
+        match (foreign, table.meant_by(member.key)) {
+            (Some((_, advice)), _) if asks(&member) => {
+                member.warn(format_args!(
+                    "the gateway does not act on this key; {advice}"
+                ));
+            }
+            (Some(_), _) => {}
+            (None, Some(meant)) if would_hide(meant, &member) => {
+                member.hold_back(format_args!("unknown key; did you mean `{meant}`?"));
+            }
+            (None, _) => table.report_unknown(&member),
+        }
+    }
+}
+
+pub(super) fn approval(field: &Field<'_>) {
+    if asks(field) {
+        field.at_key().warn(
+            "the gateway does not act on this key, and it hides no tool; \
+             approve calls in the client",
+        );
+    }
+}
+
+fn asks(field: &Field<'_>) -> bool {
+    !field.is_blank() && field.value.scalar().and_then(parse_flag) != Some(false)
+}
+
+/// Whether the misspelt `member` would turn something off if it were spelt `meant`.
+fn would_hide(meant: &str, member: &Field<'_>) -> bool {
+    match meant {
+        "enabled" => member.value.scalar().and_then(parse_flag) == Some(false),
+        "disabled" | "quarantined" | "sandboxEnabled" | "tools" => asks(member),
+        _ => asks(member) && (ALLOW_LISTS.contains(&meant) || DENY_LISTS.contains(&meant)),
+    }
+}
+
+/// A server that was meant to be confined does not run loose.
+fn restraints(table: &Table<'_>) {
+    let quarantined = table.get("quarantined");
+    if quarantined.switch() == Some(true) {
+        quarantined.hold_back("it is quarantined; remove this key once you trust it");
+    }
+    let (switch, rules) = (table.get("sandboxEnabled"), table.get("sandbox"));
+    let no_sandbox = "the gateway has no sandbox; remove this key to run the server without one";
+    match switch.switch() {
+        Some(true) => switch.hold_back(no_sandbox),
+        None if asks(&rules) => rules.hold_back(no_sandbox),
+        _ => {}
+    }
+}
+
+/// Such an entry is right for its own client, so it is no error.
+fn skip_if_unreachable(table: &Table<'_>) {
+    let (kind, url) = (table.first_of(&TYPE_KEYS), table.first_of(&URL_KEYS));
+    let scheme = url
+        .value
+        .scalar()
+        .and_then(|url| Some(url.split_once(':')?.0));
+    let mut transports = kind.value.scalar().into_iter().chain(scheme);
+    if transports.any(|name| FOREIGN_TRANSPORTS.contains(&name)) {
+        table.field.skip(
+            "the gateway does not speak over a WebSocket, socket or pipe; use stdio or an http URL",
+        );
+    }
+
+    let is_zed = table.field.scope.source.dialect == Dialect::Zed;
+    let is_supplied = table.get("source").value.scalar() == Some("extension")
+        || (is_zed && table.field.value.has("settings"));
+    let is_only_a_switch = matches!(table.field.value.members(), [only] if only.key == "enabled")
+        && (is_zed || table.field.scope.source.dialect == Dialect::OpenCode);
+    if (is_supplied || is_only_a_switch) && url.is_blank() && table.get("command").is_blank() {
+        table.field.skip(
+            "its client gets the command from an extension or another file; \
+             add `command` or `url` to run it here",
+        );
+    }
+}
