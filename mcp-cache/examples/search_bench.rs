@@ -187,10 +187,11 @@ fn time(sets: &[DataSet]) -> anyhow::Result<()> {
 
     let questions = sets.iter().flat_map(|set| &set.questions);
     let queries: Vec<_> = questions.map(|it| it.query.as_str()).collect();
-    for (kind, queries) in [
-        ("The data's queries", &queries[..]),
-        ("Regular expressions", &PATTERNS),
-    ] {
+    let patterns = PATTERNS.map(|pattern| (pattern, vec![pattern; 20]));
+    for (kind, queries) in [("The data's queries", queries)]
+        .into_iter()
+        .chain(patterns)
+    {
         let mut times = Vec::<Duration>::new();
         for query in queries.repeat(ROUNDS) {
             let started = Instant::now();

@@ -104,3 +104,21 @@ fn put_in_order(value: &mut Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_merge_adds_first_sights_and_approvals_and_undoes_no_other_process() {
+        let pins = |tools| serde_json::from_value::<Pins>(json!({"wiki": tools})).unwrap();
+        let earlier = pins(json!({"ours": ["1"], "theirs": ["1"]}));
+        let later = pins(json!({"ours": ["2"], "theirs": ["1"], "both": ["2"], "new": ["1"]}));
+        let mut stored = pins(json!({"ours": ["1"], "theirs": ["2"], "both": ["1"]}));
+        stored.merge(&earlier, &later);
+        let expected = json!({"ours": ["2"], "theirs": ["2"], "both": ["1"], "new": ["1"]});
+        assert_eq!(stored, pins(expected));
+    }
+}

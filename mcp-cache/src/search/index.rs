@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use mcp_config::Routing;
 
 use super::document::{Document, Field};
+use super::pattern::Pages;
 use super::words::{self, Side};
 use super::{MAX_TOOLS, SearchError};
 
@@ -35,12 +36,14 @@ pub struct SearchIndex {
     /// By stem, in order, so that those with one beginning are together.
     pub(super) terms: BTreeMap<String, Term>,
     pub(super) hints: Vec<Hint>,
+    /// What regular expressions read: the names, and the names with their descriptions.
+    pub(super) names: Pages,
+    pub(super) descriptions: Pages,
 }
 
 pub(super) struct Tool {
     pub(super) name: Box<str>,
     pub(super) lower_name: Box<str>,
-    pub(super) description: Box<str>,
 }
 
 pub(super) struct Term {
@@ -72,6 +75,8 @@ impl SearchIndex {
             by_name: HashMap::new(),
             terms: BTreeMap::new(),
             hints: Vec::new(),
+            names: Pages::default(),
+            descriptions: Pages::default(),
         };
         let (mut vocabulary, mut fields) = (Vocabulary::default(), Vec::new());
         for document in &documents {
@@ -92,8 +97,10 @@ impl SearchIndex {
         self.tools.push(Tool {
             name: document.name.into(),
             lower_name: lower_name.into(),
-            description: description.into(),
         });
+        self.names.add(document.name);
+        self.descriptions
+            .add(&format!("{} {description}", document.name));
         match (document.routing, self.hints.last_mut()) {
             (Some(routing), Some(hint)) if hint.routing == *routing => hint.tools.push(place),
             (Some(routing), _) => self.hints.push(Hint {

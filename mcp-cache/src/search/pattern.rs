@@ -11,7 +11,8 @@ const MAX_PATTERN_BYTES: usize = 512;
 const MAX_COMPILED_BYTES: usize = 128 * 1024;
 /// Matching is linear, but thousands of descriptions times a large pattern is still long.
 const PATIENCE: Duration = Duration::from_millis(250);
-const BYTES_BETWEEN_CLOCK_READS: usize = 4096;
+/// This much text is ruled out in one step, and the clock is read between steps.
+const PAGE_BYTES: usize = 4096;
 /// An alternative with more words than this is a sentence that happens to hold a sign.
 const MAX_WORDS: usize = 3;
 
@@ -38,6 +39,7 @@ fn compile(pattern: &str) -> Option<Regex> {
     let build = |pattern: &str| {
         RegexBuilder::new(pattern)
             .case_insensitive(true)
+            .multi_line(true)
             // A Unicode `\w` alone would take most of the room.
             .unicode(!pattern.is_ascii())
             .size_limit(MAX_COMPILED_BYTES)
@@ -47,6 +49,26 @@ fn compile(pattern: &str) -> Option<Regex> {
     regex.ok()
 }
 
+/// One line for each tool, in pages. A regular expression skips through a page much faster than it
+/// starts on each of its lines.
+#[derive(Default)]
+pub(super) struct Pages {
+    /// Each with the place of the tool on its first line.
+    pages: Vec<(usize, String)>,
+    lines: usize,
+}
+
+impl Pages {
+    pub(super) fn add(&mut self, text: &str) {
+        let line = text.replace('\n', " ");
+        match self.pages.last_mut() {
+            Some((_, page)) if page.len() + line.len() < PAGE_BYTES => page.extend(["\n", &line]),
+            _ => self.pages.push((self.lines, line)),
+        }
+        self.lines += 1;
+    }
+}
+
 impl SearchIndex {
     /// Matches in names, and then in name and description together, each in the order of the index.
     pub(super) fn scan(&self, pattern: &str, admits: impl Fn(usize) -> bool) -> Found<usize> {
@@ -54,24 +76,23 @@ impl SearchIndex {
         let Some(regex) = compile(pattern) else {
             return found;
         };
-        let (deadline, mut unclocked) = (Instant::now() + PATIENCE, 0);
-        let mut text = String::new();
-        for with_description in [false, true] {
-            for (place, tool) in self.tools.iter().enumerate() {
-                text.clear();
-                text.push_str(&tool.name);
-                if with_description {
-                    text.extend([" ", &tool.description]);
-                }
-                if regex.is_match(text.as_bytes()) && !found.tools.contains(&place) && admits(place)
+        // These can match a line and yet not its page.
+        let needs_lines = [r"\A", r"\z", "(?"].iter().any(|it| pattern.contains(it));
+        let deadline = Instant::now() + PATIENCE;
+        for (first, page) in self.names.pages.iter().chain(&self.descriptions.pages) {
+            if Instant::now() > deadline {
+                found.is_cut_short = true;
+                break;
+            }
+            if !needs_lines && !regex.is_match(page.as_bytes()) {
+                continue;
+            }
+            for (line, place) in page.split('\n').zip(*first..) {
+                if regex.is_match(line.as_bytes()) && !found.tools.contains(&place) && admits(place)
                 {
                     found.tools.push(place);
                 }
-                unclocked += text.len();
-                if unclocked >= BYTES_BETWEEN_CLOCK_READS {
-                    (found.is_cut_short, unclocked) = (Instant::now() > deadline, 0);
-                }
-                if found.tools.len() == MAX_RESULTS || found.is_cut_short {
+                if found.tools.len() == MAX_RESULTS {
                     return found;
                 }
             }

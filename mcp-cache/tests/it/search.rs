@@ -136,6 +136,12 @@ fn a_regular_expression_matches_names_before_descriptions() {
     assert_eq!(shelf.find("^GIT_.*s$")[0], "git_list_issues");
     assert_eq!(shelf.find("bytes|outlook"), ["sky_outlook", "disk_read"]);
     assert_eq!(shelf.find(r"widget\d{3}").len(), 5);
+    assert_eq!(shelf.find(r"\Amisc_\w+299\z"), ["misc_widget299"]);
+    assert_eq!(
+        shelf.find(r"read\sdisk"),
+        [""; 0],
+        "no match spans two tools"
+    );
     assert_eq!(shelf.find("[天火]车"), ["piao_chaxun"]);
     assert_eq!(shelf.find("a.*(b"), ["dev_compile"], "invalid, so literal");
     assert_eq!(
