@@ -29,7 +29,8 @@ mod sampling;
 mod workspace;
 
 pub use front::{HttpFront, ListenError, serve_stdio};
-pub use gateway::{ApplyError, Gateway, Options, Origin, ServerStatus};
+pub use gateway::search::{HostPrompt, ToolEntry, ToolSet};
+pub use gateway::{ApplyError, ApproveError, Gateway, Options, Origin, ServerStatus};
 pub use gateway::{Interceptor, LocalTool, Purpose, TaskStorage, ToolCall, Verdict};
 pub use reload::ConfigFile;
 pub use sampling::{Sampler, SamplingError, SamplingRequest};

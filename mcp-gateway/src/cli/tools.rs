@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use mcp_auth::Caller;
 use mcp_gateway::Origin;
 use mcp_transport::Client;
-use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, Object, Request, Version};
+use mcp_transport::wire::{Json, Version};
 
 use super::output::{print, table};
 use super::setup::Places;
@@ -17,30 +16,19 @@ pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Res
     let listing = places.with_gateway(places.load()?, async |gateway| {
         gateway.discover_all().await;
         let origin = Origin::new(Caller::local(), Client::new(Version::MODERN));
-        gateway
-            .handle(&origin, Request::new(method::LIST_TOOLS, Object::new()))
-            .await
+        match query.trim() {
+            "" => Ok(gateway.tools(&origin).await),
+            query => gateway.search_tools(&origin, query).await,
+        }
     });
-    let tools = listing
-        .await??
-        .get("tools")
-        .and_then(Json::array)
-        .unwrap_or_default();
-    let text = |tool: &Object, key| tool.text(key).unwrap_or_default().into_owned();
-    let query = query.to_lowercase();
-    let matching = tools
-        .iter()
-        .filter_map(|tool| tool.object().ok())
-        .filter(|tool| {
-            let words =
-                format!("{} {}", text(tool, "name"), text(tool, "description")).to_lowercase();
-            query.split_whitespace().all(|word| words.contains(word))
-        });
-
+    let tools = listing.await??.tools.into_iter();
     if json {
-        print(matching.collect::<Json>());
+        print(tools.map(|tool| tool.definition).collect::<Json>());
     } else {
-        table(matching.map(|tool| [text(&tool, "name"), summary(&text(&tool, "description"))]));
+        table(tools.map(|tool| {
+            let description = tool.definition.text("description");
+            [tool.name, summary(&description.unwrap_or_default())]
+        }));
     }
     Ok(ExitCode::SUCCESS)
 }

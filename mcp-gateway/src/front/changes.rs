@@ -37,7 +37,8 @@ impl SeenLists {
     ) {
         let mut reloads = gateway.0.reloads.subscribe();
         let mut divergences = gateway.0.pool.own_lists_changed();
-        // Either of those can give the caller another catalog.
+        let mut promotions = gateway.0.promotions.watch(&origin.caller);
+        // A reload or a divergence can give the caller another catalog.
         loop {
             let cache = gateway.cache(origin);
             if gateway.is_personal(&cache)
@@ -63,6 +64,7 @@ impl SeenLists {
                     _ = reloads.changed() => break,
                     _ = divergences.changed() => break,
                     _ = catalogs.changed() => {}
+                    _ = promotions.changed(), if !origin.client.version.is_modern() => {}
                 }
             }
         }

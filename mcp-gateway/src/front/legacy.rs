@@ -1,9 +1,10 @@
 //! A legacy client's session.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use mcp_auth::Caller;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
     Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError, Version,
@@ -27,6 +28,8 @@ pub(super) struct Session {
     /// What belongs to no request: the GET stream on HTTP, and stdout on stdio.
     pub(super) outbox: Arc<Outbox>,
     seen: SeenLists,
+    /// The caller whose lists are being announced, while they are.
+    watched: Mutex<Weak<Caller>>,
     /// `None` once the client can answer no more.
     questions: Mutex<Option<HashMap<Json, oneshot::Sender<Outcome>>>>,
     subscriptions: Mutex<HashMap<String, Subscription>>,
@@ -67,6 +70,7 @@ impl Session {
             running,
             outbox,
             seen: SeenLists::default(),
+            watched: Mutex::default(),
             questions: Mutex::new(Some(HashMap::new())),
             subscriptions: Mutex::default(),
         })
@@ -86,6 +90,7 @@ impl Session {
         let mut origin = visit.origin(own.client.clone());
         origin.server.clone_from(&own.server);
         origin.session.clone_from(&own.session);
+        origin.is_watched = self.watched.lock().upgrade().as_deref() == Some(&origin.caller);
         origin.roots.clone_from(&own.roots);
         origin
     }
@@ -107,6 +112,8 @@ impl Session {
 
     /// Queues list changes for as long as the future is polled, starting with those that were missed.
     pub(super) async fn announce_changes(&self, origin: Origin) {
+        let caller = Arc::new(origin.caller.clone());
+        *self.watched.lock() = Arc::downgrade(&caller);
         let tell = |news| self.outbox.push_once(news);
         self.seen
             .announce(&self.gateway, &origin, ListKinds::ALL, tell)

@@ -23,6 +23,7 @@ use super::outbox::Outbox;
 use super::{Front, nonce};
 use crate::Origin;
 use crate::gateway::own_result;
+use crate::gateway::search::wrapped_name;
 
 /// Tells our handles from the `requestState` of a modern server, which passes through.
 const HANDLE_PREFIX: &str = "mcp-gateway.";
@@ -245,7 +246,7 @@ impl LiveCall {
     }
 }
 
-fn binding(origin: &Origin, request: &Request) -> [String; 5] {
+fn binding(origin: &Origin, request: &Request) -> [String; 6] {
     let key = if request.method() == method::READ_RESOURCE {
         "uri"
     } else {
@@ -259,6 +260,7 @@ fn binding(origin: &Origin, request: &Request) -> [String; 5] {
         server,
         request.method(),
         &subject,
+        &wrapped_name(&request.params).unwrap_or_default(),
     ]
     .map(str::to_owned)
 }

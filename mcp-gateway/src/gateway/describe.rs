@@ -81,8 +81,10 @@ impl Gateway {
                 .with("capabilities", capabilities)
                 .with("serverInfo", info)
         };
-        if let Some(instructions) = instructions {
-            result.set("instructions", instructions.as_str());
+        let hints = Some(self.routing_hints(origin, &catalog)).filter(|it| !it.is_empty());
+        let instructions: Vec<_> = instructions.into_iter().chain(hints).collect();
+        if !instructions.is_empty() {
+            result.set("instructions", instructions.join("\n\n").as_str());
         }
         Ok(own_result(result, version))
     }

@@ -47,6 +47,18 @@ impl Gateway {
     /// A name may be unknown only because its server could not be listed, which is worth saying.
     pub(super) async fn explain_unknown(&self, origin: &Origin, lookup: &Lookup) -> RpcError {
         let (catalog, kind, name) = (&*lookup.catalog, lookup.kind, &lookup.name);
+        let withheld = origin
+            .view(catalog)
+            .ok()
+            .and_then(|view| view.withheld(name));
+        if let Some((route, reason)) = withheld
+            && kind == ListKind::Tools
+            && origin.admits(catalog, route)
+        {
+            return RpcError::invalid_params(format!(
+                "The tool {name:.200} is withheld: {reason}. Tell the user, who can ask the gateway's admin."
+            ));
+        }
         let noun = kind.words().entries.trim_end_matches('s');
         let reason = match origin.likely_server(catalog, kind, name) {
             Some(server) => {
@@ -135,7 +147,17 @@ pub(super) fn rpc_error(error: &Error, server: &str) -> RpcError {
 
 /// A tool result of our own that holds one text.
 pub(super) fn text_result(text: &str, is_error: bool, origin: &Origin) -> Object {
-    let block = Object::new().with("type", "text").with("text", text);
-    let result = Object::new().with("content", Json::from_iter([block]));
+    let mut result = Object::new();
+    add_text(&mut result, text);
     own_result(result.with("isError", is_error), origin.client.version)
+}
+
+/// Puts one more block at the end of a tool result.
+pub(super) fn add_text(result: &mut Object, text: &str) {
+    let mut blocks = result
+        .get("content")
+        .and_then(Json::array)
+        .unwrap_or_default();
+    blocks.push(Object::new().with("type", "text").with("text", text).into());
+    result.set("content", Json::from_iter(blocks));
 }

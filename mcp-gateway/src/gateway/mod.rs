@@ -1,7 +1,9 @@
 //! The runtime: the set of upstreams, their catalog, and the way of a request between them.
 
+mod approval;
 mod claims_file;
 mod credentials;
+mod data_file;
 mod describe;
 mod failure;
 mod intercept;
@@ -14,10 +16,12 @@ mod own_tools;
 mod partition;
 mod personal;
 mod personal_source;
+mod pins_file;
 mod pipeline;
 mod resources;
 mod roots;
 mod roster;
+pub(crate) mod search;
 pub(crate) mod sign_in;
 mod source;
 mod status;
@@ -39,6 +43,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use approval::ApproveError;
 pub(crate) use describe::own_result;
 pub use intercept::{Interceptor, Purpose, ToolCall, Verdict};
 pub use local_tools::LocalTool;
@@ -77,6 +82,8 @@ pub(crate) struct Inner {
     token_sources: Mutex<Vec<Weak<OAuthSource>>>,
     pub(crate) sealer: Sealer,
     pub(crate) sign_ins: sign_in::Flows,
+    pins_file: Option<Arc<pins_file::PinsFile>>,
+    pub(crate) promotions: search::Promotions,
     own_tools: Vec<Arc<dyn own_tools::OwnTool>>,
     tasks: tasks::Tasks,
     workspaces: Workspaces,
@@ -90,22 +97,25 @@ impl Gateway {
     /// Starts every server of `config` in the background. Needs a tokio runtime.
     pub fn start(config: Config, options: Options) -> Result<Self, ApplyError> {
         let warnings = options.check(&config)?;
-        let claims_path = claims_file::path(&options);
+        let claims_path = data_file::path(&options, "names");
         let claims = claims_path
             .as_deref()
             .map(claims_file::read)
             .unwrap_or_default();
+        let (pins_file, pins) = pins_file::PinsFile::open(&options);
         let gateway = Self(Arc::new(Inner {
             roster: ArcSwap::default(),
             applying: Mutex::new(()),
             reloads: watch::Sender::new(()),
             is_exposed: AtomicBool::new(false),
             pool: Pool::new(config.settings.limits.clone()),
-            cache: CatalogCache::new(claims.clone()),
+            cache: CatalogCache::with_pins(claims.clone(), pins),
             personal: Default::default(),
             token_sources: Mutex::default(),
             sealer: Sealer::new(&options.secret_key),
             sign_ins: sign_in::Flows::default(),
+            pins_file: pins_file.clone(),
+            promotions: search::Promotions::default(),
             own_tools: own_tools::all(&options),
             tasks: Default::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
@@ -113,6 +123,9 @@ impl Gateway {
             config_error: Mutex::default(),
             stopped: CancellationToken::new(),
         }));
+        if let Some(file) = pins_file {
+            gateway.spawn(file.keep_current(gateway.0.cache.clone()));
+        }
         gateway.adopt(config, &warnings);
         gateway.resume_tasks();
         if let Some(path) = claims_path {
@@ -144,6 +157,7 @@ impl Gateway {
         self.0.stopped.cancel();
         self.stop_tasks().await;
         self.0.pool.shutdown().await;
+        let _logged = self.save_pins().await;
         let sources: Vec<_> = self
             .0
             .token_sources

@@ -25,6 +25,11 @@ pub struct Origin {
     pub server: Option<Arc<str>>,
     /// The client's session, for servers with `isolation: session`.
     pub session: Option<Arc<str>>,
+    /// Whether tool search applies, where it is on. Without it, every tool is listed and can be
+    /// called at once, which suits a caller that is no model.
+    pub uses_tool_search: bool,
+    /// Whether a front tells the client when this caller's lists change.
+    pub(crate) is_watched: bool,
     pub(crate) roots: super::roots::KnownRoots,
     /// Set where the name in this one request has been looked up already.
     pub(super) lookup: Option<super::lookup::Lookup>,
@@ -40,6 +45,8 @@ impl Origin {
             client,
             server: None,
             session: None,
+            uses_tool_search: true,
+            is_watched: false,
             roots: Arc::default(),
             lookup: None,
         }

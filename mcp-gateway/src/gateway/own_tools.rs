@@ -8,6 +8,7 @@ use mcp_cache::Catalog;
 use mcp_transport::wire::{Object, Outcome, Request};
 
 use super::local_tools::Registered;
+use super::search::{CallTool, SearchTool};
 use super::sign_in::SignInTool;
 use super::tasks::TaskTool;
 use super::{Gateway, Options, Origin};
@@ -28,7 +29,11 @@ pub(crate) trait OwnTool: Send + Sync {
 
 /// Every own tool, in the order of the list.
 pub(super) fn all(options: &Options) -> Vec<Arc<dyn OwnTool>> {
-    let mut tools: Vec<Arc<dyn OwnTool>> = vec![Arc::new(SignInTool)];
+    let mut tools: Vec<Arc<dyn OwnTool>> = vec![
+        Arc::new(SearchTool),
+        Arc::new(CallTool),
+        Arc::new(SignInTool),
+    ];
     tools.extend(TaskTool::ALL.map(|tool| Arc::new(tool) as _));
     for tool in options.local_tools.iter().map(Registered::new) {
         if tool.name().is_empty() || tools.iter().any(|other| other.name() == tool.name()) {

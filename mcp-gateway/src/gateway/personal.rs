@@ -66,6 +66,10 @@ impl PersonalCatalogs {
         self.0.iter().for_each(|entry| entry.cache.reset());
     }
 
+    pub(super) fn caches(&self) -> Vec<Arc<CatalogCache>> {
+        self.0.iter().map(|entry| entry.cache.clone()).collect()
+    }
+
     pub(super) fn forget(&self, user: &str) {
         self.0.retain(|_, entry| entry.user != user);
     }

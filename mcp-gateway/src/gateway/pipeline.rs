@@ -76,6 +76,9 @@ impl Gateway {
         }
         let lookup = self.look_up(origin, ListKind::Tools, name).await;
         let (catalog, route) = (&*lookup.catalog, self.resolve(origin, &lookup).await?);
+        if let Some(advice) = self.refuse_unfound(origin, catalog, route, &request) {
+            return Ok(advice);
+        }
         let server = catalog.server_of(route);
         rename(&mut request.params, route);
         let mut passage = self

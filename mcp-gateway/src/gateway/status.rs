@@ -1,5 +1,8 @@
 //! What an operator is shown of each server.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use mcp_auth::CredentialSource;
 use mcp_cache::Catalog;
 use mcp_config::{Entry, Era};
@@ -36,6 +39,8 @@ pub struct ServerStatus {
     pub stderr_tail: String,
     /// What is doubtful in its entry, and what was withheld, repaired or renamed in its lists.
     pub warnings: Vec<String>,
+    /// Its own names for the tools whose definitions have changed, and await approval.
+    pub changed_tools: Vec<String>,
 }
 
 impl ServerStatus {
@@ -43,14 +48,29 @@ impl ServerStatus {
     pub fn is_down(&self) -> bool {
         matches!(self.state, "reconnecting" | "needs_login" | "failed")
     }
+
+    /// A server may show a doubtful tool to one user alone.
+    fn add_what_guards_caught<'a>(&mut self, catalogs: impl Iterator<Item = &'a Arc<Catalog>>) {
+        let (mut changed, mut warnings) = (BTreeSet::new(), BTreeSet::new());
+        for server in catalogs.filter_map(|catalog| catalog.server(&self.name)) {
+            changed.extend(server.changed_tools());
+            warnings.extend(server.guard_warnings());
+        }
+        self.warnings.retain(|warning| !warnings.contains(warning));
+        self.warnings.extend(warnings.into_iter().cloned());
+        self.changed_tools = changed.into_iter().map(Into::into).collect();
+    }
 }
 
 impl Gateway {
     /// Every configured server, in the order of the config.
     pub fn status(&self) -> Vec<ServerStatus> {
         let (config, catalog) = (self.config(), self.0.cache.current());
+        let personal = self.0.personal.caches();
+        let personal: Vec<_> = personal.iter().map(|cache| cache.current()).collect();
         let status_of = |entry: &Entry| {
             let mut status = self.status_of(entry, &catalog);
+            status.add_what_guards_caught(personal.iter().chain([&catalog]));
             let warnings = config
                 .warnings
                 .iter()

@@ -2,10 +2,41 @@
 
 use std::sync::Arc;
 
-use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use http::StatusCode;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::App;
+use super::admin::failure;
+use crate::ApproveError;
+
+/// What an approval covered.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Approval {
+    /// Always true.
+    success: bool,
+    /// The server's own names for the tools that had changed.
+    approved: Vec<String>,
+}
 
 pub(super) fn routes() -> Router<Arc<App>> {
-    Router::new()
+    Router::new().route("/servers/{server}/approve", post(approve))
+}
+
+async fn approve(State(app): State<Arc<App>>, Path(server): Path<String>) -> Response {
+    match app.front.gateway.approve(&server).await {
+        Ok(approved) => Json(Approval {
+            success: true,
+            approved,
+        })
+        .into_response(),
+        Err(error @ ApproveError::NoSuchServer) => {
+            failure(StatusCode::NOT_FOUND, &error.to_string())
+        }
+        Err(error) => failure(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    }
 }

@@ -1,11 +1,215 @@
-//! The routes for a host that builds its own prompt.
+//! The routes for a host that builds its own prompt. Each shows a caller its own, and only a POST
+//! promotes tools.
 
 use std::sync::Arc;
 
-use axum::Router;
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{FromRequestParts, Query, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::CACHE_CONTROL;
+use http::request::Parts;
+use mcp_cache::search::SearchError;
+use mcp_transport::Client;
+use mcp_transport::wire::{RpcError, Version};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::App;
+use super::admin::failure;
+use super::body::read_json;
+use super::reply::Refusal;
+use super::visitor::Visitor;
+use crate::front::Ticket;
+use crate::{Origin, ToolEntry, ToolSet};
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
+        .route("/api/mcp/tools", get(get_tools).post(post_tools))
+        .route("/api/mcp/prompt", get(get_prompt).post(post_prompt))
+}
+
+/// The query string of `GET /api/mcp/tools`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolsQuery {
+    /// What to search for, as in `tool_search`. Without it, every tool is returned.
+    query: Option<String>,
+}
+
+/// The body of `POST /api/mcp/tools`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SearchRequest {
+    /// What to search for and promote, as in `tool_search`.
+    query: String,
+}
+
+/// The body of `POST /api/mcp/prompt`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PromptRequest {
+    /// The user's latest message.
+    message: String,
+}
+
+/// Upstream tools that the caller may use.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ToolsReply {
+    /// In the order of the list, or for a search best first.
+    tools: Vec<ToolReply>,
+    /// The servers whose tools have yet to arrive.
+    loading: Vec<String>,
+    /// The names after `select:` that were not found.
+    unknown: Vec<String>,
+    /// Whether `select:` named too many tools, or a regular expression ran out of time.
+    cut_short: bool,
+}
+
+/// One tool.
+#[derive(Serialize, JsonSchema)]
+struct ToolReply {
+    /// The name by which to call it.
+    name: String,
+    /// The server that has it.
+    server: String,
+    /// Whether it must be searched for before this thread may call it directly.
+    deferred: bool,
+    /// Its entry in `tools/list`.
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    definition: Option<Box<RawValue>>,
+}
+
+impl From<ToolSet> for ToolsReply {
+    fn from(set: ToolSet) -> Self {
+        let reply = |tool: ToolEntry| ToolReply {
+            definition: tool.definition.to_json().decode(),
+            name: tool.name,
+            server: tool.server,
+            deferred: tool.is_deferred,
+        };
+        Self {
+            tools: set.tools.into_iter().map(reply).collect(),
+            loading: set.loading,
+            unknown: set.unknown,
+            cut_short: set.is_cut_short,
+        }
+    }
+}
+
+/// A refusal in the shape of the other `/api` routes.
+struct Failure(StatusCode, String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        failure(self.0, &self.1)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal.status, refusal.error.message().into())
+    }
+}
+
+impl From<SearchError> for Failure {
+    fn from(error: SearchError) -> Self {
+        let status = match error {
+            SearchError::QueryTooLong => StatusCode::UNPROCESSABLE_ENTITY,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+/// A request that is within the front's limits.
+struct Host {
+    visitor: Visitor,
+    origin: Origin,
+    _ticket: Ticket,
+}
+
+impl FromRequestParts<Arc<App>> for Host {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        let visitor = Visitor::from_request_parts(parts, app).await?;
+        Ok(Self {
+            _ticket: app.front.admit_request().map_err(Refusal::overloaded)?,
+            origin: visitor.visit.clone().origin(Client::new(Version::MODERN)),
+            visitor,
+        })
+    }
+}
+
+impl Host {
+    async fn body<T: DeserializeOwned>(&self, app: &App, body: Body) -> Result<T, Failure> {
+        let frame = read_json(app, &self.visitor, body).await?;
+        let too_large = || {
+            let error = RpcError::invalid_request("The body is over `limits.max_message_bytes`");
+            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error)
+        };
+        serde_json::from_slice(frame.bytes().ok_or_else(too_large)?).map_err(malformed)
+    }
+
+    /// A search counts as a call, as it does through the tool.
+    async fn search(&self, app: &App, query: &str) -> Result<ToolSet, Failure> {
+        let rate = app.front.check_rate(&self.origin.caller, "search");
+        rate.map_err(Refusal::rate_limited)?;
+        Ok(app.front.gateway.search_tools(&self.origin, query).await?)
+    }
+}
+
+fn malformed(problem: impl std::fmt::Display) -> Failure {
+    Failure(
+        StatusCode::UNPROCESSABLE_ENTITY,
+        format!("{:.300}", problem.to_string()),
+    )
+}
+
+/// What is shown depends on headers that a cache does not know of.
+fn private(content: impl Serialize) -> Response {
+    ([(CACHE_CONTROL, "no-store")], Json(content)).into_response()
+}
+
+async fn get_tools(
+    State(app): State<Arc<App>>,
+    host: Host,
+    query: Result<Query<ToolsQuery>, QueryRejection>,
+) -> Result<Response, Failure> {
+    let tools = match &query.map_err(malformed)?.query {
+        Some(query) => host.search(&app, query).await?,
+        None => app.front.gateway.tools(&host.origin).await,
+    };
+    Ok(private(ToolsReply::from(tools)))
+}
+
+async fn post_tools(
+    State(app): State<Arc<App>>,
+    host: Host,
+    body: Body,
+) -> Result<Response, Failure> {
+    let SearchRequest { query } = host.body(&app, body).await?;
+    let mut found = host.search(&app, &query).await?;
+    app.front.gateway.promote(&host.origin, &mut found);
+    Ok(private(ToolsReply::from(found)))
+}
+
+async fn get_prompt(State(app): State<Arc<App>>, host: Host) -> Response {
+    private(app.front.gateway.host_prompt(&host.origin, None).await)
+}
+
+async fn post_prompt(
+    State(app): State<Arc<App>>,
+    host: Host,
+    body: Body,
+) -> Result<Response, Failure> {
+    let PromptRequest { message } = host.body(&app, body).await?;
+    let prompt = app.front.gateway.host_prompt(&host.origin, Some(&message));
+    Ok(private(prompt.await))
 }

@@ -27,7 +27,7 @@ const COMMENT: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
 /// A request that is turned away before any work is done.
 pub(super) struct Refusal {
-    status: StatusCode,
+    pub(super) status: StatusCode,
     id: Json,
     pub(super) error: RpcError,
 }

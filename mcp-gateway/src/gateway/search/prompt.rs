@@ -1,0 +1,111 @@
+//! Text for a model's system prompt, in DeerFlow's formats.
+
+use std::cmp::Reverse;
+
+use mcp_cache::search::SEARCH_TOOL;
+use mcp_cache::{Catalog, Route};
+use mcp_config::Routing;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::catalog_hash;
+use crate::gateway::{Gateway, Origin};
+
+/// A server's `routing` covers each of its tools, and the section must not grow with them for ever.
+const MAX_HINTS: usize = 100;
+
+/// What a host that builds its own prompt puts into it. A section with nothing to say is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HostPrompt {
+    /// `<available-deferred-tools>`: the names of the tools that a search can load.
+    pub deferred_tools: String,
+    /// `<mcp_routing_hints>`: which tool to prefer for which words.
+    pub routing_hints: String,
+    /// The deferred tools that the user's message calls for, which are now promoted.
+    pub promoted: Vec<String>,
+}
+
+impl Gateway {
+    /// The prompt sections for `origin`, which stay the same for as long as its catalog does. Given
+    /// the user's latest `message`, it also promotes the first `auto_promote_top_k` deferred tools
+    /// that have a routing keyword in it.
+    pub async fn host_prompt(&self, origin: &Origin, message: Option<&str>) -> HostPrompt {
+        let catalog = self.catalog_of_tools(origin).await;
+        let is_deferred = self.is_deferred(origin, &catalog);
+        let deferred = self.usable(origin, &catalog).filter(|it| is_deferred(it));
+        let mut names: Vec<_> = deferred.map(|route| escape(route.name())).collect();
+        names.sort_unstable();
+
+        let message = message.unwrap_or_default().to_lowercase();
+        let is_said = |keyword: &String| {
+            let keyword = keyword.trim().to_lowercase();
+            !keyword.is_empty() && message.contains(&keyword)
+        };
+        let hinted = self.hinted(origin, &catalog).into_iter();
+        let promoted: Vec<_> = hinted
+            .filter(|(route, hint)| is_deferred(route) && hint.keywords.iter().any(is_said))
+            .map(|(route, _)| route.name())
+            .take(self.config().settings.tool_search.auto_promote_top_k)
+            .collect();
+        self.promote_names(origin, catalog_hash(&catalog), &promoted);
+        HostPrompt {
+            deferred_tools: section("available-deferred-tools", &names),
+            routing_hints: self.routing_hints(origin, &catalog),
+            promoted: promoted.into_iter().map(Into::into).collect(),
+        }
+    }
+
+    pub(in crate::gateway) fn routing_hints(&self, origin: &Origin, catalog: &Catalog) -> String {
+        let is_deferred = self.is_deferred(origin, catalog);
+        let paragraph = |(route, hint): (&Route, &Routing)| {
+            let name = escape(route.name());
+            let advice = if is_deferred(route) {
+                format!("use `{SEARCH_TOOL}` to fetch `{name}`, then prefer that MCP tool.")
+            } else {
+                format!("prefer the `{name}` tool.")
+            };
+            let subjects = escape(&any_of(&hint.keywords));
+            format!("When the user's request involves {subjects}:\n  {advice}")
+        };
+        let hinted = self.hinted(origin, catalog).into_iter().take(MAX_HINTS);
+        section("mcp_routing_hints", &Vec::from_iter(hinted.map(paragraph)))
+    }
+
+    /// The tools that have a hint, by priority and then by name.
+    fn hinted<'a>(
+        &'a self,
+        origin: &'a Origin,
+        catalog: &'a Catalog,
+    ) -> Vec<(&'a Route, &'a Routing)> {
+        let with_hint = |route: &'a Route| {
+            let server = catalog.server_of(route).config();
+            Some((route, server.hint_for(route.own_name())?))
+        };
+        let mut hinted: Vec<_> = self.usable(origin, catalog).filter_map(with_hint).collect();
+        hinted.sort_unstable_by_key(|(route, hint)| (Reverse(hint.priority), route.name()));
+        hinted
+    }
+}
+
+fn section(tag: &str, lines: &[String]) -> String {
+    if lines.is_empty() {
+        return String::new();
+    }
+    format!("<{tag}>\n{}\n</{tag}>", lines.join("\n"))
+}
+
+fn any_of(keywords: &[String]) -> String {
+    match keywords {
+        [earlier @ .., last] if !earlier.is_empty() => format!("{}, or {last}", earlier.join(", ")),
+        _ => keywords.concat(),
+    }
+}
+
+/// So that no text can close its section, or begin a line of its own.
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace(char::is_control, " ")
+}
