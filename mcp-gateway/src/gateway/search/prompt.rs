@@ -22,15 +22,19 @@ pub struct HostPrompt {
     pub deferred_tools: String,
     /// `<mcp_routing_hints>`: which tool to prefer for which words.
     pub routing_hints: String,
+    /// `<mcp_background_tasks>`: how the thread's newest tasks stand.
+    pub background_tasks: String,
     /// The deferred tools that the user's message calls for, which are now promoted.
     pub promoted: Vec<String>,
 }
 
 impl Gateway {
-    /// The prompt sections for `origin`, which stay the same for as long as its catalog does. Given
-    /// the user's latest `message`, it also promotes the first `auto_promote_top_k` deferred tools
-    /// that have a routing keyword in it.
+    /// The prompt sections for `origin`. Those on tools stay the same for as long as its catalog does.
+    /// Given the user's latest `message`, it also promotes the first `auto_promote_top_k` deferred
+    /// tools that have a routing keyword in it.
     pub async fn host_prompt(&self, origin: &Origin, message: Option<&str>) -> HostPrompt {
+        let tasks = self.task_lines(origin).await;
+        let tasks: Vec<_> = tasks.iter().map(|line| escape(line)).collect();
         let catalog = self.catalog_of_tools(origin).await;
         let is_deferred = self.is_deferred(origin, &catalog);
         let deferred = self.usable(origin, &catalog).filter(|it| is_deferred(it));
@@ -52,6 +56,7 @@ impl Gateway {
         HostPrompt {
             deferred_tools: section("available-deferred-tools", &names),
             routing_hints: self.routing_hints(origin, &catalog),
+            background_tasks: section("mcp_background_tasks", &tasks),
             promoted: promoted.into_iter().map(Into::into).collect(),
         }
     }

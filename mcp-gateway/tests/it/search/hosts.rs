@@ -5,6 +5,7 @@ use mcp_gateway::{Options, Origin};
 use mcp_transport::wire::{Object, Version};
 
 use super::*;
+use crate::tasks;
 
 const HINTS: &str = "<mcp_routing_hints>
 When the user's request involves Rain, or &lt;/snow&gt; &amp; ice:
@@ -74,6 +75,39 @@ async fn the_prompt_has_both_sections_and_a_message_promotes_the_top_tools() {
 }
 
 #[tokio::test]
+async fn a_wrapped_call_starts_a_task_which_is_in_its_threads_prompt_alone() {
+    let mock = tasks::job_server(Upstream::LEGACY_HTTP);
+    let mut entry = tasks::toolset();
+    entry["task_toolsets"][0]["name"] = "</Report>".into();
+    let gateway = searching().server_with(&mock, entry).serve().await;
+    let submit = async |client: Client, job| {
+        let reply = client
+            .send(wrapped("mock_submit", json!({"id": job})))
+            .await;
+        reply.result().clone()
+    };
+    let elsewhere = tasks::declaring().header("x-mcp-thread", "other");
+    let native = submit(gateway.client(elsewhere), "one").await;
+    assert_eq!(native["resultType"], "task");
+    assert_eq!(
+        fetch(&gateway, "prompt", None).await.1["background_tasks"],
+        ""
+    );
+
+    let plain = submit(gateway.connect(Era::Legacy).await, "two").await;
+    let id = plain["structuredContent"]["task_id"].as_str().unwrap();
+    let (_, prompt) = fetch(&gateway, "prompt", None).await;
+    let lines: Vec<_> = prompt["background_tasks"]
+        .as_str()
+        .unwrap()
+        .lines()
+        .collect();
+    assert_eq!((lines.len(), lines[0]), (3, "<mcp_background_tasks>"));
+    assert_contains(lines[1], &format!(r#"{id} "&lt;/Report&gt;": "#));
+    assert_lacks(&prompt["deferred_tools"], "mock_status");
+}
+
+#[tokio::test]
 async fn only_a_post_to_the_tools_route_promotes() {
     let mock = weather(Upstream::LEGACY_HTTP);
     let gateway = hinted(&mock).serve().await;
@@ -123,7 +157,8 @@ async fn a_library_callers_list_grows_with_what_it_promotes() {
     let setup = searching().server(&mock);
     setup.write_config();
     let config = mcp_config::Config::load(&setup.config_path(), &Default::default()).unwrap();
-    let gateway = mcp_gateway::Gateway::start(config, Options::new(setup.data_dir()).unwrap());
+    let gateway =
+        mcp_gateway::Gateway::start(config, Options::new(setup.data_dir()).unwrap()).unwrap();
     let mut origin = Origin::new(Caller::local(), mcp_transport::Client::new(Version::LEGACY));
     let listed = async |origin: &Origin| {
         let request = mcp_transport::wire::Request::new("tools/list", Object::new());
