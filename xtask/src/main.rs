@@ -6,9 +6,11 @@
 mod bench;
 mod codegen;
 mod conformance;
+mod console;
 mod interop;
 mod lint;
 mod oauth;
+mod package;
 mod process;
 mod runtimes;
 mod suite;
@@ -38,6 +40,10 @@ enum Task {
     Interop(interop::Options),
     /// Runs only the OAuth run: sign-in, refresh and inbound JWTs against oidc-provider.
     Oauth,
+    /// Runs only the console's test, in headless Chromium.
+    Console,
+    /// Checks the dependency rules, each crate alone, and installing from packages.
+    Package(package::Options),
     /// Runs the official conformance suite against the gateway, as a server and as a client.
     Conformance(conformance::Options),
     /// Measures calls per second and latency, direct and through the gateway.
@@ -68,6 +74,8 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         Task::Interop(options) => interop::run(&workspace, &options),
         Task::Oauth => oauth::run(&workspace, true),
+        Task::Console => console::run(&workspace, true),
+        Task::Package(options) => package::run(&workspace, &options),
         Task::Conformance(options) => conformance::run(&workspace, &options),
         Task::Bench(options) => bench::run(&workspace, &options),
         Task::Codegen(options) => codegen::run(&workspace, &options),

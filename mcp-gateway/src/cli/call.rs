@@ -46,7 +46,8 @@ pub(super) async fn run(
     servers.for_each(|server| server.lazy = true);
     let mut client = Client::new(Version::LEGACY);
     client.channel = Some(Arc::new(Terminal));
-    let origin = Origin::new(Caller::local(), client);
+    let mut origin = Origin::new(Caller::local(), client);
+    origin.uses_tool_search = false;
     let calling = places.with_gateway(loaded, async |gateway| {
         let call = Request::new(method::CALL_TOOL, params);
         let result = gateway.handle(&origin, call).await?;

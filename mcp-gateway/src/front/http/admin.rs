@@ -14,7 +14,7 @@ use serde::{Serialize, Serializer};
 
 use super::authenticate::{bearer, identify};
 use super::openapi::{Access, Operation};
-use super::{App, approve, config, sign_in, tasks};
+use super::{App, approve, config, console, observe, sign_in, tasks};
 use crate::ServerStatus;
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
@@ -24,6 +24,8 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/cache/reset", post(reset))
         .merge(config::routes())
         .merge(approve::routes())
+        .merge(console::admin_routes())
+        .merge(observe::admin_routes())
         .merge(tasks::admin_routes())
         .merge(sign_in::routes::<sign_in::Shared>())
         .route_layer(from_fn_with_state(app, require_admin_key))

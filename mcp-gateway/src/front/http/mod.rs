@@ -5,9 +5,11 @@ mod approve;
 mod authenticate;
 mod body;
 mod config;
+mod console;
 mod get_and_delete;
 mod guard;
 mod host;
+mod observe;
 mod openapi;
 mod post;
 mod reply;
@@ -180,6 +182,8 @@ fn router(app: Arc<App>) -> Router {
         )
         .merge(sign_in::pages())
         .merge(tasks::thread_routes())
+        .merge(console::routes())
+        .merge(observe::routes())
         .route("/healthz", get(async || "ok\n"))
         .route("/openapi.json", get(openapi::serve))
         .nest("/api/mcp", admin::routes(app.clone()))

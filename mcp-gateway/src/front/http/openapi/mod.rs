@@ -12,7 +12,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 pub(super) use self::operation::{Access, Operation};
-use super::{admin, config, tasks};
+use super::{admin, config, console, observe, tasks};
 
 pub(super) static DOCUMENT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
 
@@ -27,6 +27,8 @@ fn operations() -> impl Iterator<Item = Operation> {
         admin::operations(),
         config::operations(),
         tasks::operations(),
+        observe::operations(),
+        console::operations(),
     ];
     modules.into_iter().flatten()
 }

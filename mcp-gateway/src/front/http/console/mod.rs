@@ -1,0 +1,20 @@
+//! The console's page, and the routes that only it needs.
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use super::App;
+use super::openapi::Operation;
+
+pub(super) fn routes() -> Router<Arc<App>> {
+    Router::new()
+}
+
+pub(super) fn admin_routes() -> Router<Arc<App>> {
+    Router::new()
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    Vec::new()
+}

@@ -1,0 +1,1 @@
+//! Three gateways on one PostgreSQL, behind nginx.
