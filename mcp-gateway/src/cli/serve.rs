@@ -1,5 +1,6 @@
 //! `serve` and `stdio`.
 
+use std::io::{IsTerminal, stdout};
 use std::process::ExitCode;
 
 use mcp_gateway::{Gateway, HttpFront, Options, serve_stdio};
@@ -32,6 +33,12 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
     let stop = stop_signal()?;
     let gateway = start(loaded, options)?;
     print(format_args!("Listening on http://{}/mcp", front.address()));
+    // Anything but a terminal may be a log, which others can read.
+    if stdout().is_terminal()
+        && let Some(link) = front.console_link(&gateway)
+    {
+        print(format_args!("Console at   {link}"));
+    }
     let reporter = gateway.clone();
     tokio::spawn(async move {
         reporter.warm_up().await;

@@ -43,7 +43,7 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 pub struct HttpFront {
     listener: TcpListener,
     address: SocketAddr,
-    admin_key: Option<Key>,
+    admin_key: Option<console::AdminKey>,
     config_file: Option<ConfigFile>,
 }
 
@@ -65,7 +65,7 @@ pub enum ListenError {
 struct App {
     front: Arc<Front>,
     sessions: sessions::Sessions,
-    admin_key: Option<Key>,
+    admin_key: Option<console::AdminKey>,
     config_file: Option<ConfigFile>,
 }
 
@@ -95,7 +95,7 @@ impl HttpFront {
 
     /// Opens the `/api/mcp` routes to callers who present `key`. Without one they refuse everyone.
     pub fn with_admin_key(mut self, key: Key) -> Self {
-        self.admin_key = Some(key);
+        self.admin_key = Some(key.into());
         self
     }
 
@@ -103,6 +103,12 @@ impl HttpFront {
     pub fn with_config_file(mut self, file: ConfigFile) -> Self {
         self.config_file = Some(file);
         self
+    }
+
+    /// A link that opens `gateway`'s console as an admin, once and within ten minutes. It does not
+    /// hold the admin key, but there is none without one. A new link ends the one before.
+    pub fn console_link(&self, gateway: &Gateway) -> Option<String> {
+        self.admin_key.as_ref()?.link(self.address, gateway)
     }
 
     /// The OpenAPI document that is served at `/openapi.json`.

@@ -1,1 +1,4 @@
-//! The console's page and routes. Its browser test is `cargo xtask console`.
+//! The console's own routes. The page itself is tested in a browser, by `cargo xtask console`.
+
+mod link;
+mod tools;

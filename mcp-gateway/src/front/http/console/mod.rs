@@ -1,20 +1,40 @@
-//! The console's page, and the routes that only it needs.
+//! The console's page, and the routes that only it needs. They change with the page, and are no
+//! interface for other programs.
+
+mod about;
+mod call;
+mod link;
+mod operator;
+mod tools;
 
 use std::sync::Arc;
 
 use axum::Router;
+use axum::routing::{delete, get, post};
 
+pub(super) use self::link::AdminKey;
 use super::App;
 use super::openapi::Operation;
 
 pub(super) fn routes() -> Router<Arc<App>> {
-    Router::new()
+    Router::new().route("/console/session", link::redeem_route())
 }
 
 pub(super) fn admin_routes() -> Router<Arc<App>> {
     Router::new()
+        .route("/console", get(about::show))
+        .route("/console/session", delete(link::sign_out))
+        .route("/console/tools", get(tools::list))
+        .route("/console/tool", get(tools::show))
+        .route("/console/call", post(call::call))
 }
 
 pub(super) fn operations() -> Vec<Operation> {
-    Vec::new()
+    let modules = [
+        about::operations(),
+        link::operations(),
+        tools::operations(),
+        call::operations(),
+    ];
+    modules.into_iter().flatten().collect()
 }

@@ -1,0 +1,217 @@
+//! The catalog a page at a time, so that a browser never holds every schema.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use http::StatusCode;
+use mcp_auth::Grant;
+use mcp_cache::search::SearchError;
+use mcp_cache::{Catalog, Route};
+use mcp_transport::wire::{self, ListKind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::operator::Operator;
+use crate::Origin;
+use crate::front::http::App;
+use crate::front::http::admin::failure;
+use crate::front::http::openapi::{Access, Operation};
+
+const PAGE: usize = 100;
+const MAX_SUMMARY_CHARS: usize = 200;
+/// A person would rather see most tools now than wait for a slow server's.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+pub(super) fn operations() -> Vec<Operation> {
+    let admin = |route, id, summary| {
+        Operation::new(route, id, Access::Admin, summary)
+            .fails(422, "The query string is malformed or too long")
+    };
+    vec![
+        admin(
+            "GET /api/mcp/console/tools",
+            "console_tools",
+            "For the console: a hundred tools, without their schemas",
+        )
+        .query::<ListQuery>()
+        .returns::<ConsoleTools>(),
+        admin(
+            "GET /api/mcp/console/tool",
+            "console_tool",
+            "For the console: one tool's definition",
+        )
+        .query::<ToolQuery>()
+        .returns::<ConsoleTool>()
+        .fails(404, "No such tool"),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListQuery {
+    /// Gives what `tool_search` would, then every other tool whose name or description has each word.
+    #[serde(default)]
+    query: String,
+    /// Only this server's tools.
+    server: Option<String>,
+    /// How many to pass over.
+    #[serde(default)]
+    offset: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ToolQuery {
+    /// The name by which clients call it.
+    name: String,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub(super) struct ConsoleTools {
+    tools: Vec<ConsoleToolSummary>,
+    /// How many there are on all pages.
+    total: usize,
+    /// How many servers' tools have yet to arrive.
+    loading: usize,
+}
+
+#[derive(JsonSchema, Serialize)]
+struct ConsoleToolSummary {
+    name: String,
+    server: String,
+    /// The beginning of its description.
+    summary: String,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub(super) struct ConsoleTool {
+    server: String,
+    /// Its entry in `tools/list`.
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    definition: wire::Json,
+}
+
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    operator: Operator,
+    sent: Result<Query<ListQuery>, QueryRejection>,
+) -> Result<Json<ConsoleTools>, Response> {
+    let Query(sent) = sent.map_err(malformed)?;
+    let catalog = catalog(&app, &operator.origin).await;
+    let scope = Scope {
+        grant: operator.origin.grant.clone(),
+        server: sent.server,
+    };
+    let mut best = Vec::new();
+    if !sent.query.trim().is_empty() {
+        let scope = scope.clone();
+        let found = catalog.search(&sent.query, move |all, route| scope.admits(all, route));
+        best.extend((found.await.map_err(unsearchable)?.tools.into_iter()).cloned());
+    }
+    let page = spawn_blocking(move || page(&catalog, &scope, &best, &sent.query, sent.offset));
+    let interrupted = |_| unsearchable(SearchError::Interrupted);
+    Ok(Json(page.await.map_err(interrupted)?))
+}
+
+pub(super) async fn show(
+    State(app): State<Arc<App>>,
+    operator: Operator,
+    sent: Result<Query<ToolQuery>, QueryRejection>,
+) -> Result<Json<ConsoleTool>, Response> {
+    let (Query(sent), origin) = (sent.map_err(malformed)?, &operator.origin);
+    let catalog = catalog(&app, origin).await;
+    let scope = Scope {
+        grant: origin.grant.clone(),
+        server: None,
+    };
+    let view = catalog.merged();
+    let route = view.route(ListKind::Tools, &sent.name);
+    let route = route.filter(|route| scope.admits(&catalog, route));
+    let route = route.ok_or_else(|| failure(StatusCode::NOT_FOUND, "No server has this tool"))?;
+    let definition = view.render(ListKind::Tools, route, origin.client.version);
+    Ok(Json(ConsoleTool {
+        server: catalog.server_of(route).name().into(),
+        definition: definition.to_json(),
+    }))
+}
+
+async fn catalog(app: &App, origin: &Origin) -> Arc<Catalog> {
+    let cache = app.front.gateway.cache(origin);
+    let listed = timeout(PATIENCE, cache.for_list(ListKind::Tools, None)).await;
+    listed.unwrap_or_else(|_| cache.current())
+}
+
+#[derive(Clone)]
+struct Scope {
+    grant: Grant,
+    server: Option<String>,
+}
+
+impl Scope {
+    fn has(&self, server: &str) -> bool {
+        self.server.as_deref().is_none_or(|only| only == server) && self.grant.touches(server)
+    }
+
+    fn admits(&self, catalog: &Catalog, route: &Route) -> bool {
+        let server = catalog.server_of(route).name();
+        self.has(server) && self.grant.admits(server, route.own_name())
+    }
+}
+
+fn page(
+    catalog: &Catalog,
+    scope: &Scope,
+    best: &[Route],
+    query: &str,
+    offset: usize,
+) -> ConsoleTools {
+    let query = query.to_lowercase();
+    let words: Vec<_> = query.split_whitespace().collect();
+    let has_words = |route: &&Route| {
+        words.is_empty() || {
+            let text = format!("{} {}", route.name(), description(route)).to_lowercase();
+            words.iter().all(|word| text.contains(word))
+        }
+    };
+    let others = (catalog.merged().entries(ListKind::Tools))
+        .filter(|route| scope.admits(catalog, route))
+        .filter(|route| best.iter().all(|it| it.name() != route.name()))
+        .filter(has_words);
+    let found: Vec<_> = best.iter().chain(others).collect();
+
+    let summary = |route: &&Route| ConsoleToolSummary {
+        name: route.name().into(),
+        server: catalog.server_of(route).name().into(),
+        summary: format!("{:.MAX_SUMMARY_CHARS$}", description(route).trim()),
+    };
+    let servers = catalog.servers().iter();
+    let loading = servers.filter(|it| it.is_pending(ListKind::Tools) && scope.has(it.name()));
+    ConsoleTools {
+        tools: found.iter().skip(offset).take(PAGE).map(summary).collect(),
+        total: found.len(),
+        loading: loading.count(),
+    }
+}
+
+fn description(route: &Route) -> std::borrow::Cow<'_, str> {
+    route.definition().text("description").unwrap_or_default()
+}
+
+fn malformed(rejection: QueryRejection) -> Response {
+    let problem = format!("{:.300}", rejection.body_text());
+    failure(StatusCode::UNPROCESSABLE_ENTITY, &problem)
+}
+
+fn unsearchable(error: SearchError) -> Response {
+    let status = match error {
+        SearchError::QueryTooLong => StatusCode::UNPROCESSABLE_ENTITY,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    failure(status, &error.to_string())
+}
