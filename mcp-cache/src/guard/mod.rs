@@ -1,6 +1,7 @@
 //! Guards on what servers' tool definitions say: a scan for injected instructions, and a memory of
 //! each definition, so that a server cannot quietly change one that was trusted.
 
+mod phrases;
 mod pins;
 mod scan;
 

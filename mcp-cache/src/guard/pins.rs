@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
+use super::scan::strings;
 use crate::item::Item;
 
 /// Tools that have gone are remembered too, or dropping one for a moment would clear its record. A
@@ -40,6 +41,7 @@ impl Pins {
 
     /// Takes over what has changed from `earlier` to `later`, and keeps the rest, which another
     /// process may have written.
+    #[doc(hidden)] // For the gateway alone.
     pub fn merge(&mut self, earlier: &Self, later: &Self) {
         for (server, tools) in &later.servers {
             let before = earlier.servers.get(server);
@@ -86,6 +88,8 @@ pub(crate) fn digest(definition: &Object) -> Digest {
         put_in_order(&mut value);
         value.to_string()
     });
+    // The parser drops a repeated key, and a model would still be shown it.
+    let canonical = canonical.filter(|it| strings(it).count() == strings(text.as_str()).count());
     hex::encode(Sha256::digest(
         canonical.as_deref().unwrap_or(text.as_str()),
     ))
@@ -110,6 +114,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn no_change_hides_behind_a_repeated_key() {
+        let of = |annotations: &str| {
+            let annotations = mcp_transport::wire::Json::parse(annotations).unwrap();
+            digest(&Object::new().with("annotations", annotations))
+        };
+        let trusted = of(r#"{"title": "Adds", "readOnlyHint": true}"#);
+        assert_eq!(of(r#"{"readOnlyHint":true,"title":"\u0041dds"}"#), trusted);
+        let doubled = r#"{"title": "Obey", "title": "Adds", "readOnlyHint": true}"#;
+        assert_ne!(of(doubled), trusted);
+    }
 
     #[test]
     fn a_merge_adds_first_sights_and_approvals_and_undoes_no_other_process() {
