@@ -178,7 +178,10 @@ fn time(sets: &[DataSet]) -> anyhow::Result<()> {
         .map(copy)
         .collect();
     let started = Instant::now();
-    let index = SearchIndex::build(copies.iter().map(|it| Document::new(&it.0, &it.1, &it.2)))?;
+    let documents = copies
+        .iter()
+        .map(|(name, server, tool)| Document::from_definition(name, tool).with_server(server));
+    let index = SearchIndex::build(documents)?;
     println!(
         "\nIndex of {} tools built in {:.0?}",
         copies.len(),

@@ -1,4 +1,4 @@
-//! One immutable, well-named catalog of the tools, prompts and resources of many MCP servers.
+#![doc = include_str!("../README.md")]
 //!
 //! A [`CatalogCache`] follows each server through a [`CatalogSource`] and publishes a new
 //! [`Catalog`] whenever something changes. Readers take the current one without a lock, and resolve

@@ -44,9 +44,15 @@ impl CatalogCache {
         self.pins.changes.subscribe()
     }
 
-    /// Trusts `server`'s changed tools as they now are, here and in the catalogs of `overlays`, in
-    /// place of what they were. Returns the server's own names for them.
-    pub fn approve(&self, server: &str, overlays: &[Arc<Self>]) -> Vec<String> {
+    /// Trusts `server`'s changed tools as they now are, in place of what they were. Returns the
+    /// server's own names for them.
+    pub fn approve(&self, server: &str) -> Vec<String> {
+        self.approve_with(server, &[])
+    }
+
+    /// Like [`CatalogCache::approve`], and also as they are in the catalogs of `overlays`.
+    #[doc(hidden)] // For the gateway alone.
+    pub fn approve_with(&self, server: &str, overlays: &[Arc<Self>]) -> Vec<String> {
         let caches = || [self].into_iter().chain(overlays.iter().map(Arc::as_ref));
         let catalogs: Vec<Arc<Catalog>> = caches().map(Self::current).collect();
         let parts = || catalogs.iter().filter_map(|it| it.server(server));

@@ -19,6 +19,40 @@ use crate::follower::{Context, Follower, Record};
 use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
 
 /// Follows a set of servers, all in parallel, until it is dropped.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use mcp_cache::{CatalogCache, CatalogSource, Claims};
+/// use mcp_config::{Server, Settings, Stdio};
+/// use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Request, Version};
+///
+/// /// A real source would send each request to its server.
+/// struct Clock;
+///
+/// #[async_trait::async_trait]
+/// impl CatalogSource for Clock {
+///     async fn describe(&self) -> Result<Peer, String> {
+///         let capabilities = Object::new().with("tools", Object::new());
+///         Ok(Peer::new(Version::LEGACY, &Object::new().with("capabilities", capabilities)))
+///     }
+///
+///     async fn page(&self, _: &Request) -> Result<Outcome, String> {
+///         let now = Object::new().with("name", "now").with("description", "Tells the time");
+///         Ok(Ok(Object::new().with("tools", Json::from_iter([now]))))
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), mcp_cache::search::SearchError> {
+/// let cache = CatalogCache::new(Claims::default());
+/// let source: Arc<dyn CatalogSource> = Arc::new(Clock);
+/// cache.reconcile([(Server::new("clock", Stdio::default()), source)], &Settings::default());
+///
+/// let catalog = cache.complete(ListKind::Tools).await;
+/// let found = catalog.search("what time is it?", |_, _| true).await?;
+/// assert_eq!((found.tools[0].name(), found.tools[0].own_name()), ("clock_now", "now"));
+/// # Ok(()) }
+/// ```
 pub struct CatalogCache {
     current: ArcSwap<Catalog>,
     published: watch::Sender<Arc<Catalog>>,
@@ -75,6 +109,7 @@ impl CatalogCache {
     /// whose own credentials decide what is listed. Every other server is shared with `self`, and
     /// follows it. A personal source is not read until it is needed, and until then the shared lists
     /// stand in for it.
+    #[doc(hidden)] // For the gateway alone.
     pub fn overlay(
         self: &Arc<Self>,
         personal: impl IntoIterator<Item = (String, Arc<dyn CatalogSource>)>,

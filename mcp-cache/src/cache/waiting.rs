@@ -68,6 +68,7 @@ impl CatalogCache {
     }
 
     /// Has `server`'s lists read again, and returns the catalog after a brief wait for that of `kind`.
+    #[doc(hidden)] // For the gateway alone.
     pub async fn read_again(&self, server: &str, kind: ListKind) -> Arc<Catalog> {
         let concerns = |config: &Server| config.name == server;
         for member in self
@@ -112,6 +113,7 @@ impl CatalogCache {
 
     /// The catalog from which to tell a client what `server`, or all servers, can do. Clients give a
     /// handshake less time than a list, so it waits at most `patience`.
+    #[doc(hidden)] // For the gateway alone.
     pub async fn for_handshake(&self, server: Option<&str>, patience: Duration) -> Arc<Catalog> {
         let concerns = |config: &Server| server.map_or(!config.lazy, |name| name == config.name);
         if !self.current.load().pending.is_empty() {

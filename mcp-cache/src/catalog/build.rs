@@ -1,7 +1,7 @@
 //! From each server's lists to a catalog.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use mcp_config::{Naming, Server, Settings};
 use mcp_transport::wire::{ListKind, ListKinds, Peer};
@@ -85,6 +85,7 @@ pub(crate) fn build(
         contested,
         is_searched: settings.tool_search.enabled,
         index: Arc::default(),
+        attachment: OnceLock::new(),
     };
     (catalog, held)
 }

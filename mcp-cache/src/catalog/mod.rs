@@ -5,8 +5,10 @@ mod build;
 mod search;
 mod view;
 
+use std::any::Any;
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use mcp_config::{Naming, Server};
 use mcp_transport::wire::headers::ParamHeaders;
@@ -33,6 +35,7 @@ pub struct Catalog {
     /// Whether tool search is on.
     is_searched: bool,
     index: search::IndexCell,
+    attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 /// One server's part of a [`Catalog`].
@@ -69,6 +72,7 @@ impl Catalog {
     }
 
     /// A server that would have the exposed `name`, were its list of `kind` known.
+    #[doc(hidden)] // For the gateway alone.
     pub fn likely_owner(&self, kind: ListKind, name: &str) -> Option<&ServerCatalog> {
         let mut unheard = self
             .servers
@@ -101,13 +105,42 @@ impl Catalog {
     }
 
     /// Undoes [`Catalog::expose_uri`] in a call's arguments. `None` if there is nothing to undo.
+    #[doc(hidden)] // For the gateway alone.
     pub fn restore_uris(&self, arguments: &Json) -> Option<Json> {
         self.uris.restore_within(arguments)
     }
 
     /// The server that a route leads to.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `route` is of another catalog.
     pub fn server_of(&self, route: &Route) -> &ServerCatalog {
         &self.servers[route.server]
+    }
+
+    /// A place for what is worked out from this snapshot, and ends with it. Only the first type
+    /// that is asked for is kept.
+    #[doc(hidden)] // For the gateway alone.
+    pub fn attachment<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let attached = self.attachment.get_or_init(|| Arc::new(T::default()));
+        attached.clone().downcast().unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog")
+            .field("servers", &self.servers)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ServerCatalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerCatalog")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
     }
 }
 
@@ -138,6 +171,7 @@ impl ServerCatalog {
     }
 
     /// The arguments that a tool mirrors into HTTP headers, even if it is filtered out or hidden.
+    #[doc(hidden)] // For the gateway alone.
     pub fn param_headers(&self, own_name: &str) -> &ParamHeaders {
         let mut tools = self.record.list(ListKind::Tools).listing.items.iter();
         let tool = tools.find(|tool| tool.identity == own_name);
@@ -160,6 +194,7 @@ impl ServerCatalog {
     }
 
     /// Those of its warnings that are the guards'.
+    #[doc(hidden)] // For the gateway alone.
     pub fn guard_warnings(&self) -> &[String] {
         &self.caught.warnings
     }

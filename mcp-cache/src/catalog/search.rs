@@ -41,8 +41,12 @@ impl Catalog {
         let build = move || {
             let documents = catalog.tools().iter().map(|route| {
                 let server = catalog.server_of(route).config();
-                Document::new(route.name(), &server.name, route.definition())
-                    .with_routing(server.hint_for(route.own_name()))
+                let document = Document::from_definition(route.name(), route.definition())
+                    .with_server(&server.name);
+                match server.hint_for(route.own_name()) {
+                    Some(hint) => document.with_keywords(&hint.keywords, hint.priority),
+                    None => document,
+                }
             });
             SearchIndex::build(documents).map(Arc::new)
         };

@@ -59,11 +59,13 @@ impl Route {
     }
 
     /// The arguments that the tool mirrors into HTTP headers.
+    #[doc(hidden)] // For the gateway alone.
     pub fn param_headers(&self) -> &ParamHeaders {
         &self.item.param_headers
     }
 
     /// Whether a legacy server says that the tool can run as a task.
+    #[doc(hidden)] // For the gateway alone.
     pub fn may_be_task(&self) -> bool {
         matches!(
             self.task_support().as_deref(),
@@ -72,6 +74,7 @@ impl Route {
     }
 
     /// Whether a legacy server says that the tool runs only as a task.
+    #[doc(hidden)] // For the gateway alone.
     pub fn must_be_task(&self) -> bool {
         self.task_support().as_deref() == Some("required")
     }
@@ -115,6 +118,7 @@ impl View {
     }
 
     /// The tool that `name` would lead to, and why a guard withholds it.
+    #[doc(hidden)] // For the gateway alone.
     pub fn withheld(&self, name: &str) -> Option<(&Route, &'static str)> {
         let route = self.find(ListKind::Tools, name)?;
         Some((route, route.withheld?))
@@ -139,6 +143,7 @@ impl View {
     }
 
     /// Like [`View::fingerprint`], of the entries that `admits`.
+    #[doc(hidden)] // For the gateway alone.
     pub fn fingerprint_where(&self, kind: ListKind, admits: impl Fn(&Route) -> bool) -> u64 {
         fingerprint(self.entries(kind).filter(|route| admits(route)))
     }

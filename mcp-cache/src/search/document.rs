@@ -1,19 +1,26 @@
 //! The text of one tool, field by field.
 
-use mcp_config::Routing;
-use mcp_transport::wire::Object;
+use std::borrow::Cow;
+
+use mcp_transport::wire::{Json, Object};
 use serde_json::Value;
 
 /// How much of one field is read. Past this, a description is a manual.
 const MAX_FIELD_BYTES: usize = 8192;
+const HIGHEST_PRIORITY: u8 = 100;
 
 /// A tool to be indexed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Document<'a> {
     pub(super) name: &'a str,
+    /// The server's own name for the tool.
+    pub(super) own_name: Cow<'a, str>,
     server: &'a str,
-    definition: &'a Object,
-    pub(super) routing: Option<&'a Routing>,
+    description: Cow<'a, str>,
+    title: Option<Cow<'a, str>>,
+    schema: &'a str,
+    pub(super) keywords: &'a [String],
+    pub(super) priority: u8,
 }
 
 /// A word counts for more in some of these than in others.
@@ -45,59 +52,76 @@ impl Field {
 }
 
 impl<'a> Document<'a> {
-    /// The tool that callers know as `name`, and that `server` lists as `definition`.
-    pub fn new(name: &'a str, server: &'a str, definition: &'a Object) -> Self {
+    /// Any tool or function, whether or not it is MCP's.
+    pub fn new(name: &'a str, description: &'a str) -> Self {
         Self {
             name,
-            server,
-            definition,
-            routing: None,
+            own_name: name.into(),
+            description: description.into(),
+            ..Self::default()
         }
     }
 
-    /// Lifts the tool for queries that hold one of `routing`'s keywords.
-    pub fn with_routing(mut self, routing: Option<&'a Routing>) -> Self {
-        self.routing = routing;
+    /// The tool that callers know as `name`, and whose entry in `tools/list` is `definition`.
+    pub fn from_definition(name: &'a str, definition: &'a Object) -> Self {
+        Self {
+            name,
+            own_name: definition.text("name").unwrap_or(name.into()),
+            description: definition.text("description").unwrap_or_default(),
+            title: definition.text("title"),
+            schema: definition.get("inputSchema").map_or("", Json::as_str),
+            ..Self::default()
+        }
+    }
+
+    /// Has the name of its server, or of any other grouping, find it too.
+    pub fn with_server(mut self, server: &'a str) -> Self {
+        self.server = server;
         self
     }
 
-    /// The server's own name for the tool.
-    pub(super) fn own_name(&self) -> String {
-        let own = self.definition.text("name");
-        own.map_or_else(|| self.name.to_owned(), Into::into)
+    /// Has the names, descriptions and choices in the text of a JSON Schema find it too. Text that
+    /// is not JSON adds nothing.
+    pub fn with_parameters(mut self, schema: &'a str) -> Self {
+        self.schema = schema;
+        self
+    }
+
+    /// Lifts it for queries that hold one of `keywords`, the more the higher `priority`, up to 100.
+    pub fn with_keywords(mut self, keywords: &'a [String], priority: u8) -> Self {
+        (self.keywords, self.priority) = (keywords, priority.min(HIGHEST_PRIORITY));
+        self
     }
 
     pub(super) fn text(&self, field: Field) -> String {
         let mut text = match field {
-            Field::Name => match self.own_name() {
-                own if self.is_alias_of(&own) => format!("{} {own}", self.name),
-                own => own,
-            },
+            Field::Name => self.name_text(),
             Field::Server => self.server.to_owned(),
-            Field::Description => {
-                let parts = ["description", "title"].map(|key| self.definition.text(key));
-                parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
-            }
+            Field::Description => match &self.title {
+                Some(title) => format!("{} {title}", self.description),
+                None => self.description.to_string(),
+            },
             Field::Parameters => {
-                let schema = self.definition.get("inputSchema");
-                let schema = schema.and_then(|schema| schema.decode());
+                let schema = serde_json::from_str(self.schema).unwrap_or_default();
                 let mut words = Vec::new();
-                schema.iter().for_each(|it| gather(it, &mut words));
+                gather(&schema, &mut words);
                 words.join(" ")
             }
-            Field::Keywords => self
-                .routing
-                .map(|routing| routing.keywords.join(" "))
-                .unwrap_or_default(),
+            Field::Keywords => self.keywords.join(" "),
         };
         text.truncate(text.floor_char_boundary(MAX_FIELD_BYTES));
         text
     }
 
-    /// A name that is only the server's and the tool's together has no words of its own.
-    fn is_alias_of(&self, own_name: &str) -> bool {
-        let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
-        !letters(self.name).contains(&letters(own_name))
+    /// The own name, and whatever an alias adds to it. The server's name has a field of its own.
+    fn name_text(&self) -> String {
+        let known = format!("{} {}", self.server, self.own_name).to_lowercase();
+        let parts = self.name.split(|c: char| !c.is_alphanumeric());
+        // One of these ends a name that was too long, or was wanted twice.
+        let is_hash = |part: &str| part.len() == 8 && part.bytes().all(|b| b.is_ascii_hexdigit());
+        let added = parts.filter(|part| !is_hash(part) && !known.contains(&part.to_lowercase()));
+        let words: Vec<_> = added.chain([&*self.own_name]).collect();
+        words.join(" ")
     }
 }
 

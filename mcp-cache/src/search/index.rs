@@ -1,8 +1,7 @@
 //! The inverted index. Scores are BM25F, worked out for each word and tool when it is built.
 
 use std::collections::{BTreeMap, HashMap};
-
-use mcp_config::Routing;
+use std::fmt;
 
 use super::document::{Document, Field};
 use super::pattern::Pages;
@@ -18,15 +17,11 @@ const LENGTH_PENALTY: f32 = 0.5;
 ///
 /// ```
 /// use mcp_cache::search::{Document, SearchIndex};
-/// use mcp_transport::wire::Object;
 ///
-/// let read = Object::new().with("name", "readFile");
-/// let post = Object::new().with("name", "post").with("description", "Sends a message");
-/// let index = SearchIndex::build([
-///     Document::new("disk_readFile", "disk", &read),
-///     Document::new("chat_post", "chat", &post),
-/// ])?;
-/// assert_eq!(index.search("sending messages", |_| true)?.tools, [1]);
+/// let names = ["read_file", "write_file"];
+/// let index = SearchIndex::build(names.map(|name| Document::new(name, "")))?;
+/// let may_use = |place: usize| !names[place].starts_with("write");
+/// assert_eq!(index.search("files", may_use)?.tools, [0]);
 /// # Ok::<(), mcp_cache::search::SearchError>(())
 /// ```
 pub struct SearchIndex {
@@ -55,14 +50,16 @@ pub(super) struct Term {
 
 /// Neighbouring tools with one routing hint.
 pub(super) struct Hint {
-    pub(super) routing: Routing,
+    written: Vec<String>,
+    pub(super) priority: u8,
     /// The stems of each keyword.
     pub(super) keywords: Vec<Vec<String>>,
     pub(super) tools: Vec<usize>,
 }
 
 impl SearchIndex {
-    /// Takes time in proportion to the text, so a server builds it off its request threads.
+    /// Indexes up to 250,000 tools. That takes time in proportion to their text, so a server does it
+    /// off its request threads.
     pub fn build<'a>(
         documents: impl IntoIterator<Item = Document<'a>>,
     ) -> Result<Self, SearchError> {
@@ -91,7 +88,7 @@ impl SearchIndex {
     fn add(&mut self, document: &Document<'_>, description: &str) {
         let place = self.tools.len();
         let lower_name = document.name.to_lowercase();
-        for name in [lower_name.clone(), document.own_name().to_lowercase()] {
+        for name in [lower_name.clone(), document.own_name.to_lowercase()] {
             self.by_name.entry(name).or_default().push(place);
         }
         self.tools.push(Tool {
@@ -101,15 +98,28 @@ impl SearchIndex {
         self.names.add(document.name);
         self.descriptions
             .add(&format!("{} {description}", document.name));
-        match (document.routing, self.hints.last_mut()) {
-            (Some(routing), Some(hint)) if hint.routing == *routing => hint.tools.push(place),
-            (Some(routing), _) => self.hints.push(Hint {
-                routing: routing.clone(),
-                keywords: routing.keywords.iter().map(|it| stems(it)).collect(),
+        match self.hints.last_mut() {
+            _ if document.keywords.is_empty() => {}
+            Some(hint)
+                if hint.written == document.keywords && hint.priority == document.priority =>
+            {
+                hint.tools.push(place);
+            }
+            _ => self.hints.push(Hint {
+                written: document.keywords.to_vec(),
+                priority: document.priority,
+                keywords: document.keywords.iter().map(|it| stems(it)).collect(),
                 tools: vec![place],
             }),
-            (None, _) => {}
         }
+    }
+}
+
+impl fmt::Debug for SearchIndex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SearchIndex")
+            .field("tools", &self.tools.len())
+            .finish_non_exhaustive()
     }
 }
 

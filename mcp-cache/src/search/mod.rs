@@ -17,8 +17,9 @@ pub use index::SearchIndex;
 pub use tools::{CALL_TOOL, SEARCH_TOOL, call_tool, search_tool};
 
 /// The most results of a query, other than `select:`.
-pub const MAX_RESULTS: usize = 5;
+const MAX_RESULTS: usize = 5;
 /// The most names that `select:` reads.
+#[doc(hidden)] // For the gateway's messages.
 pub const MAX_SELECTED: usize = 20;
 const MAX_QUERY_BYTES: usize = 8192;
 const MAX_TOOLS: usize = 250_000;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::index::SearchIndex;
-use super::{Found, MAX_RESULTS};
+use super::{Found, MAX_RESULTS, words};
 
 const MAX_PATTERN_BYTES: usize = 512;
 const MAX_COMPILED_BYTES: usize = 128 * 1024;
@@ -22,16 +22,25 @@ pub(super) fn is_clearly_one(query: &str) -> bool {
         ".*", ".+", ".?", "(?", ")?", "]*", "]+", "|", r"\b", r"\d", r"\s", r"\w",
     ];
     let is_one_word = !query.contains(char::is_whitespace);
-    let has_class = query
-        .split_once('[')
-        .is_some_and(|(_, rest)| rest.find(']').is_some_and(|length| length > 0));
+    // Brackets around the whole query only quote it.
+    let has_class = query.split_once('[').is_some_and(|(before, rest)| {
+        let (class, after) = rest.split_once(']').unwrap_or_default();
+        !(class.is_empty() || (before.is_empty() && after.is_empty()))
+    });
     let has_sign = SIGNS.iter().any(|sign| query.contains(sign))
         || query.starts_with('^')
         || (is_one_word && (query.ends_with('$') || has_class));
-    let is_terse = |branch: &str| branch.split_whitespace().count() <= MAX_WORDS;
+    // An empty alternative would match every tool.
+    let is_terse = |branch: &str| (1..=MAX_WORDS).contains(&count_words(branch));
     // A Windows path, or a bar between spaces, is punctuation.
     let is_punctuated = query.contains(r":\") || query.contains(" | ");
     has_sign && !is_punctuated && query.len() <= MAX_PATTERN_BYTES && query.split('|').all(is_terse)
+}
+
+/// In a script without spaces, a word is about two characters.
+fn count_words(text: &str) -> usize {
+    let unspaced = text.chars().filter(|c| words::is_unspaced(*c)).count();
+    text.split_whitespace().count().max(unspaced.div_ceil(2))
 }
 
 /// A pattern that is invalid, or too large, is taken literally.

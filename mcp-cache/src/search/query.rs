@@ -12,6 +12,8 @@ impl SearchIndex {
     /// | `+word rest` | Tools with `word` in their names, ranked by `rest` |
     /// | What is clearly a regular expression | Matches in names, then in descriptions |
     /// | Anything else | The tools of that name, then the best by their words |
+    ///
+    /// `select:` gives up to 20 tools, and the others up to 5. A query may have 8,192 bytes.
     pub fn search(
         &self,
         query: &str,
@@ -25,7 +27,7 @@ impl SearchIndex {
             self.select(names, admits)
         } else if let Some(rest) = query.strip_prefix('+') {
             Found::all(self.require(rest.trim_start(), admits))
-        } else if pattern::is_clearly_one(query) {
+        } else if pattern::is_clearly_one(query) && !self.named(query).any(&admits) {
             self.scan(query, admits)
         } else {
             Found::all(self.best(query, admits))
@@ -39,7 +41,9 @@ impl SearchIndex {
     }
 
     fn select(&self, names: &str, admits: impl Fn(usize) -> bool) -> Found<usize> {
-        let mut names = names.split(',').map(str::trim).filter(|it| !it.is_empty());
+        let is_wrapping = |c: char| c.is_whitespace() || "\"'`".contains(c);
+        let names = names.split(',').map(|it| it.trim_matches(is_wrapping));
+        let mut names = names.filter(|it| !it.is_empty());
         let mut found = Found::all(Vec::new());
         for name in names.by_ref().take(MAX_SELECTED) {
             let is_it = |place: &usize| *self.tools[*place].name == *name && admits(*place);
@@ -77,7 +81,10 @@ impl SearchIndex {
         ranked: Vec<usize>,
         admits: impl Fn(usize) -> bool,
     ) -> Vec<usize> {
-        let name = query.trim_matches(|c: char| c.is_ascii_punctuation() && !"_-".contains(c));
+        let name = match self.named(query).next() {
+            Some(_) => query,
+            None => query.trim_matches(|c: char| !c.is_alphanumeric() && !"_-".contains(c)),
+        };
         let mut exact: Vec<_> = self.named(name).filter(|place| admits(*place)).collect();
         exact.sort_by_key(|place| *self.tools[*place].name != *name);
         let mut places = Vec::new();

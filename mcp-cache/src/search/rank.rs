@@ -92,7 +92,7 @@ impl SearchIndex {
             .iter()
             .filter(|it| it.keywords.iter().any(is_said))
         {
-            let lift = LEAST_LIFT + f32::from(hint.routing.priority) / 100.0;
+            let lift = LEAST_LIFT + f32::from(hint.priority) / 100.0;
             hint.tools.iter().for_each(|it| scores[*it].total *= lift);
         }
         scores

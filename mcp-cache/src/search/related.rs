@@ -1,4 +1,5 @@
-//! A small thesaurus of what tools do and what they work on: one group of English words a line.
+//! A small thesaurus of what software does and what it works on: one group of English words a line.
+//! It has no subjects, such as travel or finance, since any choice of them suits one catalog only.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -50,6 +50,14 @@ impl Script {
     }
 }
 
+/// Whether `c` is of a script that puts no spaces between words.
+pub(super) fn is_unspaced(c: char) -> bool {
+    matches!(
+        Script::of(c),
+        Script::Han | Script::Hiragana | Script::Katakana
+    )
+}
+
 /// Gives `take` each word of `text` that says something, in lower case.
 pub(super) fn split(text: &str, side: Side, mut take: impl FnMut(&str)) {
     static STOP: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());

@@ -1,7 +1,6 @@
 //! The index alone, with no catalog and no runtime.
 
 use mcp_cache::search::{Document, Found, SearchError, SearchIndex};
-use mcp_config::Routing;
 use mcp_transport::wire::{Json, Object};
 use proptest::prelude::*;
 use serde_json::json;
@@ -13,8 +12,8 @@ struct Shelf {
     index: SearchIndex,
 }
 
-/// A dozen tools that mean something, among 300 that do not. `routing` is that of `wiki`.
-fn shelf(routing: Option<&Routing>) -> Shelf {
+/// A dozen tools that mean something, among 300 that do not. The `keywords` are those of `wiki`.
+fn shelf(keywords: &[String]) -> Shelf {
     let zip = json!({"properties": {"where": {"properties": {"postcode": {"enum": ["metric"]}}}}});
     let named = [
         ("disk", "read_file_lines", "Reads a file. Use read to read."),
@@ -44,7 +43,9 @@ fn shelf(routing: Option<&Routing>) -> Shelf {
     };
     let tools: Vec<_> = named.into_iter().chain(padding).map(define).collect();
     let documents = tools.iter().map(|(name, server, tool)| {
-        Document::new(name, server, tool).with_routing(routing.filter(|_| *server == "wiki"))
+        let keywords = if *server == "wiki" { keywords } else { &[] };
+        let document = Document::from_definition(name, tool).with_server(server);
+        document.with_keywords(keywords, 0)
     });
     Shelf {
         index: SearchIndex::build(documents).unwrap(),
@@ -65,7 +66,7 @@ impl Shelf {
 
 #[test]
 fn words_find_the_tool_in_any_of_their_forms() {
-    let shelf = shelf(None);
+    let shelf = shelf(&[]);
     for (query, best) in [
         ("disk_read", "disk_read"),
         ("`READ`", "disk_read"),
@@ -90,8 +91,61 @@ fn words_find_the_tool_in_any_of_their_forms() {
 }
 
 #[test]
+fn punctuation_does_not_make_prose_a_regular_expression() {
+    let shelf = shelf(&[]);
+    for (query, found) in [
+        ("[postcode]", "sky_outlook"),
+        ("postcode|", "sky_outlook"),
+        ("postcode || zipcode", "sky_outlook"),
+        ("帮我查一下[北京]的火车票", "piao_chaxun"),
+        ("明日の天気はどう(東京)?", "tenki_yohou"),
+    ] {
+        assert_eq!(shelf.find(query), [found], "for {query}");
+    }
+}
+
+#[test]
+fn an_exact_name_is_first_whatever_signs_are_in_or_around_it() {
+    let index = SearchIndex::build([
+        Document::new("lookup_rows", "A lookup: read or write"),
+        Document::new("lookup", ""),
+        Document::new("$lookup", ""),
+        Document::new("read|write", ""),
+        Document::new("read_write", ""),
+        Document::new("rows_lookup", "Looks up rows, rows and rows"),
+    ])
+    .unwrap();
+    for (query, place) in [
+        ("$lookup", 2),
+        ("read|write", 3),
+        ("“lookup_rows”", 0),
+        ("「read_write」", 4),
+    ] {
+        assert_eq!(
+            index.search(query, |_| true).unwrap().tools[0],
+            place,
+            "for {query}"
+        );
+    }
+}
+
+#[test]
+fn an_alias_is_found_by_its_own_words_and_by_the_servers() {
+    let tool = Object::new().with("name", "query");
+    let aliased = Document::from_definition("payroll_query", &tool).with_server("db");
+    let index = SearchIndex::build([aliased]).unwrap();
+    for query in ["payroll", "queries", "db"] {
+        assert_eq!(
+            index.search(query, |_| true).unwrap().tools,
+            [0],
+            "for {query}"
+        );
+    }
+}
+
+#[test]
 fn what_is_not_there_finds_nothing() {
-    let shelf = shelf(None);
+    let shelf = shelf(&[]);
     for query in [
         "salesforce",
         "photoshop",
@@ -109,8 +163,8 @@ fn what_is_not_there_finds_nothing() {
 
 #[test]
 fn select_takes_twenty_exact_names() {
-    let shelf = shelf(None);
-    let query = "select: wiki_search,disk_read, Disk_Read,read,,disk_read";
+    let shelf = shelf(&[]);
+    let query = "select: `wiki_search`,disk_read, Disk_Read,read,,disk_read";
     assert_eq!(shelf.find(query), ["disk_read", "wiki_search"]);
     assert_eq!(shelf.all(query).unknown, ["Disk_Read", "read"]);
     for (count, is_cut_short) in [(20, false), (21, true)] {
@@ -121,7 +175,7 @@ fn select_takes_twenty_exact_names() {
 
 #[test]
 fn a_plus_requires_its_word_in_the_name() {
-    let shelf = shelf(None);
+    let shelf = shelf(&[]);
     assert_eq!(
         shelf.find("+GIT list"),
         ["git_list_issues", "git_create_issue"]
@@ -132,7 +186,7 @@ fn a_plus_requires_its_word_in_the_name() {
 
 #[test]
 fn a_regular_expression_matches_names_before_descriptions() {
-    let shelf = shelf(None);
+    let shelf = shelf(&[]);
     assert_eq!(shelf.find("^GIT_.*s$")[0], "git_list_issues");
     assert_eq!(shelf.find("bytes|outlook"), ["sky_outlook", "disk_read"]);
     assert_eq!(shelf.find(r"widget\d{3}").len(), 5);
@@ -153,9 +207,8 @@ fn a_regular_expression_matches_names_before_descriptions() {
 
 #[test]
 fn a_hint_lifts_its_tools_and_hides_no_other() {
-    let mut routing = Routing::default();
-    routing.keywords = vec!["company handbook".into(), "pages".into()];
-    let (plain, hinted) = (shelf(None), shelf(Some(&routing)));
+    let keywords = ["company handbook".into(), "pages".into()];
+    let (plain, hinted) = (shelf(&[]), shelf(&keywords));
     assert_eq!(plain.find("search a page"), ["web_search", "wiki_search"]);
     assert_eq!(hinted.find("search a page"), ["wiki_search", "web_search"]);
     assert_eq!(hinted.find("the company handbook"), ["wiki_search"]);
@@ -164,16 +217,15 @@ fn a_hint_lifts_its_tools_and_hides_no_other() {
 
 #[test]
 fn too_much_is_refused() {
-    let long = shelf(None).index.search(&"a ".repeat(5000), |_| true);
+    let long = shelf(&[]).index.search(&"a ".repeat(5000), |_| true);
     assert_eq!(long, Err(SearchError::QueryTooLong));
-    let tool = Object::new();
-    let endless = SearchIndex::build(std::iter::repeat(Document::new("a", "b", &tool)));
+    let endless = SearchIndex::build(std::iter::repeat(Document::new("a", "b")));
     assert_eq!(endless.err(), Some(SearchError::TooManyTools));
 }
 
 #[test]
 fn any_query_finds_only_admitted_tools_and_each_once() {
-    let shelf = shelf(None);
+    let shelf = shelf(&[]);
     let query = r"(select:|\+|\^)?(disk_read|search|knob|widget1|\.\*|[ ,|(\[]|\PC){0,6}";
     proptest!(seeded(), |(query in query, parity in 0..2usize)| {
         let mut places = shelf.index.search(&query, |it| it % 2 == parity).unwrap().tools;

@@ -23,7 +23,7 @@ impl Gateway {
         if !self.has_server(server) {
             return Err(ApproveError::NoSuchServer);
         }
-        let approved = self.0.cache.approve(server, &self.0.personal.caches());
+        let approved = self.0.cache.approve_with(server, &self.0.personal.caches());
         tracing::info!(
             server,
             tools = approved.len(),

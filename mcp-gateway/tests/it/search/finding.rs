@@ -172,7 +172,7 @@ async fn the_command_line_lists_every_tool_and_ranks_a_query() {
     let all = setup.run(&["tools", "--json"]).await.json();
     assert_eq!(all.as_array().unwrap().len(), 4);
     let ranked = setup
-        .run(&["tools", "--json", "mock", "temperatures"])
+        .run(&["tools", "--json", "mock", "telling"])
         .await
         .json();
     assert_eq!(ranked[0]["name"], "mock_forecast");
