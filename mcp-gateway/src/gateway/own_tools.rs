@@ -21,6 +21,7 @@ pub(crate) trait OwnTool: Send + Sync {
     fn is_offered(&self, gateway: &Gateway, origin: &Origin) -> bool;
 
     /// The entry in `tools/list`. Clients are told when it changes with the config or the catalog.
+    /// Of `origin`, only the grant and the server may shape it: others with the same share the list.
     fn definition(&self, gateway: &Gateway, origin: &Origin, catalog: &Catalog) -> Object;
 
     /// Answers a `tools/call`, in the era of `origin`'s client.

@@ -12,11 +12,12 @@ use serde::Serialize;
 
 use super::App;
 use super::admin::failure;
+use super::openapi::{Access, Operation};
 use crate::ApproveError;
 
 /// What an approval covered.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Approval {
+struct Approval {
     /// Always true.
     success: bool,
     /// The server's own names for the tools that had changed.
@@ -25,6 +26,20 @@ pub(super) struct Approval {
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new().route("/servers/{server}/approve", post(approve))
+}
+
+pub(super) fn operations() -> Vec<Operation> {
+    let route = "POST /api/mcp/servers/{server}/approve";
+    let summary = "Trusts a server's changed tool definitions as they now are";
+    vec![
+        Operation::new(route, "approve_server", Access::Admin, summary)
+            .returns::<Approval>()
+            .fails(404, "No such server is running")
+            .fails(
+                500,
+                "The approval could not be stored, and lasts until a restart",
+            ),
+    ]
 }
 
 async fn approve(State(app): State<Arc<App>>, Path(server): Path<String>) -> Response {

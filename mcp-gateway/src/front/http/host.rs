@@ -23,10 +23,11 @@ use serde_json::value::RawValue;
 use super::App;
 use super::admin::failure;
 use super::body::read_json;
+use super::openapi::{Access, Operation};
 use super::reply::Refusal;
 use super::visitor::Visitor;
 use crate::front::Ticket;
-use crate::{Origin, ToolEntry, ToolSet};
+use crate::{HostPrompt, Origin, ToolEntry, ToolSet};
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -34,10 +35,50 @@ pub(super) fn routes() -> Router<Arc<App>> {
         .route("/api/mcp/prompt", get(get_prompt).post(post_prompt))
 }
 
+pub(super) fn operations() -> Vec<Operation> {
+    let on = |route, id, summary| {
+        Operation::new(route, id, Access::Caller, summary)
+            .fails(400, "An `X-Mcp-*` header is malformed")
+            .fails(403, "The token may not name a user")
+            .fails(503, "The gateway is stopping, or has too many requests")
+    };
+    let searching = |operation: Operation| {
+        operation
+            .returns::<ToolsReply>()
+            .fails(422, "The query is malformed or too long")
+            .fails(429, "The caller is over its rate limit")
+            .fails(500, "The index could not be built")
+    };
+    let posting = |operation: Operation| {
+        operation
+            .fails(408, "The body stalled")
+            .fails(413, "The body is too large")
+            .fails(415, "The body is not declared as JSON")
+            .fails(422, "The body is malformed")
+    };
+    let list = "The caller's tools, or those that a query finds";
+    let search = "Searches, and promotes what is found for the caller's thread";
+    let prompt = "Sections for a model's system prompt";
+    let promote = "The same sections, and promotes the tools that a user's message calls for";
+    vec![
+        searching(on("GET /api/mcp/tools", "list_tools", list)).query::<ToolsQuery>(),
+        posting(searching(on(
+            "POST /api/mcp/tools",
+            "promote_tools",
+            search,
+        )))
+        .body::<SearchRequest>(),
+        on("GET /api/mcp/prompt", "get_prompt", prompt).returns::<HostPrompt>(),
+        posting(on("POST /api/mcp/prompt", "prompt_for_message", promote))
+            .body::<PromptRequest>()
+            .returns::<HostPrompt>(),
+    ]
+}
+
 /// The query string of `GET /api/mcp/tools`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ToolsQuery {
+struct ToolsQuery {
     /// What to search for, as in `tool_search`. Without it, every tool is returned.
     query: Option<String>,
 }
@@ -45,7 +86,7 @@ pub(super) struct ToolsQuery {
 /// The body of `POST /api/mcp/tools`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct SearchRequest {
+struct SearchRequest {
     /// What to search for and promote, as in `tool_search`.
     query: String,
 }
@@ -53,14 +94,14 @@ pub(super) struct SearchRequest {
 /// The body of `POST /api/mcp/prompt`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct PromptRequest {
+struct PromptRequest {
     /// The user's latest message.
     message: String,
 }
 
 /// Upstream tools that the caller may use.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct ToolsReply {
+struct ToolsReply {
     /// In the order of the list, or for a search best first.
     tools: Vec<ToolReply>,
     /// The servers whose tools have yet to arrive.

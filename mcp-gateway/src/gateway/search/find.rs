@@ -36,6 +36,8 @@ pub struct ToolEntry {
     pub definition: Object,
     /// Whether tool search leaves it out of the list, and has not promoted it for this thread.
     pub is_deferred: bool,
+    /// Whether it would be deferred if it were not promoted.
+    needs_promotion: bool,
 }
 
 impl Gateway {
@@ -68,7 +70,7 @@ impl Gateway {
     /// join the list of a legacy client, which is told so.
     pub fn promote(&self, origin: &Origin, found: &mut ToolSet) {
         let mut names = Vec::new();
-        for tool in &mut found.tools {
+        for tool in found.tools.iter_mut().filter(|tool| tool.needs_promotion) {
             tool.is_deferred = false;
             names.push(tool.name.as_str());
         }
@@ -109,6 +111,7 @@ impl Gateway {
             server: catalog.server_of(route).name().to_owned(),
             definition: view.render(ListKind::Tools, route, origin.client.version),
             is_deferred: is_deferred(route) && !promoted.contains(route.name()),
+            needs_promotion: is_deferred(route),
         };
         let servers = catalog.servers().iter();
         let loading = servers

@@ -16,7 +16,7 @@ use mcp_config::Config;
 use mcp_transport::wire::{ListKind, Object, Request};
 
 pub use self::find::{ToolEntry, ToolSet};
-pub(super) use self::promotions::Promoted;
+use self::promotions::Promoted;
 pub(crate) use self::promotions::Promotions;
 pub use self::prompt::HostPrompt;
 pub(super) use self::search_tool::SearchTool;
@@ -26,10 +26,10 @@ use super::failure::text_result;
 use super::{Gateway, Origin};
 
 /// Which tools are deferred, for an origin to which tool search applies.
-pub(super) struct Deferral(Arc<Config>);
+struct Deferral(Arc<Config>);
 
 impl Deferral {
-    pub(super) fn defers(&self, catalog: &Catalog, route: &Route) -> bool {
+    fn defers(&self, catalog: &Catalog, route: &Route) -> bool {
         let (search, server) = (&self.0.settings.tool_search, catalog.server_of(route));
         !search.always_lists(route.name(), server.name(), route.own_name())
     }
@@ -42,7 +42,7 @@ fn catalog_hash(catalog: &Catalog) -> u64 {
 
 impl Gateway {
     /// One server addressed alone is shown as it is.
-    pub(super) fn deferral(&self, origin: &Origin) -> Option<Deferral> {
+    fn deferral(&self, origin: &Origin) -> Option<Deferral> {
         let config = &self.0.roster.load().config;
         (config.settings.tool_search.enabled && origin.uses_tool_search && origin.server.is_none())
             .then(|| Deferral(config.clone()))
@@ -91,7 +91,7 @@ impl Gateway {
     }
 
     /// Tells whether a tool is deferred for `origin`, which none is while tool search does not apply.
-    fn is_deferred<'a>(
+    pub(super) fn is_deferred<'a>(
         &self,
         origin: &Origin,
         catalog: &'a Catalog,

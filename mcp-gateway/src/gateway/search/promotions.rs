@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use mcp_auth::Caller;
@@ -19,7 +19,8 @@ const BELLS: usize = 1024;
 
 pub(crate) struct Promotions {
     threads: DashMap<Caller, Thread>,
-    bells: Vec<watch::Sender<()>>,
+    /// Each is made when it is first needed, since together they are large.
+    bells: Vec<OnceLock<watch::Sender<()>>>,
 }
 
 struct Thread {
@@ -33,7 +34,11 @@ struct Thread {
 pub(in crate::gateway) struct Promoted(Option<Arc<BTreeMap<String, u64>>>);
 
 impl Promoted {
-    pub(in crate::gateway) fn contains(&self, name: &str) -> bool {
+    pub(in crate::gateway) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|it| it.keys()).map(String::as_str)
+    }
+
+    pub(super) fn contains(&self, name: &str) -> bool {
         self.0.as_ref().is_some_and(|it| it.contains_key(name))
     }
 
@@ -54,7 +59,7 @@ impl Default for Promotions {
     fn default() -> Self {
         Self {
             threads: DashMap::new(),
-            bells: (0..BELLS).map(|_| watch::Sender::default()).collect(),
+            bells: (0..BELLS).map(|_| OnceLock::new()).collect(),
         }
     }
 }
@@ -97,7 +102,8 @@ impl Promotions {
     }
 
     fn bell(&self, caller: &Caller) -> &watch::Sender<()> {
-        &self.bells[self.threads.hasher().hash_one(caller) as usize % BELLS]
+        let number = self.threads.hasher().hash_one(caller) as usize % BELLS;
+        self.bells[number].get_or_init(watch::Sender::default)
     }
 
     fn make_room(&self) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use mcp_cache::search::SEARCH_TOOL;
-use mcp_cache::{Catalog, Route};
+use mcp_cache::{Catalog, Route, ServerCatalog};
 use mcp_config::Routing;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -87,6 +87,14 @@ impl Gateway {
             let server = catalog.server_of(route).config();
             Some((route, server.hint_for(route.own_name())?))
         };
+        // Every handshake comes this way, and most configs have no hints.
+        let has_hints = |server: &ServerCatalog| {
+            let server = server.config();
+            server.routing.is_preferred || !server.tool_routing.is_empty()
+        };
+        if !catalog.servers().iter().any(has_hints) {
+            return Vec::new();
+        }
         let mut hinted: Vec<_> = self.usable(origin, catalog).filter_map(with_hint).collect();
         hinted.sort_unstable_by_key(|(route, hint)| (Reverse(hint.priority), route.name()));
         hinted

@@ -173,3 +173,20 @@ async fn a_library_callers_list_grows_with_what_it_promotes() {
     assert_eq!(listed(&origin).await, 4);
     gateway.shutdown().await;
 }
+
+#[test]
+fn the_routes_are_in_the_openapi_document() {
+    let document: Value = serde_json::from_str(mcp_gateway::HttpFront::openapi()).unwrap();
+    let paths = &document["paths"];
+    assert_eq!(
+        paths["/api/mcp/tools"]["get"]["parameters"][0]["name"],
+        "query"
+    );
+    for (path, reply) in [
+        ("/api/mcp/tools", "ToolsReply"),
+        ("/api/mcp/prompt", "HostPrompt"),
+        ("/api/mcp/servers/{server}/approve", "Approval"),
+    ] {
+        assert_contains(&paths[path]["post"]["responses"]["200"], reply);
+    }
+}

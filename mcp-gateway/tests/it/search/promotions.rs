@@ -102,3 +102,53 @@ async fn the_modern_list_does_not_vary_with_searches() {
     assert_eq!(found(&client, "weather").await, ["mock_forecast"]);
     assert_eq!(client.list("tools").await, before);
 }
+
+#[tokio::test]
+async fn finding_a_tool_that_is_always_listed_changes_no_list() {
+    let mock = weather(Upstream::LEGACY_HTTP);
+    let search = json!({"tool_search": {"always_listed": ["mock_hold"]}});
+    let client = any_client(searching().settings(search).server(&mock)).await;
+    let request = Request::call("tool_search", json!({"query": "select:mock_hold"}));
+    assert!(
+        client
+            .send(request)
+            .await
+            .notified(LIST_CHANGED, "_meta")
+            .is_empty()
+    );
+
+    found(&client, "select:mock_hold,mock_echo").await;
+    let names = client.names("tools").await;
+    assert_eq!(
+        names,
+        ["mock_hold", "mock_echo", "tool_search", "tool_call"]
+    );
+}
+
+#[tokio::test]
+async fn lists_that_are_kept_never_cross_groups_threads_or_configs() {
+    let mock = weather(Upstream::LEGACY_HTTP);
+    let groups = json!({"sky": {"include": ["mock/f*"]}, "talk": {"include": ["mock/echo"]}});
+    let setup = searching()
+        .settings(json!({"groups": groups}))
+        .server(&mock);
+    let gateway = setup.serve().await;
+    let connect = async |path, thread| {
+        let profile = Profile::from(Era::Legacy).header("x-mcp-thread", thread);
+        gateway.connect(profile.path(path)).await
+    };
+    let sky = connect("/mcp/groups/sky", "one").await;
+    found(&sky, "weather").await;
+    assert_eq!(sky.names("tools").await[0], "mock_forecast");
+    let other_thread = connect("/mcp/groups/sky", "two").await;
+    assert_eq!(other_thread.names("tools").await, OWN_TOOLS);
+    let talk = connect("/mcp/groups/talk", "one").await;
+    let list = json!(talk.list("tools").await);
+    assert_contains(&list, "Tools: mock_echo");
+    assert_lacks(list, "mock_forecast");
+
+    let search = json!({"tool_search": {"always_listed": ["mock_echo"]}});
+    setup.clone().settings(search).write_config();
+    let listed = || async { (talk.names("tools").await[0] == "mock_echo").then_some(()) };
+    eventually("the new config's list", listed).await;
+}

@@ -12,7 +12,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 pub(super) use self::operation::{Access, Operation};
-use super::{admin, config, console, observe, tasks};
+use super::{admin, approve, config, console, host, observe, tasks};
 
 pub(super) static DOCUMENT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
 
@@ -24,7 +24,9 @@ fn operations() -> impl Iterator<Item = Operation> {
     let modules = [
         protocol::operations(),
         accounts::operations(),
+        host::operations(),
         admin::operations(),
+        approve::operations(),
         config::operations(),
         tasks::operations(),
         observe::operations(),

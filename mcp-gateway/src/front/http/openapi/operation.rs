@@ -60,7 +60,6 @@ impl Operation {
     }
 
     /// Each field of `T` is a query parameter.
-    #[allow(dead_code, reason = "no described route has a query yet")]
     pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
         self.query = Some(T::json_schema);
         self
