@@ -1,10 +1,11 @@
 //! `call`.
 
+use std::io::Read;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use mcp_auth::Caller;
 use mcp_gateway::{Gateway, Origin};
@@ -14,30 +15,25 @@ use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError
 use mcp_transport::{Client, ClientChannel, Responder};
 use tokio::time::timeout;
 
-use super::output::{plain, print};
+use super::exit::BadUsage;
+use super::output::{is_for_a_person, note, plain, print, print_json};
 use super::setup::Places;
+use super::{progress, readable};
 
 pub(super) async fn run(
     places: &Places,
+    json: bool,
     tool: &str,
     arguments: String,
 ) -> anyhow::Result<ExitCode> {
-    let arguments = match arguments.as_str() {
-        "-" => std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?,
-        _ => arguments,
-    };
-    let arguments = Json::parse(arguments).context("the arguments are not valid JSON")?;
-    ensure!(
-        arguments.is_object(),
-        r#"the arguments must be a JSON object, such as '{{"path": "."}}'"#
-    );
+    let mut loaded = places.load()?;
+    let arguments = read_arguments(arguments, loaded.config.settings.limits.max_message_bytes)?;
     let params = Object::new()
         .with("name", tool)
         .with("arguments", arguments)
         .with(META, Object::new().with(meta::PROGRESS_TOKEN, 1));
 
     // Only the servers that could have this tool are started.
-    let mut loaded = places.load()?;
     let servers = loaded
         .config
         .entries
@@ -50,6 +46,7 @@ pub(super) async fn run(
     origin.uses_tool_search = false;
     let calling = places.with_gateway(loaded, async |gateway| {
         let call = Request::new(method::CALL_TOOL, params);
+        progress::report(&format!("calling {tool}"), None);
         let result = gateway.handle(&origin, call).await?;
         match task_in(gateway, &result) {
             Some(id) => follow(gateway, &id).await,
@@ -60,13 +57,32 @@ pub(super) async fn run(
     let result = calling
         .await?
         .map_err(|error| anyhow!(plain(&error.to_string())))?;
-    print(result.to_json());
+    if is_for_a_person(json) {
+        print(readable::tool_result(&result));
+    } else {
+        print_json(result.to_json().as_str());
+    }
     let has_failed = result.get("isError").is_some_and(Json::is_true);
     Ok(if has_failed {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
     })
+}
+
+fn read_arguments(given: String, most_bytes: usize) -> anyhow::Result<Json> {
+    let text = match given.as_str() {
+        "-" => std::io::read_to_string(std::io::stdin().take(most_bytes as u64 + 1))
+            .context("cannot read stdin")?,
+        _ => given,
+    };
+    let problem = match (text.len() > most_bytes, Json::parse(text)) {
+        (true, _) => "are larger than `limits.max_message_bytes`".into(),
+        (_, Err(error)) => format!("are not valid JSON: {error}"),
+        (_, Ok(arguments)) if arguments.is_object() => return Ok(arguments),
+        _ => r#"must be a JSON object, such as '{"path": "."}'"#.into(),
+    };
+    Err(BadUsage(format!("the arguments {problem}")).into())
 }
 
 /// The id in a result that is one of the gateway's own task handles.
@@ -109,7 +125,7 @@ async fn follow(gateway: &Gateway, id: &str) -> Outcome {
             _ => format!("is working {words}"),
         };
         if news != shown {
-            eprintln!("{id} {}", plain(news.trim_end()));
+            note(format_args!("{id} {}", plain(news.trim_end())));
             shown = news;
         }
         // Another process may have answered or abandoned it.
@@ -129,27 +145,26 @@ impl Responder for Terminal {
 
 impl ClientChannel for Terminal {
     fn notify(&self, notification: Notification) {
-        let shown = |key| {
-            let value = notification
-                .params
-                .get(key)
-                .filter(|value| !value.is_null())?;
-            Some(value.text().map_or_else(|| value.to_string(), Into::into))
-        };
+        let member = |key| notification.params.get(key).filter(|it| !it.is_null());
+        let text = |key| member(key).map(readable::text_of);
         let parts = match notification.method() {
             method::PROGRESS => {
-                let total = shown("total")
-                    .map(|total| format!("/{total}"))
-                    .unwrap_or_default();
-                let progress = shown("progress").map(|done| format!("progress {done}{total}"));
-                [progress, shown("message")]
+                let number = |key| member(key)?.decode::<f64>();
+                let fraction = number("progress").zip(number("total"));
+                let fraction = fraction.map(|(done, total)| done / total);
+                let total = text("total").map(|it| format!("/{it}")).unwrap_or_default();
+                let steps = text("progress").map(|done| format!("progress {done}{total}"));
+                let words = text("message").or(steps.clone()).unwrap_or_default();
+                if progress::report(&words, fraction) {
+                    return;
+                }
+                [steps, text("message")]
             }
-            method::LOG => [shown("level"), shown("data")],
+            method::LOG => [text("level"), text("data")],
             _ => return,
         };
-        eprintln!(
-            "{}",
-            plain(&parts.into_iter().flatten().collect::<Vec<_>>().join(": "))
-        );
+        note(plain(
+            &Vec::from_iter(parts.into_iter().flatten()).join(": "),
+        ));
     }
 }

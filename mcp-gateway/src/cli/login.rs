@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::{Host, Url};
 
-use super::output::{plain, print};
+use super::output::{note, plain, print};
 use super::setup::Places;
 
 const MAX_PASTED_BYTES: u64 = 256 * 1024;
@@ -48,11 +48,11 @@ pub(super) async fn login(
         let server = server.with_graceful_shutdown(done.clone().cancelled_owned());
         tokio::spawn(server.into_future())
     });
-    eprintln!("Open this address to sign in to {server:?}:");
+    note(format_args!("Open this address to sign in to {server:?}:"));
     print(login.url());
-    eprintln!("If the browser ends on a page that does not load, paste that page's address here.");
+    note("If the browser ends on a page that does not load, paste that page's address here.");
     if !no_browser && let Err(error) = open_browser(login.url()) {
-        eprintln!("No browser was opened: {error}.");
+        note(format_args!("No browser was opened: {error}."));
     }
     let state = login.state().to_owned();
     std::thread::spawn(move || read_pasted(&state, &sender));
@@ -198,7 +198,7 @@ fn read_pasted(state: &str, redirects: &mpsc::Sender<Redirect>) {
             return;
         }
         if !address.is_empty() {
-            eprintln!("That is not where this sign-in ended; paste the page's whole address.");
+            note("That is not where this sign-in ended; paste the page's whole address.");
         }
     }
 }

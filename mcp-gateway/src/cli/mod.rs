@@ -2,9 +2,13 @@
 
 mod call;
 mod check;
+mod exit;
+mod help;
 mod login;
 mod output;
 pub(crate) mod process;
+mod progress;
+mod readable;
 mod serve;
 mod setup;
 mod storage;
@@ -13,13 +17,16 @@ mod tools;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use setup::Places;
 
+const NAME: &str = "mcp-gateway";
+
 /// One endpoint in front of any number of MCP servers.
 #[derive(Parser)]
-#[command(name = "mcp-gateway", version)]
+#[command(name = NAME, version, after_help = help::MAIN)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -30,14 +37,19 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Serve every configured server over HTTP, at /mcp
+    #[command(after_help = help::SERVE)]
     Serve {
-        /// An address, on loopback unless gateway.auth is set [default: gateway.listen, else 127.0.0.1:8765]
+        /// The address, on loopback unless gateway.auth is set
+        /// [default: gateway.listen, else 127.0.0.1:8765]
+        #[arg(verbatim_doc_comment)]
         #[arg(long, env = "MCP_GATEWAY_LISTEN", value_name = "HOST:PORT")]
         listen: Option<String>,
     },
     /// Serve every configured server on stdin and stdout
+    #[command(after_help = help::STDIO)]
     Stdio,
     /// Validate the config; exit 1 on any error
+    #[command(after_help = help::CHECK)]
     Check {
         /// Print JSON
         #[arg(long)]
@@ -46,16 +58,21 @@ enum Command {
         #[arg(long)]
         connect: bool,
     },
-    /// List the tools that a client would see
+    /// List or search the tools of every server
+    #[command(after_help = help::TOOLS)]
     Tools {
         /// Print the full definitions as a JSON array
         #[arg(long)]
         json: bool,
-        /// Show the five best matches; `select:a,b`, `+word` and regular expressions work too
+        /// What to search for
         query: Vec<String>,
     },
-    /// Call one tool and print its result, waiting for a task to end; exit 1 if it fails
+    /// Call one tool and print its result
+    #[command(after_help = help::CALL)]
     Call {
+        /// Print the whole result as JSON, even on a terminal
+        #[arg(long)]
+        json: bool,
         /// The name that `tools` shows
         tool: String,
         /// The arguments as a JSON object, or - to read them from stdin
@@ -63,11 +80,16 @@ enum Command {
         arguments: String,
     },
     /// List, show, cancel and answer the tasks in the database
+    #[command(after_help = help::TASKS)]
     Tasks {
+        /// Print JSON
+        #[arg(long, global = true)]
+        json: bool,
         #[command(subcommand)]
         action: tasks::Action,
     },
     /// Sign in to a server that has `auth: oauth`
+    #[command(after_help = help::LOGIN)]
     Login {
         /// The server's name in the config
         server: String,
@@ -76,9 +98,16 @@ enum Command {
         no_browser: bool,
     },
     /// Forget a server's tokens
+    #[command(after_help = help::LOGOUT)]
     Logout {
         /// The server's name in the config
         server: String,
+    },
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: Shell,
     },
 }
 
@@ -89,25 +118,43 @@ impl Arguments {
             Command::Serve { .. } | Command::Stdio => "info",
             Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
             Command::Login { .. } | Command::Logout { .. } => "warn",
-            Command::Check { .. } => "off",
+            Command::Check { .. } | Command::Completions { .. } => "off",
         }
     }
 
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let places = &self.places;
+        let is_service = matches!(self.command, Command::Serve { .. });
         let outcome = match self.command {
             Command::Serve { listen } => serve::over_http(places, listen).await,
             Command::Stdio => serve::over_stdio(places).await,
             Command::Check { json, connect } => check::run(places, json, connect).await,
             Command::Tools { json, query } => tools::run(places, json, &query.join(" ")).await,
-            Command::Call { tool, arguments } => call::run(places, &tool, arguments).await,
-            Command::Tasks { action } => tasks::run(places, action).await,
+            Command::Call {
+                json,
+                tool,
+                arguments,
+            } => call::run(places, json, &tool, arguments).await,
+            Command::Tasks { json, action } => tasks::run(places, json, action).await,
             Command::Login { server, no_browser } => {
                 login::login(places, &server, no_browser).await
             }
             Command::Logout { server } => login::logout(places, &server).await,
+            Command::Completions { shell } => Ok(completions(shell)),
         };
         places.close().await;
-        outcome
+        let outcome = match outcome {
+            Ok(code) if !is_service => exit::unless_output_is_lost(code),
+            outcome => outcome,
+        };
+        Ok(outcome.unwrap_or_else(exit::report))
     }
+}
+
+/// The generator panics if it cannot write, so it writes to memory.
+fn completions(shell: Shell) -> ExitCode {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), NAME, &mut script);
+    output::print(String::from_utf8_lossy(&script).trim_end());
+    ExitCode::SUCCESS
 }

@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
+use clap::ValueHint;
 use mcp_auth::Key;
 use mcp_config::{Config, Diagnostic, Environment};
 use mcp_gateway::{ConfigFile, Gateway, Options, TaskStorage};
 
+use super::exit::Interrupted;
 use super::process::stop_signal;
+use super::progress;
 use super::storage::Storage;
 
 pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
@@ -17,22 +20,22 @@ pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass 
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
 pub(super) struct Places {
-    /// The file that lists the servers [env: MCP_GATEWAY_CONFIG] [default: extensions_config.json or
-    /// mcp_config.json, here or in the parent directory]
-    #[arg(long, global = true, value_name = "FILE")]
+    /// The file that lists the servers
+    /// [default: extensions_config.json or mcp_config.json, here or one up]
+    /// [env: MCP_GATEWAY_CONFIG]
+    #[arg(long, global = true, value_name = "FILE", verbatim_doc_comment)]
     config: Option<PathBuf>,
-    /// Where keys and workspaces are kept [default: the platform's data directory]
-    #[arg(long, global = true, env = "MCP_GATEWAY_DATA_DIR", value_name = "DIR")]
+    /// Where keys, tasks and workspaces are kept
+    /// [default: the platform's data directory]
+    #[arg(long, global = true, value_name = "DIR", verbatim_doc_comment)]
+    #[arg(env = "MCP_GATEWAY_DATA_DIR", hide_env_values = true, value_hint = ValueHint::DirPath)]
     data_dir: Option<PathBuf>,
-    /// A postgres:// or sqlite: URL for tasks and OAuth tokens [default: gateway.database, else SQLite in the data directory]
-    #[arg(
-        long,
-        global = true,
-        env = "MCP_GATEWAY_DATABASE",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
+    /// A postgres:// or sqlite: URL for tasks and OAuth tokens
+    /// [default: gateway.database, else SQLite]
+    #[arg(long, global = true, value_name = "URL", verbatim_doc_comment)]
+    #[arg(env = "MCP_GATEWAY_DATABASE", hide_env_values = true)]
     database: Option<String>,
     #[arg(skip)]
     storage: OnceLock<Arc<Storage>>,
@@ -131,11 +134,13 @@ impl Places {
         let (options, stop) = (self.options(&loaded).await?, stop_signal()?);
         let gateway = Gateway::start(loaded.config, options)?;
         let output = tokio::select! {
-            output = job(&gateway) => Some(output),
-            () = stop => None,
+            biased;
+            never = progress::show(&gateway) => match never {},
+            () = stop => Err(Interrupted),
+            output = job(&gateway) => Ok(output),
         };
         gateway.shutdown().await;
-        output.context("interrupted")
+        Ok(output?)
     }
 }
 

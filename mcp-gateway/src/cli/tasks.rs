@@ -7,16 +7,16 @@ use anyhow::{Context, anyhow};
 use mcp_tasks::{Answer, Filter, Setup, Summary, Task, TaskError, TaskRuntime, WebhookNotifier};
 use mcp_transport::wire::Json;
 
-use super::output::{print, table};
+use super::exit::BadUsage;
+use super::output::{columns, is_for_a_person, note, print_json, table};
 use super::setup::Places;
+use super::{help, readable};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Action {
     /// List the newest tasks
+    #[command(after_help = help::LIST_TASKS)]
     List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
         /// Leave out those that have finished
         #[arg(long)]
         active: bool,
@@ -30,7 +30,8 @@ pub(super) enum Action {
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..))]
         limit: u16,
     },
-    /// Print a task as JSON
+    /// Show how a task stands, with its question or result
+    #[command(after_help = help::SHOW_TASK)]
     Show {
         /// The id that `tasks list` shows
         id: String,
@@ -39,11 +40,13 @@ pub(super) enum Action {
         result: bool,
     },
     /// Have a running gateway cancel a task
+    #[command(after_help = help::CANCEL_TASK)]
     Cancel {
         /// The id that `tasks list` shows
         id: String,
     },
     /// Answer a task that needs input
+    #[command(after_help = help::ANSWER_TASK)]
     Answer {
         /// The id that `tasks list` shows
         id: String,
@@ -52,17 +55,17 @@ pub(super) enum Action {
         input: String,
     },
     /// Fail a task without telling its server
+    #[command(after_help = help::ABANDON_TASK)]
     Abandon {
         /// The id that `tasks list` shows
         id: String,
     },
 }
 
-pub(super) async fn run(places: &Places, action: Action) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(places: &Places, json: bool, action: Action) -> anyhow::Result<ExitCode> {
     let tasks = open(places).await?;
     let task = match action {
         Action::List {
-            json,
             active,
             user,
             thread,
@@ -75,7 +78,7 @@ pub(super) async fn run(places: &Places, action: Action) -> anyhow::Result<ExitC
         }
         Action::Show { id, result: true } => {
             let result = tasks.result(&tasks.get(&id).await?).await?;
-            print(result.context("the task has no result")?);
+            print_json(result.context("the task has no result")?.as_str());
             return Ok(ExitCode::SUCCESS);
         }
         Action::Show { id, .. } => tasks.get(&id).await?,
@@ -84,14 +87,18 @@ pub(super) async fn run(places: &Places, action: Action) -> anyhow::Result<ExitC
             error => error.into(),
         })?,
         Action::Answer { id, input } => {
-            let input = Json::parse(input);
-            let input =
-                input.context(r#"the answer is not JSON; put text in quotes, as in '"yes"'"#)?;
+            let problem = r#"the answer is not JSON; put text in quotes, as in '"yes"'"#;
+            let input = Json::parse(input).map_err(|_| BadUsage(problem.into()))?;
             tasks.answer(&id, Answer::Input(input)).await?
         }
         Action::Abandon { id } => tasks.abandon(&id).await?,
     };
-    print(serde_json::to_string_pretty(&tasks.detail(&task).await?)?);
+    let detail = serde_json::to_string_pretty(&tasks.detail(&task).await?)?;
+    if is_for_a_person(json) {
+        table(readable::fields(&Json::parse(detail)?.object()?));
+    } else {
+        print_json(&detail);
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -110,12 +117,12 @@ async fn open(places: &Places) -> anyhow::Result<TaskRuntime> {
 fn list(tasks: &[Task], json: bool) -> anyhow::Result<()> {
     if json {
         let summaries: Vec<_> = tasks.iter().map(Summary::from).collect();
-        print(serde_json::to_string_pretty(&summaries)?);
+        print_json(&serde_json::to_string_pretty(&summaries)?);
     } else if tasks.is_empty() {
-        print("No tasks");
+        note("There are no such tasks.");
     } else {
         let heading = ["ID", "NAME", "STATUS", "USER", "THREAD", "CREATED"].map(String::from);
-        table(std::iter::once(heading).chain(tasks.iter().map(row)));
+        columns(std::iter::once(heading).chain(tasks.iter().map(row)));
     }
     Ok(())
 }

@@ -3,34 +3,58 @@
 use std::process::ExitCode;
 
 use mcp_auth::Caller;
-use mcp_gateway::Origin;
+use mcp_cache::search::SearchError;
+use mcp_gateway::{Origin, ToolSet};
 use mcp_transport::Client;
 use mcp_transport::wire::{Json, Version};
 
-use super::output::{print, table};
+use super::exit::BadUsage;
+use super::output::{columns, note, plain, print_json};
 use super::setup::Places;
 
-const SUMMARY_CHARS: usize = 100;
+const SUMMARY_CHARS: usize = 160;
 
 pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Result<ExitCode> {
+    let query = query.trim();
     let listing = places.with_gateway(places.load()?, async |gateway| {
         gateway.discover_all().await;
         let origin = Origin::new(Caller::local(), Client::new(Version::MODERN));
-        match query.trim() {
+        match query {
             "" => Ok(gateway.tools(&origin).await),
             query => gateway.search_tools(&origin, query).await,
         }
     });
-    let tools = listing.await??.tools.into_iter();
+    let found = match listing.await? {
+        Err(error @ SearchError::QueryTooLong) => Err(BadUsage(error.to_string()))?,
+        found => found?,
+    };
+    let remark = remark(&found, query);
+    let tools = found.tools.into_iter();
     if json {
-        print(tools.map(|tool| tool.definition).collect::<Json>());
+        print_json(Json::from_iter(tools.map(|tool| tool.definition)).as_str());
     } else {
-        table(tools.map(|tool| {
+        columns(tools.map(|tool| {
             let description = tool.definition.text("description");
             [tool.name, summary(&description.unwrap_or_default())]
         }));
     }
+    remark.inspect(|remark| note(plain(remark)));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Why there is less than was asked for.
+fn remark(found: &ToolSet, query: &str) -> Option<String> {
+    Some(if found.is_cut_short {
+        "The search was cut short: name fewer tools, or simplify the regular expression.".into()
+    } else if !found.unknown.is_empty() {
+        format!("No tool is named {}.", found.unknown.join(", "))
+    } else if !found.tools.is_empty() {
+        return None;
+    } else if query.is_empty() {
+        "There are no tools; `mcp-gateway check --connect` shows each server's state.".into()
+    } else {
+        "No tool matches; try fewer or other words.".into()
+    })
 }
 
 fn summary(description: &str) -> String {

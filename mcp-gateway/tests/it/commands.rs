@@ -1,4 +1,6 @@
-//! `serve`'s first words, `check`, `tools` and `call`.
+//! `serve`'s first words, `check`, `tools`, `call`, help, completions and exit codes.
+
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -136,7 +138,7 @@ async fn call_prints_the_result_on_stdout_and_progress_on_stderr() {
 }
 
 #[tokio::test]
-async fn call_exits_1_and_says_why_when_anything_fails() {
+async fn call_exits_1_when_it_fails_and_2_when_it_is_malformed() {
     let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
     mock.script()
         .tool("refuse", async |call| {
@@ -145,17 +147,137 @@ async fn call_exits_1_and_says_why_when_anything_fails() {
         .tool("flop", async |call| {
             call.reply(json!({"isError": true, "content": [{"type": "text", "text": "no disk"}]}));
         });
-    let cases: [(&[&str], &str); 5] = [
-        (&["call", "mock_refuse"], "over quota"),
-        (&["call", "mock_flop"], "no disk"),
-        (&["call", "mock_absent"], "mock_absent"),
-        (&["call", "mock_echo", "{broken"], "JSON"),
-        (&["call", "mock_echo", "[1]"], "object"),
+    let cases: [(&[&str], i32, &str); 6] = [
+        (&["call", "mock_refuse"], 1, "over quota"),
+        (&["call", "mock_flop"], 1, "no disk"),
+        (&["call", "mock_absent"], 1, "mock_absent"),
+        (&["call", "mock_echo", "{broken"], 2, "JSON"),
+        (&["call", "mock_echo", "[1]"], 2, "object"),
+        (&["call"], 2, "<TOOL>"),
     ];
-    each(cases, async |(command, cause)| {
+    each(cases, async |(command, code, cause)| {
         let output = setup().server(&mock).run(command).await;
-        assert_eq!(output.code, Some(1), "{output:?}");
+        assert_eq!(output.code, Some(code), "{output:?}");
         assert_contains(output.stdout + &output.stderr, cause);
     })
     .await;
+}
+
+/// A command whose streams the test chooses.
+fn command(setup: &Setup, arguments: &[&str]) -> tokio::process::Command {
+    setup.write_config();
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_mcp-gateway"));
+    command.args(arguments).env_clear().kill_on_drop(true);
+    command.env("MCP_GATEWAY_CONFIG", setup.config_path());
+    command.env("MCP_GATEWAY_DATA_DIR", setup.data_dir());
+    command.env("MCP_GATEWAY_OSV", "off").stdin(Stdio::null());
+    command
+}
+
+#[tokio::test]
+async fn a_reader_that_has_left_changes_no_exit_code() {
+    let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+    mock.script().tool("work", async |call| {
+        call.progress(1, "halfway there");
+        call.answer_as_usual();
+    });
+    let cases: [(&[&str], i32); 6] = [
+        (&["--help"], 0),
+        (&["completions", "bash"], 0),
+        (&["tools"], 0),
+        (&["tools", "absent"], 0),
+        (&["call", "mock_work"], 0),
+        (&["call", "mock_absent"], 1),
+    ];
+    each(cases, async |(arguments, code)| {
+        let (setup, (_, closed)) = (setup().server(&mock), std::io::pipe().unwrap());
+        let mut command = command(&setup, arguments);
+        command.stdout(closed.try_clone().unwrap()).stderr(closed);
+        let status = within("the exit", command.status()).await.unwrap();
+        assert_eq!(status.code(), Some(code), "{arguments:?}");
+    })
+    .await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn output_that_is_lost_is_a_failure() {
+    let (setup, full) = (setup(), std::fs::File::create("/dev/full").unwrap());
+    let mut command = command(&setup, &["tools", "--json"]);
+    let child = command.stdout(full).stderr(Stdio::piped()).spawn().unwrap();
+    let output = within("the exit", child.wait_with_output()).await.unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(String::from_utf8_lossy(&output.stderr), "cannot write");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_call_exits_130() {
+    let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+    let setup = setup().server(&mock);
+    let mut command = command(&setup, &["call", "mock_hold"]);
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    let _held = mock.next_call().await;
+    let pid = rustix::process::Pid::from_raw(child.id().unwrap() as i32).unwrap();
+    rustix::process::kill_process(pid, Signal::INT).unwrap();
+    let status = within("the exit", child.wait()).await.unwrap();
+    assert_eq!(status.code(), Some(130));
+}
+
+#[tokio::test]
+async fn a_servers_text_cannot_steer_the_terminal() {
+    let (mock, text) = (
+        Mock::start("mock", Upstream::LEGACY_HTTP),
+        "a\u{1b}[2J\u{9b}\u{202e}b",
+    );
+    let tool = json!({"name": "odd", "description": text});
+    mock.script().tools = vec![tool.to_string()];
+    let setup = setup().server(&mock);
+    assert_eq!(setup.run(&["tools"]).await.stdout, "mock_odd  a [2J  b\n");
+    let output = setup.run(&["tools", "--json"]).await;
+    assert!(output.stdout.is_ascii());
+    assert_eq!(output.json()[0]["description"], text);
+}
+
+#[tokio::test]
+async fn columns_line_up_under_wide_characters() {
+    let setup = setup().entry("天气", missing()).entry("wiki2", missing());
+    let report = setup.run(&["check"]).await.stdout;
+    assert_contains(&report, "  天气   ok");
+    assert_contains(&report, "  wiki2  ok");
+}
+
+#[tokio::test]
+async fn tools_says_on_stderr_what_it_did_not_find() {
+    let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+    let setup = setup().server(&mock);
+    let output = setup.run(&["tools", "salesforce"]).await;
+    assert_eq!((output.code, output.stdout.as_str()), (Some(0), ""));
+    assert_contains(output.stderr, "No tool matches");
+    let output = setup.run(&["tools", "select:mock_echo,mock_gone"]).await;
+    assert!(output.stdout.starts_with("mock_echo"));
+    assert_eq!(output.stderr, "No tool is named mock_gone.\n");
+}
+
+#[tokio::test]
+async fn every_command_has_examples_and_is_completed() {
+    let setup = setup();
+    let (mut paths, mut seen) = (vec![Vec::<String>::new()], Vec::new());
+    while let Some(path) = paths.pop() {
+        let words = path.iter().map(String::as_str).chain(["--help"]);
+        let help = setup.run(&Vec::from_iter(words)).await.stdout;
+        let (_, examples) = help.split_once("Examples:\n").expect("examples");
+        assert_contains(examples, &format!("mcp-gateway {}", path.join(" ")));
+        let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = commands.map_while(|line| line.split_whitespace().next());
+        for name in names.filter(|name| *name != "help") {
+            paths.push([&path[..], &[name.to_owned()]].concat());
+            seen.push(name.to_owned());
+        }
+    }
+    assert!(seen.contains(&"abandon".to_owned()), "{seen:?}");
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = setup.run(&["completions", shell]).await.stdout;
+        seen.iter().for_each(|name| assert_contains(&script, name));
+    }
 }

@@ -1,0 +1,93 @@
+//! What follows the options in each `--help`.
+
+pub(super) const MAIN: &str = r#"Examples:
+  mcp-gateway check --connect --config servers.json   See that every server starts
+  mcp-gateway serve --config servers.json             Serve them at http://127.0.0.1:8765/mcp
+  mcp-gateway tools create issue                      Find a tool
+  mcp-gateway call time_now '{"zone": "UTC"}'         Try one
+
+Exit codes:
+  0    Done
+  1    Failed, or found an error
+  2    The command line is malformed
+  130  Interrupted
+
+`mcp-gateway COMMAND --help` has more on each command."#;
+
+pub(super) const SERVE: &str = "Examples:
+  mcp-gateway serve --config servers.json
+  mcp-gateway serve --listen 127.0.0.1:0    On any free port
+  MCP_GATEWAY_LOG=debug mcp-gateway serve   With more in the log
+
+Edits of the config take effect at once. SIGINT or SIGTERM lets calls finish, and exits 0.";
+
+pub(super) const STDIO: &str = r#"Examples:
+  mcp-gateway stdio --config servers.json
+
+In the config of a client that starts its servers itself:
+  "gateway": {"command": "mcp-gateway", "args": ["stdio", "--config", "/path/to/servers.json"]}"#;
+
+pub(super) const CHECK: &str = "Examples:
+  mcp-gateway check --config .cursor/mcp.json   See what is not honoured; starts nothing
+  mcp-gateway check --connect                   See why a server does not start
+  mcp-gateway check --json | jq .errors";
+
+pub(super) const TOOLS: &str = "Examples:
+  mcp-gateway tools                              Every tool
+  mcp-gateway tools create issue                 The five best matches
+  mcp-gateway tools +github comment              Only those with `github` in their names
+  mcp-gateway tools '^git.*_list'                A regular expression
+  mcp-gateway tools --json select:time_now,add   Whole definitions, by name";
+
+pub(super) const CALL: &str = r#"Examples:
+  mcp-gateway call time_now
+  mcp-gateway call files_read '{"path": "notes.txt"}'
+  mcp-gateway call files_write - < arguments.json
+  mcp-gateway call time_now | jq -r '.content[0].text'
+
+A terminal is shown the result's text, and anything else gets its JSON. If the call starts a
+task, the command waits for it. Exits 1 if the call fails or the tool reports an error."#;
+
+pub(super) const TASKS: &str = r#"Examples:
+  mcp-gateway tasks list --active
+  mcp-gateway tasks show ID
+  mcp-gateway tasks answer ID '"yes"'
+
+These work on the database, for every user; a gateway that runs on it acts on what they store.
+A terminal is shown one task as text, and anything else gets its JSON."#;
+
+pub(super) const LIST_TASKS: &str = "Examples:
+  mcp-gateway tasks list --active --user ada
+  mcp-gateway tasks list --json | jq -r '.[].task_id'";
+
+pub(super) const SHOW_TASK: &str = "Examples:
+  mcp-gateway tasks show ID
+  mcp-gateway tasks show ID --result > result.json";
+
+pub(super) const CANCEL_TASK: &str = "Examples:
+  mcp-gateway tasks cancel ID
+
+With no gateway running, or a server that is gone for good, use `tasks abandon`.";
+
+pub(super) const ANSWER_TASK: &str = r#"Examples:
+  mcp-gateway tasks answer ID '"yes"'
+  mcp-gateway tasks answer ID '{"name": "Ada"}'
+
+`tasks show ID` gives the question."#;
+
+pub(super) const ABANDON_TASK: &str = "Examples:
+  mcp-gateway tasks abandon ID
+
+The job may go on running at its server.";
+
+pub(super) const LOGIN: &str = "Examples:
+  mcp-gateway login linear
+  mcp-gateway login linear --no-browser   Over SSH: paste the address that the browser ends on";
+
+pub(super) const LOGOUT: &str = "Examples:
+  mcp-gateway logout linear";
+
+pub(super) const COMPLETIONS: &str = "Examples:
+  source <(mcp-gateway completions bash)   In ~/.bashrc
+  source <(mcp-gateway completions zsh)    In ~/.zshrc, after compinit
+  mcp-gateway completions fish > ~/.config/fish/completions/mcp-gateway.fish";
