@@ -1,6 +1,7 @@
 //! Child processes that have a deadline, log to files, and end when their handle is dropped.
 
 use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
@@ -33,21 +34,42 @@ pub(crate) fn json_output(
     log: &Path,
     limit: Duration,
 ) -> anyhow::Result<Value> {
-    let mut process = Process::spawn(command, log)?;
-    let status = process.wait(limit)?;
-    ensure!(
-        status.success(),
-        "ended with {status}; {}",
-        process.evidence()
-    );
-    serde_json::from_slice(&fs::read(&process.stdout)?)
-        .with_context(|| format!("printed no JSON; {}", process.evidence()))
+    Process::spawn(command, log)?.json_output(limit)
+}
+
+/// What a program prints, if it is there and succeeds.
+pub(crate) fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).output().ok()?;
+    let text = [output.stdout, output.stderr].concat();
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&text).into_owned())
+}
+
+/// `command` as the last arguments of `wrapper`, a program such as `taskset` that becomes it.
+pub(crate) fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(wrapper[0]);
+    outer.args(&wrapper[1..]).arg(command.get_program());
+    outer.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    outer
+}
+
+/// An address for a program that cannot say which port it was given.
+pub(crate) fn free_address() -> anyhow::Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
 /// A server that has said where it listens.
 pub(crate) struct Server {
     pub(crate) url: String,
-    _process: Process,
+    pub(crate) process: Process,
 }
 
 impl Server {
@@ -67,7 +89,7 @@ impl Server {
                 );
                 return Ok(Self {
                     url: url.trim_end().into(),
-                    _process: process,
+                    process,
                 });
             }
             thread::sleep(POLL_INTERVAL);
@@ -110,6 +132,18 @@ impl Process {
             thread::sleep(POLL_INTERVAL);
         }
         bail!("still running after {limit:?}; {}", self.evidence())
+    }
+
+    /// Waits for the program, which must succeed and print one JSON value.
+    pub(crate) fn json_output(mut self, limit: Duration) -> anyhow::Result<Value> {
+        let status = self.wait(limit)?;
+        ensure!(status.success(), "ended with {status}; {}", self.evidence());
+        serde_json::from_slice(&fs::read(&self.stdout)?)
+            .with_context(|| format!("printed no JSON; {}", self.evidence()))
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
     }
 
     fn output(&self) -> String {

@@ -111,10 +111,15 @@ impl Gateway {
         directory: &Path,
         servers: Value,
     ) -> anyhow::Result<Self> {
-        fs::write(
-            directory.join("config.json"),
-            format!("{:#}", json!({ "mcpServers": servers })),
-        )?;
+        Self::with_config(program, directory, &json!({ "mcpServers": servers }))
+    }
+
+    pub(crate) fn with_config(
+        program: &Path,
+        directory: &Path,
+        config: &Value,
+    ) -> anyhow::Result<Self> {
+        fs::write(directory.join("config.json"), format!("{config:#}"))?;
         Ok(Self {
             program: program.into(),
             directory: directory.into(),
@@ -132,8 +137,16 @@ impl Gateway {
     }
 
     pub(crate) fn serve(&self) -> anyhow::Result<process::Server> {
+        self.serve_under(&[])
+    }
+
+    /// Serves under a program such as `taskset`, unless `wrapper` is empty.
+    pub(crate) fn serve_under(&self, wrapper: &[&str]) -> anyhow::Result<process::Server> {
         let mut command = self.command("serve");
         command.args(["--listen", "127.0.0.1:0"]);
+        if !wrapper.is_empty() {
+            command = process::wrapped(wrapper, &command);
+        }
         process::Server::start(&mut command, &self.directory.join("gateway"))
     }
 }

@@ -1,50 +1,27 @@
-//! Which calls count, and the figures made from them.
+//! The figures that are made from a round of requests.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-/// The measured stretch of time. A call counts when it ends inside it.
-#[derive(Clone, Copy)]
-pub(crate) struct Window {
-    opens: Instant,
-    length: Duration,
-}
-
-impl Window {
-    pub(crate) fn after_warm_up(length: Duration) -> Self {
-        Self {
-            opens: Instant::now() + length / 4,
-            length,
-        }
-    }
-
-    /// Notes a call that has just ended. Returns whether there is time for another.
-    pub(crate) fn record(self, started: Instant, latencies: &mut Vec<Duration>) -> bool {
-        let now = Instant::now();
-        let is_over = now >= self.opens + self.length;
-        if now >= self.opens && !is_over {
-            latencies.push(now - started);
-        }
-        !is_over
-    }
-
-    pub(crate) fn summarize(self, mut latencies: Vec<Duration>) -> anyhow::Result<Value> {
-        ensure!(
-            !latencies.is_empty(),
-            "no call ended within the measured time"
-        );
-        latencies.sort_unstable();
-        let percentile = |percent: usize| {
-            latencies[(latencies.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e6
-        };
-        Ok(json!({
-            "calls_per_second": latencies.len() as f64 / self.length.as_secs_f64(),
-            "p50_microseconds": percentile(50),
-            "p99_microseconds": percentile(99),
-        }))
-    }
+pub(crate) fn summarize(
+    mut latencies: Vec<Duration>,
+    elapsed: Duration,
+    cpu: Option<Duration>,
+) -> anyhow::Result<Value> {
+    ensure!(!latencies.is_empty(), "no request was made");
+    latencies.sort_unstable();
+    let count = latencies.len();
+    let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
+    let percentile = |percent: usize| microseconds(latencies[(count * percent).div_ceil(100) - 1]);
+    Ok(json!({
+        "requests": count,
+        "per_second": count as f64 / elapsed.as_secs_f64(),
+        "p50_microseconds": percentile(50),
+        "p99_microseconds": percentile(99),
+        "cpu_microseconds": cpu.map(|cpu| microseconds(cpu) / count as f64),
+    }))
 }
 
 #[cfg(test)]
@@ -52,10 +29,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn percentiles_are_by_nearest_rank() {
-        let window = Window::after_warm_up(Duration::from_secs(2));
-        let figures = window.summarize((1..=200).rev().map(Duration::from_secs).collect());
-        let expected = json!({ "calls_per_second": 100.0, "p50_microseconds": 100e6, "p99_microseconds": 198e6 });
+    fn percentiles_are_by_nearest_rank_and_cpu_is_for_one_request() {
+        let seconds = Duration::from_secs;
+        let latencies = (1..=200).rev().map(seconds).collect();
+        let expected = json!({
+            "requests": 200,
+            "per_second": 100.0,
+            "p50_microseconds": 100e6,
+            "p99_microseconds": 198e6,
+            "cpu_microseconds": 5e3,
+        });
+        let figures = summarize(latencies, seconds(2), Some(seconds(1)));
         assert_eq!(figures.unwrap(), expected);
     }
 }

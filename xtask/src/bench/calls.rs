@@ -1,43 +1,243 @@
-//! What the gateway adds to a small tool call, for each era and upstream transport.
+//! The rows that compare CPU time for a request.
 
-use serde_json::json;
+use std::time::{Duration, Instant};
 
-use super::Rig;
-use crate::workspace::{Gateway, empty_directory};
+use anyhow::Context;
+use serde_json::{Map, Value, json};
 
-/// One call in flight shows latency; many show throughput.
-const CONCURRENCIES: [u8; 2] = [1, 32];
+use super::comparison::Options;
+use super::proxies::{self, Peer};
+use super::rig::{PATIENCE, Rig, figure};
+use super::table::{Figure, Table, median};
+use crate::process::Server;
 
-pub(super) fn run(rig: &Rig) -> anyhow::Result<()> {
-    let http_upstream = rig.http_upstream(&rig.directory.join("upstream"))?;
-    println!("\nera     upstream  in flight  route      calls/s    p50 µs    p99 µs");
-    for era in ["legacy", "modern"] {
-        for (transport, direct_url) in [("http", Some(&*http_upstream.url)), ("stdio", None)] {
-            let mut upstream = match direct_url {
-                Some(url) => json!({ "url": url, "type": "http" }),
-                None => json!({ "command": rig.loadgen, "args": ["upstream", "--stdio"] }),
-            };
-            // Both routes then end in the same messages to the upstream.
-            upstream["protocol"] = era.into();
-            upstream["tool_name_prefix"] = false.into();
-            let directory = rig.directory.join(format!("{era}-{transport}"));
-            empty_directory(&directory)?;
-            let gateway =
-                Gateway::configure(&rig.gateway, &directory, json!({ "bench": upstream }))?
-                    .serve()?;
+const KEY: &str = "bench-3b1f6c0e9d2a47588c41f7aa02d96e35";
+const LARGE_CATALOG: &str = "Call with 30,000 tools on 300 servers";
 
-            for concurrency in CONCURRENCIES {
-                for (route, url) in [("direct", direct_url), ("gateway", Some(&*gateway.url))] {
-                    let figures = rig.measure(url, era, concurrency)?;
-                    println!(
-                        "{era:<7} {transport:<9} {concurrency:>9}  {route:<8} {:>9.0} {:>9.0} {:>9.0}",
-                        figures.calls_per_second,
-                        figures.p50_microseconds,
-                        figures.p99_microseconds,
-                    );
-                }
-            }
+/// Work that the gateway and nginx are both given.
+struct Row {
+    name: &'static str,
+    /// The gateway's most CPU time, as a multiple of nginx's.
+    at_most: f64,
+    /// Of the client and of the upstream.
+    era: &'static str,
+    route: Route,
+    upstream: &'static [&'static str],
+    load: &'static [&'static str],
+}
+
+#[derive(PartialEq)]
+enum Route {
+    Http,
+    /// nginx cannot start a child, so it keeps its HTTP upstream.
+    Stdio,
+    /// HTTP, for a caller with an API key and a credential of their own.
+    Personal,
+}
+
+const SMALL: Row = Row {
+    name: "100 B call, modern, HTTP",
+    at_most: 2.5,
+    era: "modern",
+    route: Route::Http,
+    upstream: &[],
+    load: &[],
+};
+
+const ROWS: [Row; 9] = [
+    SMALL,
+    Row {
+        name: "100 B call, legacy, HTTP",
+        era: "legacy",
+        ..SMALL
+    },
+    Row {
+        name: "100 B call, modern, stdio",
+        route: Route::Stdio,
+        ..SMALL
+    },
+    Row {
+        name: "100 B call, legacy, stdio",
+        era: "legacy",
+        route: Route::Stdio,
+        ..SMALL
+    },
+    Row {
+        name: "100 B call, legacy, HTTP answered with events",
+        era: "legacy",
+        upstream: &["--events"],
+        ..SMALL
+    },
+    Row {
+        name: "100 B call, modern, API key and per-user credential",
+        at_most: 3.0,
+        route: Route::Personal,
+        load: &["--key", KEY],
+        ..SMALL
+    },
+    Row {
+        name: "100 B call, legacy, API key and per-user credential",
+        at_most: 3.0,
+        era: "legacy",
+        route: Route::Personal,
+        load: &["--key", KEY],
+        ..SMALL
+    },
+    Row {
+        name: "256 KiB call",
+        load: &["--bytes", "262144"],
+        ..SMALL
+    },
+    Row {
+        name: "`tools/list` of 1,000 tools",
+        at_most: 1.0,
+        upstream: &["--tools", "1000"],
+        load: &["--list", "1000"],
+        ..SMALL
+    },
+];
+
+pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow::Result<()> {
+    let mut bench = Bench {
+        rig,
+        options,
+        table,
+    };
+    for row in ROWS.iter().filter(|row| options.wants(row.name)) {
+        bench.against_nginx(row).context(row.name)?;
+    }
+    if options.wants(LARGE_CATALOG) {
+        bench.large_catalog().context(LARGE_CATALOG)?;
+    }
+    for peer in Peer::ALL {
+        let name = format!("{}: 100 B call, legacy, stdio", peer.program());
+        if options.wants(&name) {
+            bench.peer(peer, &name).context(name)?;
         }
     }
     Ok(())
+}
+
+struct Bench<'a> {
+    rig: &'a Rig,
+    options: &'a Options,
+    table: &'a mut Table,
+}
+
+/// What is compared with what, and under which load.
+struct Pair<'a> {
+    subject: &'a Server,
+    yardstick: &'a Server,
+    yardstick_name: &'a str,
+    load: &'a [&'a str],
+}
+
+impl Bench<'_> {
+    fn against_nginx(&mut self, row: &Row) -> anyhow::Result<()> {
+        let upstream = self.rig.http_upstream(row.upstream)?;
+        let mut entry = match row.route {
+            Route::Stdio => self.rig.stdio_entry(),
+            Route::Http | Route::Personal => json!({ "url": upstream.url }),
+        };
+        // The upstream speaks both eras, and should hear the same one from both proxies.
+        entry["protocol"] = row.era.into();
+        let mut settings = json!({});
+        if row.route == Route::Personal {
+            entry["user_auth"] = json!({ "users": { "ada": "Bearer ada-90c4e1d7b25f4a63" } });
+            settings["auth"] = json!({ "keys": [{ "key": KEY, "user": "ada" }] });
+        }
+        let config = json!({ "mcpServers": { "bench": entry }, "gateway": settings });
+        let pair = Pair {
+            subject: &proxies::gateway(self.rig, &config)?,
+            yardstick: &proxies::nginx(self.rig, &upstream)?,
+            yardstick_name: "nginx",
+            load: &[&["--era", row.era], row.load].concat(),
+        };
+        self.compare(row.name, Some(row.at_most), &pair)
+    }
+
+    fn large_catalog(&mut self) -> anyhow::Result<()> {
+        let (few, many) = (["--tools", "10"], ["--tools", "100"]);
+        let (few, many) = (
+            self.rig.http_upstream(&few)?,
+            self.rig.http_upstream(&many)?,
+        );
+        let names = (1..300).map(|number| format!("a{number}"));
+        let servers: Map<_, _> = names
+            .chain(["bench".into()])
+            .map(|name| (name, json!({ "url": many.url })))
+            .collect();
+        let large = proxies::gateway(self.rig, &json!({ "mcpServers": servers }))?;
+        // A first list does not wait for ever, so it may lack some servers.
+        let deadline = Instant::now() + PATIENCE;
+        while let Err(error) = self.rig.request(&large.url, &["--list", "30000"]) {
+            if Instant::now() > deadline {
+                return Err(error);
+            }
+        }
+        let small = json!({ "mcpServers": { "bench": { "url": few.url } } });
+        let pair = Pair {
+            subject: &large,
+            yardstick: &proxies::gateway(self.rig, &small)?,
+            yardstick_name: "10 tools",
+            load: &[],
+        };
+        self.compare(LARGE_CATALOG, Some(1.1), &pair)
+    }
+
+    fn peer(&mut self, peer: Peer, name: &str) -> anyhow::Result<()> {
+        let Some(version) = peer.version() else {
+            eprintln!("SKIPPED {}, which is not on PATH", peer.program());
+            return Ok(());
+        };
+        let upstream = self.rig.http_upstream(&[])?;
+        let pair = Pair {
+            subject: &peer.start(self.rig)?,
+            yardstick: &proxies::nginx(self.rig, &upstream)?,
+            yardstick_name: "nginx",
+            load: &["--era", "legacy", "--tool", "echo"],
+        };
+        // Time for a just-in-time compiler to do its work.
+        self.load(pair.subject, pair.load, 4)?;
+        self.compare(&name.replacen(':', &format!(" {version}:"), 1), None, &pair)
+    }
+
+    /// The two take turns, so that a change in the machine's speed falls on both.
+    fn compare(&mut self, name: &str, at_most: Option<f64>, pair: &Pair) -> anyhow::Result<()> {
+        let (mut subject, mut yardstick) = (Vec::new(), Vec::new());
+        for _ in 0..self.options.repeats {
+            yardstick.push(self.load(pair.yardstick, pair.load, self.options.seconds)?);
+            subject.push(self.load(pair.subject, pair.load, self.options.seconds)?);
+        }
+        let column = |runs: &[Value], name: &str| -> anyhow::Result<Vec<f64>> {
+            runs.iter().map(|run| figure(run, name)).collect()
+        };
+        let own = column(&subject, "cpu_microseconds")?;
+        let other = column(&yardstick, "cpu_microseconds")?;
+        let ratios = || own.iter().zip(&other).map(|(own, other)| own / other);
+        let detail = format!(
+            "{:.1} µs against {:.1}, ratios {:.2} to {:.2}; {:.0} a second, p99 {:.1} ms",
+            median(own.iter().copied()),
+            median(other.iter().copied()),
+            ratios().fold(f64::INFINITY, f64::min),
+            ratios().fold(0.0, f64::max),
+            median(column(&subject, "per_second")?),
+            median(column(&subject, "p99_microseconds")?) / 1e3,
+        );
+        let figure = Figure {
+            value: median(ratios()),
+            at_most,
+            unit: &format!("× {}", pair.yardstick_name),
+        };
+        self.table.add(name, &figure, &detail);
+        Ok(())
+    }
+
+    fn load(&self, proxy: &Server, load: &[&str], seconds: u64) -> anyhow::Result<Value> {
+        let (length, id) = (seconds.to_string(), proxy.process.id().to_string());
+        let arguments = [&["--seconds", &length, "--watch", &id], load].concat();
+        let client = self.rig.start_client("load", &proxy.url, &arguments)?;
+        let figures = client.json_output(Duration::from_secs(seconds * 2) + PATIENCE);
+        figures.with_context(|| format!("of the proxy, {}", proxy.process.evidence()))
+    }
 }

@@ -1,0 +1,183 @@
+//! The rows on memory and start-up. These gateways are not pinned, so they have all their threads.
+
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use serde_json::{Value, json};
+
+use super::comparison::Options;
+use super::rig::{PATIENCE, Rig, figure, proc_bytes};
+use super::table::{Figure, Table, median};
+use crate::process::{self, Process, Server};
+
+const FIRST_LIST: &str = "First list after start";
+const IDLE: &str = "Memory, idle with 10 tools";
+const SESSIONS: &str = "Memory for each of 10,000 idle legacy sessions";
+
+const LIST: [&str; 2] = ["--list", "10"];
+const SESSION_COUNT: u32 = 10_000;
+const RESULT_BYTES: u32 = 50_000_000;
+/// An allocator hands memory back some seconds after it was freed.
+const SETTLING: Duration = Duration::from_secs(15);
+const KIB: f64 = 1024.0;
+pub(super) const MIB: f64 = KIB * KIB;
+
+/// A gateway that has done its work, and whose memory is read once it has settled.
+struct Settling {
+    name: String,
+    gateway: Server,
+    /// The bytes that it had before the work.
+    before: f64,
+    bytes_per_unit: f64,
+    unit: &'static str,
+    at_most: f64,
+}
+
+pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow::Result<()> {
+    let upstream = rig.http_upstream(&[])?;
+    let remote = json!({ "url": upstream.url });
+    if options.wants(FIRST_LIST) {
+        first_list(rig, options, &remote, table)?;
+    }
+    let mut settling = Vec::new();
+    if options.wants(IDLE) {
+        settling.push(idle(rig, &remote)?);
+    }
+    if options.wants(SESSIONS) {
+        settling.push(sessions(rig, &remote)?);
+    }
+    for (transport, entry) in [("HTTP", &remote), ("stdio", &rig.stdio_entry())] {
+        let name = format!("Memory for a 50 MB result, {transport}");
+        if options.wants(&name) {
+            settling.push(large_result(rig, entry, &name, table)?);
+        }
+    }
+
+    if !settling.is_empty() {
+        thread::sleep(SETTLING);
+    }
+    for row in settling {
+        let after = resident(&row.gateway, "RssAnon")?;
+        let figure = Figure {
+            value: (after - row.before) / row.bytes_per_unit,
+            at_most: Some(row.at_most),
+            unit: row.unit,
+        };
+        let detail = format!("{:.1} MiB in all after {SETTLING:?}", after / MIB);
+        table.add(&row.name, &figure, &detail);
+    }
+    Ok(())
+}
+
+fn config(entry: &Value) -> Value {
+    json!({ "mcpServers": { "bench": entry } })
+}
+
+/// A size in the gateway's `/proc/PID/status`, in bytes.
+pub(super) fn resident(gateway: &Server, name: &str) -> anyhow::Result<f64> {
+    proc_bytes(&format!("{}/status", gateway.process.id()), name)
+}
+
+/// By how many bytes the gateway grows at most while `work` runs. The kernel keeps the mark.
+pub(super) fn peak_growth<T>(
+    gateway: &Server,
+    work: impl FnOnce() -> anyhow::Result<T>,
+) -> anyhow::Result<(f64, T)> {
+    const RESET_PEAK: &str = "5";
+    let control = format!("/proc/{}/clear_refs", gateway.process.id());
+    fs::write(control, RESET_PEAK)?;
+    let before = resident(gateway, "VmRSS")?;
+    let outcome = work()?;
+    Ok((resident(gateway, "VmHWM")? - before, outcome))
+}
+
+fn first_list(
+    rig: &Rig,
+    options: &Options,
+    entry: &Value,
+    table: &mut Table,
+) -> anyhow::Result<()> {
+    let (gateway, log) = (rig.gateway(&config(entry))?, rig.place("starts")?);
+    let mut milliseconds = Vec::new();
+    for _ in 0..options.repeats {
+        let address = process::free_address()?.to_string();
+        let client = rig.start_request(&format!("http://{address}/mcp"), &LIST)?;
+        let mut serve = gateway.command("serve");
+        let started = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?;
+        let _gateway = Process::spawn(serve.args(["--listen", &address]), &log.join("gateway"))?;
+        let ended = figure(&client.json_output(PATIENCE)?, "ended_at_seconds")?;
+        milliseconds.push((ended - started.as_secs_f64()) * 1e3);
+    }
+    let detail = format!("{:.1} ms with an empty data directory", milliseconds[0]);
+    let figure = Figure {
+        value: median(milliseconds),
+        at_most: Some(50.0),
+        unit: "ms",
+    };
+    table.add(FIRST_LIST, &figure, &detail);
+    Ok(())
+}
+
+/// A gateway that has answered one list and one call.
+fn used_once(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
+    let gateway = rig.gateway(&config(entry))?.serve()?;
+    rig.request(&gateway.url, &LIST)?;
+    rig.request(&gateway.url, &[])?;
+    Ok(gateway)
+}
+
+fn idle(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
+    Ok(Settling {
+        name: IDLE.into(),
+        gateway: used_once(rig, entry)?,
+        before: 0.0,
+        bytes_per_unit: MIB,
+        unit: "MiB",
+        at_most: 10.0,
+    })
+}
+
+fn sessions(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
+    let gateway = used_once(rig, entry)?;
+    let before = resident(&gateway, "RssAnon")?;
+    let count = SESSION_COUNT.to_string();
+    let arguments = [["--era", "legacy"], ["--count", &count], LIST].concat();
+    let client = rig.start_client("sessions", &gateway.url, &arguments)?;
+    client.json_output(PATIENCE)?;
+    Ok(Settling {
+        name: SESSIONS.into(),
+        gateway,
+        before,
+        bytes_per_unit: KIB * f64::from(SESSION_COUNT),
+        unit: "KiB",
+        at_most: 2.0,
+    })
+}
+
+fn large_result(
+    rig: &Rig,
+    entry: &Value,
+    name: &str,
+    table: &mut Table,
+) -> anyhow::Result<Settling> {
+    let gateway = used_once(rig, entry)?;
+    let before = resident(&gateway, "RssAnon")?;
+    let call = || rig.request(&gateway.url, &["--padding", &RESULT_BYTES.to_string()]);
+    let (growth, _) = peak_growth(&gateway, call)?;
+    let (bytes_per_unit, unit) = (f64::from(RESULT_BYTES), "× its size");
+    let peak = Figure {
+        value: growth / bytes_per_unit,
+        at_most: Some(3.0),
+        unit,
+    };
+    let detail = format!("{:.1} MiB more than before", growth / MIB);
+    table.add(&format!("{name}: peak"), &peak, &detail);
+    Ok(Settling {
+        name: format!("{name}: kept"),
+        gateway,
+        before,
+        bytes_per_unit,
+        unit,
+        at_most: 0.1,
+    })
+}
