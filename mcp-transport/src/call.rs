@@ -24,6 +24,8 @@ pub struct Call<'a> {
     pub accepts_task: bool,
     /// Whether only `limits.max_call` bounds the wait, however quiet the server is.
     pub is_patient: bool,
+    /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
+    pub claimant: &'a str,
 }
 
 impl<'a> Call<'a> {
@@ -35,6 +37,7 @@ impl<'a> Call<'a> {
             param_headers: ParamHeaders::NONE,
             accepts_task: false,
             is_patient: false,
+            claimant: "",
         }
     }
 
@@ -53,6 +56,12 @@ impl<'a> Call<'a> {
     /// For a call that no client sits and waits for.
     pub fn patient(mut self) -> Self {
         self.is_patient = true;
+        self
+    }
+
+    /// Counts it against `claimant`, an opaque name, when the server's calls must be shared out.
+    pub fn counted_against(mut self, claimant: &'a str) -> Self {
+        self.claimant = claimant;
         self
     }
 

@@ -41,6 +41,8 @@ pub enum ErrorKind {
     BadReply,
     /// A pool or queue of ours is full.
     Busy,
+    /// So much is waiting already that the request was turned away at once.
+    Overloaded,
     /// The upstream was replaced or is shutting down.
     Stopped,
     /// The breaker is open, and lets a call through after this long.
@@ -102,7 +104,10 @@ impl Error {
     /// Which side failed.
     pub fn side(&self) -> Side {
         match self.kind {
-            ErrorKind::Busy | ErrorKind::Stopped | ErrorKind::BreakerOpen(_) => Side::Local,
+            ErrorKind::Busy
+            | ErrorKind::Overloaded
+            | ErrorKind::Stopped
+            | ErrorKind::BreakerOpen(_) => Side::Local,
             _ => Side::Upstream,
         }
     }

@@ -35,7 +35,7 @@ pub use {
         Connection, Connector, HeaderSource, Subscription, Target, UpdateSink, Workspace,
     },
     error::{Delivery, Error, ErrorKind, Side},
-    pool::{Changes, Partition, Pinned, Pool, State, Status, Upstream},
+    pool::{Changes, Partition, Pinned, Pool, State, Status, Upstream, is_within_share},
     process::MalwareCheck,
     session::StandardConnector,
 };

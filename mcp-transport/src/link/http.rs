@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use mcp_config::Remote;
-use reqwest::{Client, Response, Url};
+use reqwest::{Client, Request, Response, Url};
 
 use crate::secrets::Secrets;
 use crate::wire::{Frame, FrameBuffer, Message, WireLimits};
@@ -80,19 +80,15 @@ impl Endpoint {
     ) -> Result<Response, Error> {
         let Some(source) = &self.source else {
             return self
-                .send_once(method, HeaderMap::new(), headers, body)
+                .send_once(method, &HeaderMap::new(), headers, body)
                 .await;
         };
         let mut may_retry = true;
         loop {
             let credentials = source.headers().await?;
             self.secrets.note_sent(&credentials);
-            let sending = self.send_once(
-                method.clone(),
-                credentials.clone(),
-                headers.clone(),
-                body.clone(),
-            );
+            let sending =
+                self.send_once(method.clone(), &credentials, headers.clone(), body.clone());
             let response = sending.await?;
             let status = response.status().as_u16();
             let challenge = response
@@ -115,20 +111,24 @@ impl Endpoint {
     async fn send_once(
         &self,
         method: Method,
-        credentials: HeaderMap,
-        headers: HeaderMap,
+        credentials: &HeaderMap,
+        mut headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Error> {
-        let mut request = self.client.request(method, self.url.clone());
-        request = request
-            .headers(self.headers.clone())
-            .headers(credentials)
-            .headers(headers);
-        if let Some(body) = body {
-            request = request.body(body);
+        for (name, value) in credentials.iter().chain(&self.headers) {
+            headers.entry(name).or_insert_with(|| value.clone());
         }
-        request.send().await.map_err(|error| {
-            if error.is_connect() {
+        let mut request = Request::new(method, self.url.clone());
+        *request.headers_mut() = headers;
+        *request.body_mut() = body.map(Into::into);
+        self.client.execute(request).await.map_err(|error| {
+            if error.is_connect() && is_out_of_descriptors(&error) {
+                // That is our failure, so it must not end the session or open the breaker.
+                Error::not_sent(
+                    ErrorKind::Overloaded,
+                    "the gateway is out of file descriptors",
+                )
+            } else if error.is_connect() {
                 let origin = self.url.origin().ascii_serialization();
                 let message = format!("cannot connect to {origin}: {}", causes(error));
                 Error::not_sent(ErrorKind::Unreachable, message)
@@ -139,6 +139,11 @@ impl Endpoint {
     }
 }
 
+/// Room for the usual request's headers, so that the map does not grow.
+pub(super) fn request_headers() -> HeaderMap {
+    HeaderMap::with_capacity(12)
+}
+
 pub(super) fn broken(error: reqwest::Error) -> Error {
     let message = format!("the connection broke: {}", causes(error));
     Error::maybe_sent(ErrorKind::Closed, message)
@@ -147,8 +152,19 @@ pub(super) fn broken(error: reqwest::Error) -> Error {
 /// The innermost cause says what happened; the outer ones name layers, and the URL.
 pub(crate) fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
+    let innermost = chain(&error).last();
+    innermost.map(ToString::to_string).unwrap_or_default()
+}
+
+fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source())
+}
+
+fn is_out_of_descriptors(error: &reqwest::Error) -> bool {
+    /// ENFILE and EMFILE, which every Unix numbers alike.
+    const CODES: [i32; 2] = [23, 24];
+    let mut codes = chain(error).filter_map(|e| e.downcast_ref::<std::io::Error>()?.raw_os_error());
+    cfg!(unix) && codes.any(|code| CODES.contains(&code))
 }
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
@@ -159,7 +175,7 @@ pub(super) fn is_event_stream(response: &Response) -> bool {
 
 /// Reads a body, and stops reading once it is over the limit.
 pub(super) async fn read_body(mut response: Response, limits: WireLimits) -> Result<Frame, Error> {
-    let mut body = FrameBuffer::new(limits);
+    let mut body = FrameBuffer::new(limits).expecting(response.content_length());
     while !body.is_oversized()
         && let Some(chunk) = response.chunk().await.map_err(broken)?
     {

@@ -1,10 +1,12 @@
 //! A child process that speaks one message a line.
 
+use std::collections::VecDeque;
+use std::io::IoSlice;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use mcp_config::Stdio;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout};
@@ -18,6 +20,8 @@ use crate::wire::{LineDecoder, Message};
 use crate::{Error, ErrorKind};
 
 const QUEUED_LINES: usize = 64;
+/// A line in a batch counts as sent even while the pipe is full, so a batch is kept small.
+const BATCH_BYTES: usize = 16 * 1024;
 const READ_BYTES: usize = 32 * 1024;
 /// An exit, the end of stdout and the last words on stderr reach us in any order, close together.
 const LAST_WORDS: Duration = Duration::from_millis(250);
@@ -113,18 +117,45 @@ fn describe_exit(status: Option<ExitStatus>) -> String {
 
 /// A task of its own does the writing, since a caller that left halfway would break the framing.
 async fn write_lines(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Line>) {
-    while let Some(Line { bytes, flight }) = queue.recv().await {
-        if flight
-            .as_ref()
-            .is_some_and(|flight| !flight.begin_sending())
-        {
-            continue;
+    let mut batch = VecDeque::new();
+    while let Some(first) = queue.recv().await {
+        // Each write wakes the child, which costs more than the call itself. So the calls that are
+        // ready to run get their turn first, and share one.
+        tokio::task::yield_now().await;
+        let (mut next, mut size) = (Some(first), 0);
+        while let Some(line) = next {
+            if line.flight.as_ref().is_none_or(|f| f.begin_sending()) {
+                size += line.bytes.len();
+                batch.push_back(line);
+            }
+            next = (size < BATCH_BYTES)
+                .then(|| queue.try_recv().ok())
+                .flatten();
         }
-        if stdin.write_all(&bytes).await.is_err() {
-            flight.inspect(|flight| flight.was_refused());
-            return;
+        if write_batch(&mut stdin, &mut batch).await.is_none() {
+            let unsent = batch.iter().filter_map(|line| line.flight.as_ref());
+            return unsent.for_each(|flight| flight.was_refused());
         }
     }
+}
+
+/// After a failure, `batch` holds the lines that did not get out whole.
+async fn write_batch(stdin: &mut ChildStdin, batch: &mut VecDeque<Line>) -> Option<()> {
+    while !batch.is_empty() {
+        let slices: Vec<_> = batch.iter().map(|line| IoSlice::new(&line.bytes)).collect();
+        let mut written = stdin
+            .write_vectored(&slices)
+            .await
+            .ok()
+            .filter(|n| *n > 0)?;
+        while let Some(line) = batch.pop_front_if(|line| line.bytes.len() <= written) {
+            written -= line.bytes.len();
+        }
+        if let Some(line) = batch.front_mut() {
+            line.bytes.advance(written);
+        }
+    }
+    Some(())
 }
 
 async fn read_lines(mut stdout: ChildStdout, router: Arc<Router>) {

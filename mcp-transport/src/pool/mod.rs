@@ -5,6 +5,7 @@ mod divergence;
 mod health;
 mod seats;
 mod slot;
+mod turns;
 mod upstream;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 pub use health::{Changes, State, Status};
 use seats::Seats;
+pub use turns::is_within_share;
 pub use upstream::{Pinned, Upstream};
 
 use crate::wire::Object;

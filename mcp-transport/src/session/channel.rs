@@ -1,7 +1,7 @@
 //! Requests and replies over one link, before and after the handshake.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -209,8 +209,11 @@ impl Drop for Exchange<'_> {
 }
 
 pub(super) fn our_info() -> Json {
-    let info = Object::new().with("name", "mcp-gateway");
-    info.with("version", env!("CARGO_PKG_VERSION")).into()
+    static INFO: LazyLock<Json> = LazyLock::new(|| {
+        let info = Object::new().with("name", "mcp-gateway");
+        info.with("version", env!("CARGO_PKG_VERSION")).into()
+    });
+    INFO.clone()
 }
 
 async fn send_in_background(mut outgoing: mpsc::Receiver<Message>, link: Arc<Link>) {

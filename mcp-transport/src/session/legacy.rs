@@ -61,7 +61,7 @@ impl Session {
             return;
         }
         let params = Object::new().with("level", level.as_str());
-        let _ = self.ask(method::SET_LOG_LEVEL, params, PREPARATION).await;
+        let _ = Box::pin(self.ask(method::SET_LOG_LEVEL, params, PREPARATION)).await;
         *self.told.log_level.lock() = Some(level);
     }
 

@@ -4,11 +4,15 @@ use bytes::Bytes;
 use bytestring::ByteString;
 
 use super::message::{explain, invalid};
+use super::scan::Scanner;
 use super::skim::Skim;
 use super::{Json, Message, RpcError};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const MAX_BATCH: usize = 256;
+/// How much room a frame gets for each byte that it has. Room that is never written costs no
+/// memory, while moving to a larger buffer costs a copy.
+const GROWTH: usize = 8;
 
 /// The bounds on one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,7 @@ impl WireLimits {
 #[derive(Debug)]
 pub struct FrameBuffer {
     limits: WireLimits,
+    expected_bytes: Option<usize>,
     content: Content,
 }
 
@@ -45,8 +50,17 @@ enum Content {
 impl FrameBuffer {
     /// An empty buffer.
     pub fn new(limits: WireLimits) -> Self {
-        let content = Content::Piece(Bytes::new());
-        Self { limits, content }
+        Self {
+            limits,
+            expected_bytes: None,
+            content: Content::Piece(Bytes::new()),
+        }
+    }
+
+    /// Says how long the frame is announced to be. It is a hint, and reserves nothing by itself.
+    pub fn expecting(mut self, bytes: Option<u64>) -> Self {
+        self.expected_bytes = bytes.and_then(|bytes| bytes.try_into().ok());
+        self
     }
 
     /// Adds the next piece.
@@ -57,16 +71,31 @@ impl FrameBuffer {
             Content::Piece(bytes) => bytes,
             Content::Pieces(bytes) => bytes,
         };
-        if held.len() + piece.len() > self.limits.max_bytes {
+        let length = held.len() + piece.len();
+        if length > self.limits.max_bytes {
             let mut skim = Skim::of(held);
             skim.feed(&piece);
             self.content = Content::Oversized(skim);
             return;
         }
+        let expected = self.expected_bytes.filter(|expected| *expected >= length);
+        let capacity = match expected {
+            Some(expected) => expected.min(length.saturating_mul(GROWTH * GROWTH)),
+            None => length.saturating_mul(GROWTH),
+        };
+        let capacity = capacity.min(self.limits.max_bytes);
         match &mut self.content {
-            Content::Pieces(bytes) => bytes.extend_from_slice(&piece),
+            Content::Pieces(bytes) => {
+                if bytes.capacity() < length {
+                    bytes.reserve_exact(capacity - bytes.len());
+                }
+                bytes.extend_from_slice(&piece);
+            }
             Content::Piece(first) if !first.is_empty() => {
-                self.content = Content::Pieces([&first[..], &piece].concat());
+                let mut bytes = Vec::with_capacity(capacity);
+                bytes.extend_from_slice(first);
+                bytes.extend_from_slice(&piece);
+                self.content = Content::Pieces(bytes);
             }
             content => *content = Content::Piece(piece),
         }
@@ -82,7 +111,7 @@ impl FrameBuffer {
         let limits = self.limits;
         let content = match std::mem::replace(self, Self::new(limits)).content {
             Content::Piece(bytes) => Ok(bytes),
-            Content::Pieces(bytes) => Ok(bytes.into()),
+            Content::Pieces(bytes) => Ok(bytes.into_boxed_slice().into()),
             Content::Oversized(skim) => Err(skim),
         };
         Frame { limits, content }
@@ -131,6 +160,16 @@ pub struct Malformed {
 }
 
 impl Malformed {
+    /// A scanner stops at the depth limit without a word, so that is looked into here.
+    fn of(bytes: &[u8], mut error: RpcError, max_depth: usize) -> Self {
+        let skim = Skim::of(bytes);
+        if skim.deepest > max_depth {
+            let problem = format!("it is nested past limits.max_nesting_depth ({max_depth})");
+            error = invalid(&problem);
+        }
+        Self::new(error, skim)
+    }
+
     fn new(error: RpcError, skim: Skim) -> Self {
         Self {
             error,
@@ -145,6 +184,14 @@ impl Frame {
     /// The frame's bytes, unless it passed the size limit.
     pub fn bytes(&self) -> Option<&[u8]> {
         self.content.as_deref().ok()
+    }
+
+    /// Has `wrap` replace the frame's bytes with the same bytes under another owner, which then
+    /// lives as long as anything that is read from the frame.
+    #[doc(hidden)] // For the gateway's count of buffered bytes.
+    pub fn rehoused(mut self, wrap: impl FnOnce(Bytes) -> Bytes) -> Self {
+        self.content = self.content.map(wrap);
+        self
     }
 
     /// Whether it holds only white space.
@@ -162,7 +209,6 @@ impl Frame {
 
     /// Reads the frame as JSON-RPC.
     pub fn parse(&self) -> Packet {
-        let refuse = |error, skim| Packet::Single(Err(Malformed::new(error, skim)));
         let WireLimits {
             max_bytes,
             max_depth,
@@ -171,29 +217,18 @@ impl Frame {
             Ok(bytes) => bytes.slice_ref(without_mark(bytes).trim_ascii()),
             Err(skim) => {
                 let problem = format!("it exceeds limits.max_message_bytes ({max_bytes} bytes)");
-                return refuse(invalid(&problem), skim.clone());
+                return Packet::Single(Err(Malformed::new(invalid(&problem), skim.clone())));
             }
         };
-        // Counting brackets is far quicker than following strings, and settles most messages.
-        let mut brackets = memchr::memchr2_iter(b'{', b'[', &bytes);
-        if brackets.nth(max_depth).is_some() {
-            let skim = Skim::of(&bytes);
-            if skim.deepest > max_depth {
-                let problem = format!("it is nested past limits.max_nesting_depth ({max_depth})");
-                return refuse(invalid(&problem), skim);
-            }
-        }
-        let Ok(text) = ByteString::try_from(bytes.clone()) else {
-            let error = RpcError::new(RpcError::PARSE_ERROR, "Parse error: the text is not UTF-8");
-            return refuse(error, Skim::of(&bytes));
+        let packet = match ByteString::try_from(bytes.clone()) {
+            Ok(text) if text.starts_with('[') => parse_batch(&text, max_depth),
+            Ok(text) => Message::parse(text, max_depth).map(|message| Packet::Single(Ok(message))),
+            Err(_) => Err(RpcError::new(
+                RpcError::PARSE_ERROR,
+                "Parse error: the text is not UTF-8",
+            )),
         };
-        if !text.starts_with('[') {
-            return Packet::Single(parse_one(text));
-        }
-        match parse_batch(&text) {
-            Ok(messages) => Packet::Batch(messages),
-            Err(error) => refuse(error, Skim::default()),
-        }
+        packet.unwrap_or_else(|error| Packet::Single(Err(Malformed::of(&bytes, error, max_depth))))
     }
 }
 
@@ -201,18 +236,21 @@ fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes)
 }
 
-fn parse_one(text: ByteString) -> Result<Message, Malformed> {
-    Message::parse(text.clone()).map_err(|error| Malformed::new(error, Skim::of(text.as_bytes())))
-}
-
-fn parse_batch(text: &ByteString) -> Result<Vec<Result<Message, Malformed>>, RpcError> {
+fn parse_batch(text: &ByteString, max_depth: usize) -> Result<Packet, RpcError> {
+    let mut scanner = Scanner::new(text, max_depth);
+    if scanner.value().is_none() || scanner.peek().is_some() {
+        return Err(explain(text));
+    }
     // `IgnoredAny` has no size, so a huge batch is counted without being stored.
     let counted: Vec<serde::de::IgnoredAny> =
         serde_json::from_str(text).map_err(|_| explain(text))?;
     if !(1..=MAX_BATCH).contains(&counted.len()) {
         return Err(invalid(&format!("a batch holds 1 to {MAX_BATCH} messages")));
     }
+    let parse_one = |item: &Json| {
+        let message = Message::parse(text.slice_ref(item.as_str()), max_depth);
+        message.map_err(|error| Malformed::of(item.as_str().as_bytes(), error, max_depth))
+    };
     let items = Json::trusted(text.clone()).array().unwrap_or_default();
-    let items = items.iter().map(|item| text.slice_ref(item.as_str()));
-    Ok(items.map(parse_one).collect())
+    Ok(Packet::Batch(items.iter().map(parse_one).collect()))
 }

@@ -84,20 +84,27 @@ pub fn mismatch(name: &HeaderName, problem: &str) -> RpcError {
     RpcError::new(RpcError::HEADER_MISMATCH, message)
 }
 
-struct Mirrored {
-    text: String,
+struct Mirrored<'a> {
+    text: Cow<'a, str>,
     is_number: bool,
 }
 
-impl Mirrored {
-    fn of(value: &Json) -> Option<Self> {
+impl<'a> Mirrored<'a> {
+    fn of(value: &'a Json) -> Option<Self> {
         let is_number = value.is_number();
         let text = match value.as_str() {
-            literal @ ("true" | "false") => literal.to_owned(),
-            number if is_number => without_zero_fraction(number).to_owned(),
-            _ => value.text()?.into_owned(),
+            literal @ ("true" | "false") => literal.into(),
+            number if is_number => without_zero_fraction(number).into(),
+            _ => value.text()?,
         };
         Some(Self { text, is_number })
+    }
+
+    fn into_owned(self) -> Mirrored<'static> {
+        Mirrored {
+            text: self.text.into_owned().into(),
+            is_number: self.is_number,
+        }
     }
 
     fn matches(&self, sent: &str) -> bool {
@@ -113,25 +120,32 @@ fn without_zero_fraction(number: &str) -> &str {
     }
 }
 
-fn mirrored(request: &Request, params: &ParamHeaders) -> Vec<(HeaderName, Option<Mirrored>)> {
-    let mut headers = vec![(METHOD, Mirrored::of(&request.method().into()))];
+fn mirrored<'a>(
+    request: &'a Request,
+    params: &'a ParamHeaders,
+) -> impl Iterator<Item = (HeaderName, Option<Mirrored<'a>>)> {
     let name_key = match request.method() {
         method::CALL_TOOL | method::GET_PROMPT => Some("name"),
         method::READ_RESOURCE => Some("uri"),
         method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => Some("taskId"),
         _ => None,
     };
-    if let Some(name) = name_key.and_then(|key| request.params.get(key)) {
-        headers.push((NAME, Mirrored::of(name)));
-    }
-    for (header, path) in &params.0 {
+    let name = name_key.and_then(|key| request.params.get(key));
+    let arguments = params.0.iter().map(|(header, path)| {
         let mut value = request.params.get("arguments").cloned();
         for key in path {
             value = value.and_then(|parent| parent.object().ok()?.get(key).cloned());
         }
-        headers.push((header.clone(), value.as_ref().and_then(Mirrored::of)));
-    }
-    headers
+        let value = value.as_ref().and_then(Mirrored::of);
+        (header.clone(), value.map(Mirrored::into_owned))
+    });
+    let method = Mirrored {
+        text: request.method().into(),
+        is_number: false,
+    };
+    std::iter::once((METHOD, Some(method)))
+        .chain(name.map(|name| (NAME, Mirrored::of(name))))
+        .chain(arguments)
 }
 
 fn encoded_part(text: &str) -> Option<&str> {
@@ -147,9 +161,11 @@ fn encode(text: &str) -> Cow<'_, str> {
     format!("{ENCODED_PREFIX}{}{ENCODED_SUFFIX}", STANDARD.encode(text)).into()
 }
 
-fn decode(header: &str) -> Option<String> {
+fn decode(header: &str) -> Option<Cow<'_, str>> {
     match encoded_part(header) {
-        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
-        None => Some(header.to_owned()),
+        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
+            .ok()
+            .map(Cow::Owned),
+        None => Some(header.into()),
     }
 }

@@ -1,11 +1,14 @@
 //! One JSON value, kept as the text that arrived.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use bytes::Bytes;
 use bytestring::ByteString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::scan::is_plain;
 use super::{Object, ShapeError};
 
 /// Valid JSON text. Cloning shares the bytes, and equality compares the text.
@@ -29,8 +32,17 @@ impl Json {
     }
 
     /// `part` must have been parsed out of this value's own text.
-    pub(super) fn slice(&self, part: &RawValue) -> Self {
+    fn slice(&self, part: &RawValue) -> Self {
         Self(self.0.slice_ref(part.get()))
+    }
+
+    /// `place` must be where a scanner found a value in this text.
+    pub(super) fn at(&self, place: Range<usize>) -> Self {
+        Self(self.0.slice_ref(&self.0[place]))
+    }
+
+    pub(super) fn into_bytes(self) -> Bytes {
+        self.0.into_bytes()
     }
 
     /// The JSON text itself.
@@ -120,7 +132,11 @@ impl From<serde_json::Value> for Json {
 /// Makes a JSON string; use [`Json::parse`] for text that is JSON already.
 impl From<&str> for Json {
     fn from(text: &str) -> Self {
-        serde_json::Value::from(text).into()
+        if is_plain(text) {
+            Self::trusted(["\"", text, "\""].concat())
+        } else {
+            serde_json::Value::from(text).into()
+        }
     }
 }
 

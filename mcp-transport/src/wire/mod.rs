@@ -4,6 +4,7 @@
 //! that is a slice of the bytes that arrived. Unknown fields, key order and the digits of numbers
 //! therefore leave as they came. This module does no I/O.
 
+mod encode;
 mod error;
 mod frame;
 pub mod headers;
@@ -14,6 +15,7 @@ mod message;
 pub mod names;
 mod object;
 mod peer;
+mod scan;
 mod skim;
 mod sse;
 mod version;

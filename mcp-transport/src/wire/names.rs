@@ -65,3 +65,26 @@ pub mod meta {
         SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId",
     }
 }
+
+/// The keys of an ordinary call, which then need no memory of their own in each message.
+pub(super) fn common_key(key: &str) -> Option<&'static str> {
+    const KEYS: [&str; 16] = [
+        "jsonrpc",
+        "id",
+        "method",
+        "params",
+        "result",
+        "name",
+        "arguments",
+        "content",
+        "structuredContent",
+        "isError",
+        "resultType",
+        META,
+        meta::PROGRESS_TOKEN,
+        meta::VERSION,
+        meta::CLIENT_INFO,
+        meta::CLIENT_CAPABILITIES,
+    ];
+    KEYS.iter().copied().find(|known| *known == key)
+}

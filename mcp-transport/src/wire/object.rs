@@ -2,25 +2,31 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use bytestring::ByteString;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::Json;
+use super::encode::Writer;
+use super::names::common_key;
+use super::scan::{Scanner, is_plain};
 
 /// An opened member costs far more than its text, so their number is bounded.
 const MAX_MEMBERS: usize = 65_536;
 
 /// An object's members in their order, each value still raw. No key occurs twice.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Object(Vec<Member>);
+#[derive(Clone, Default, Eq)]
+pub struct Object {
+    members: Vec<Member>,
+    /// Set by [`Object::edit`], and cleared by any change.
+    is_untouched: bool,
+}
 
 #[derive(Clone, PartialEq, Eq)]
 struct Member {
     name: ByteString,
     /// The key as written, where that is more than the name in quotes.
-    escaped: Option<Json>,
+    escaped: Option<Box<Json>>,
     value: Json,
 }
 
@@ -42,25 +48,42 @@ pub enum ShapeError {
 impl Object {
     /// An object with no members.
     pub const fn new() -> Self {
-        Self(Vec::new())
+        Self {
+            members: Vec::new(),
+            is_untouched: false,
+        }
     }
 
     pub(super) fn open(json: &Json) -> Result<Self, ShapeError> {
-        let members = json.decode().filter(|_| json.is_object());
-        Self::from_raw(json, members.ok_or(ShapeError::NotAnObject)?)
+        Self::read(json, &mut Scanner::new(json.as_str(), usize::MAX))
     }
 
-    /// `raw` must have been parsed out of `source`.
-    pub(super) fn from_raw(source: &Json, raw: RawMembers<'_>) -> Result<Self, ShapeError> {
-        if raw.0.len() > MAX_MEMBERS {
-            return Err(ShapeError::TooManyKeys);
+    /// Opens the object at which `scanner` stands in `source`.
+    pub(super) fn read(source: &Json, scanner: &mut Scanner<'_>) -> Result<Self, ShapeError> {
+        Self::read_with(source, scanner, |_, scanner| {
+            Some(source.at(scanner.value()?))
+        })
+    }
+
+    /// Like [`Object::read`], with `read_value` to pass over each member's value.
+    pub(super) fn read_with(
+        source: &Json,
+        scanner: &mut Scanner<'_>,
+        mut read_value: impl FnMut(&str, &mut Scanner<'_>) -> Option<Json>,
+    ) -> Result<Self, ShapeError> {
+        let mut object = Self::new();
+        let mut has_next = scanner.open_object();
+        while has_next.ok_or(ShapeError::NotAnObject)? {
+            if object.members.len() == MAX_MEMBERS {
+                return Err(ShapeError::TooManyKeys);
+            }
+            has_next = scanner.key().and_then(|key| {
+                let mut member = Member::keyed(source, key);
+                member.value = read_value(&member.name, scanner)?;
+                object.members.push(member);
+                scanner.has_next_member()
+            });
         }
-        let members = raw.0.into_iter();
-        let object = Self(
-            members
-                .map(|(key, value)| Member::new(source.slice(key), source.slice(value)))
-                .collect(),
-        );
         match object.repeated_name() {
             Some(name) => Err(ShapeError::DuplicateKey(name.chars().take(64).collect())),
             None => Ok(object),
@@ -68,9 +91,9 @@ impl Object {
     }
 
     fn repeated_name(&self) -> Option<&str> {
-        let mut names = self.0.iter().map(|member| &*member.name);
-        if self.0.len() > 16 {
-            let mut seen = HashSet::with_capacity(self.0.len());
+        let mut names = self.members.iter().map(|member| &*member.name);
+        if self.members.len() > 16 {
+            let mut seen = HashSet::with_capacity(self.members.len());
             return names.find(|name| !seen.insert(*name));
         }
         let repeated = names
@@ -80,12 +103,12 @@ impl Object {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|member| member.name == *name)
+        self.members.iter().position(|member| member.name == *name)
     }
 
     /// A member's value.
     pub fn get(&self, name: &str) -> Option<&Json> {
-        self.position(name).map(|index| &self.0[index].value)
+        self.position(name).map(|index| &self.members[index].value)
     }
 
     /// Whether a member is there and is not `null`.
@@ -105,10 +128,13 @@ impl Object {
 
     /// Replaces a member where it stands, or adds it at the end.
     pub fn set(&mut self, name: &str, value: impl Into<Json>) {
+        let value = value.into();
         match self.position(name) {
-            Some(index) => self.0[index].value = value.into(),
-            None => self.0.push(Member::new(name.into(), value.into())),
+            Some(index) if self.members[index].value == value => return,
+            Some(index) => self.members[index].value = value,
+            None => self.members.push(Member::named(name, value)),
         }
+        self.is_untouched = false;
     }
 
     /// [`Object::set`] for building an object in one expression.
@@ -119,19 +145,21 @@ impl Object {
 
     /// Takes a member out, keeping the order of the rest.
     pub fn remove(&mut self, name: &str) -> Option<Json> {
-        self.position(name).map(|index| self.0.remove(index).value)
+        let index = self.position(name)?;
+        self.is_untouched = false;
+        Some(self.members.remove(index).value)
     }
 
     /// Edits the object under `name`, which is added when needed and dropped when emptied.
     pub fn edit<T>(&mut self, name: &str, edit: impl FnOnce(&mut Object) -> T) -> T {
-        let before = self.object(name).unwrap_or_default();
-        let mut after = before.clone();
-        let output = edit(&mut after);
-        if after != before {
-            if after.is_empty() {
+        let mut inner = self.object(name).unwrap_or_default();
+        inner.is_untouched = true;
+        let output = edit(&mut inner);
+        if !inner.is_untouched {
+            if inner.is_empty() {
                 self.remove(name);
             } else {
-                self.set(name, after);
+                self.set(name, inner);
             }
         }
         output
@@ -139,18 +167,21 @@ impl Object {
 
     /// The members in their order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.0.iter().map(|member| (&*member.name, &member.value))
+        self.members
+            .iter()
+            .map(|member| (&*member.name, &member.value))
     }
 
     /// The members in their order, with values that can be replaced.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Json)> {
-        let members = self.0.iter_mut();
+        self.is_untouched = false;
+        let members = self.members.iter_mut();
         members.map(|member| (&*member.name, &mut member.value))
     }
 
     /// Whether there are no members.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.members.is_empty()
     }
 
     /// About how many bytes the object takes as text.
@@ -162,33 +193,57 @@ impl Object {
 
     /// Closes the object again.
     pub fn to_json(&self) -> Json {
-        let mut text = String::with_capacity(self.size());
-        self.write(&mut text);
-        Json::trusted(text)
+        let mut out = Writer::whole(self.size());
+        self.write(&mut out);
+        Json::trusted(out.into_text())
     }
 
-    pub(super) fn write(&self, out: &mut String) {
-        out.push('{');
-        for (index, member) in self.0.iter().enumerate() {
+    pub(super) fn write(&self, out: &mut Writer) {
+        out.text("{");
+        for (index, member) in self.members.iter().enumerate() {
             if index > 0 {
-                out.push(',');
+                out.text(",");
             }
             match &member.escaped {
-                Some(key) => out.push_str(key.as_str()),
-                None => out.extend(["\"", &member.name, "\""]),
+                Some(key) => out.value(key),
+                None => out.quoted(&member.name),
             }
-            out.push(':');
-            out.push_str(member.value.as_str());
+            out.text(":");
+            out.value(&member.value);
         }
-        out.push('}');
+        out.text("}");
     }
 }
 
 impl Member {
+    /// A member under the key that stands at `key` in `source`.
+    fn keyed(source: &Json, key: Range<usize>) -> Self {
+        match common_key(&source.as_str()[key.start + 1..key.end - 1]) {
+            Some(name) => Self::plain(ByteString::from_static(name), Json::NULL),
+            None => Self::new(source.at(key), Json::NULL),
+        }
+    }
+
+    fn named(name: &str, value: Json) -> Self {
+        match common_key(name) {
+            Some(name) => Self::plain(ByteString::from_static(name), value),
+            None if is_plain(name) => Self::plain(name.into(), value),
+            None => Self::new(name.into(), value),
+        }
+    }
+
+    fn plain(name: ByteString, value: Json) -> Self {
+        Self {
+            name,
+            escaped: None,
+            value,
+        }
+    }
+
     fn new(key: Json, value: Json) -> Self {
         // A key with a lone surrogate has no Rust spelling, so its JSON spelling names it.
         let name = key.shared_text().unwrap_or_else(|| key.as_str().into());
-        let escaped = key.as_str().contains('\\').then_some(key);
+        let escaped = key.as_str().contains('\\').then(|| Box::new(key));
         Self {
             name,
             escaped,
@@ -197,41 +252,14 @@ impl Member {
     }
 }
 
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.members == other.members
+    }
+}
+
 impl std::fmt::Debug for Object {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.to_json().fmt(f)
-    }
-}
-
-/// The keys and values of an object, unparsed. Reading stops keeping them one past the limit.
-#[derive(Default)]
-pub(super) struct RawMembers<'a>(Vec<(&'a RawValue, &'a RawValue)>);
-
-impl<'a> RawMembers<'a> {
-    pub(super) fn push(&mut self, key: &'a RawValue, value: &'a RawValue) {
-        if self.0.len() <= MAX_MEMBERS {
-            self.0.push((key, value));
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for RawMembers<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(RawMembers::default())
-    }
-}
-
-impl<'de> Visitor<'de> for RawMembers<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = map.next_entry()? {
-            self.push(key, value);
-        }
-        Ok(self)
     }
 }

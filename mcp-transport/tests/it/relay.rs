@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use mcp_transport::wire::headers::{self, ParamHeaders};
-use mcp_transport::wire::{Json, Message, Object, Request, RpcError};
+use mcp_transport::wire::{Json, Message, Object, Request, RpcError, WireLimits};
 use proptest::prelude::*;
 
 use crate::generate::{self, ROOMY, frame, parse, seeded};
@@ -43,6 +43,30 @@ proptest! {
                 Err(bad) => prop_assert!([RpcError::PARSE_ERROR, RpcError::INVALID_REQUEST].contains(&bad.error.code())),
             }
         }
+    }
+
+    #[test]
+    fn a_value_is_accepted_exactly_when_serde_json_accepts_it(
+        value in generate::value(),
+        padding in 0..200usize,
+        edits in prop::collection::vec((any::<prop::sample::Index>(), r#"[{}\[\]:,"\\ .eE+0-9uatn\x00-\x1f\x7f-]?"#), 0..3),
+    ) {
+        let mut value: Vec<String> = format!("[\"{}\",{value}]", "é".repeat(padding)).chars().map(Into::into).collect();
+        for (place, text) in edits {
+            *place.get_mut(&mut value) = text;
+        }
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"v":[{}]}}}}"#, value.concat());
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+        prop_assert_eq!(parse(&text).is_ok(), is_json, "{}", text);
+    }
+
+    #[test]
+    fn pieces_are_the_body_and_share_its_large_values(before in generate::value(), size in 0..20_000usize) {
+        let large = format!("\"{}\"", "x".repeat(size));
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"a":{before},"b":{large}}}}}"#);
+        let pieces = parse(&text).unwrap().to_pieces();
+        prop_assert_eq!(pieces.concat(), text.as_bytes());
+        prop_assert_eq!(pieces.iter().any(|piece| *piece == large), large.len() >= 8192);
     }
 
     #[test]
@@ -95,6 +119,51 @@ fn nesting_is_limited_by_structure_and_not_by_brackets_in_text() {
         let bad = request(nested(depth)).unwrap_err();
         assert!(bad.error.message().contains("max_nesting_depth"));
         assert_eq!(bad.id.as_str(), "9");
+    }
+}
+
+#[test]
+fn every_short_text_is_judged_as_serde_json_judges_it() {
+    let alphabet = b"[]{}\":,-01.e\\ ";
+    for mut number in 0..alphabet.len().pow(4) {
+        let mut next = || {
+            let byte = alphabet[number % alphabet.len()];
+            number /= alphabet.len();
+            char::from(byte)
+        };
+        let value = String::from_iter([next(), next(), next(), next()]);
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"v":[{value}]}}}}"#);
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+        assert_eq!(parse(&text).is_ok(), is_json, "{value}");
+    }
+}
+
+#[test]
+fn brackets_must_match_at_any_depth() {
+    let is_object = |level: usize| level.is_multiple_of(3);
+    let opening: String = (0..200)
+        .map(|n| if is_object(n) { r#"{"k":"# } else { "[" })
+        .collect();
+    for wrong in [
+        None,
+        Some(0),
+        Some(63),
+        Some(64),
+        Some(65),
+        Some(128),
+        Some(199),
+    ] {
+        let closer = |n| {
+            if is_object(n) != (wrong == Some(n)) {
+                '}'
+            } else {
+                ']'
+            }
+        };
+        let closing: String = (0..200).rev().map(closer).collect();
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"v":{opening}0{closing}}}}}"#);
+        let frame = frame(text.as_bytes(), WireLimits::new(1 << 20, 256));
+        assert_eq!(generate::only_message(&frame).is_ok(), wrong.is_none());
     }
 }
 

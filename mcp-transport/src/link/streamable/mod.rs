@@ -8,12 +8,12 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use tokio::time::timeout;
 
-use super::http::{COURTESY, Endpoint, is_event_stream, read_body};
+use super::http::{COURTESY, Endpoint, is_event_stream, read_body, request_headers};
 use super::refusal::{Refusal, session_lost};
 use crate::session::{Flight, Router};
 use crate::wire::headers::{self, ParamHeaders};
 use crate::wire::names::method;
-use crate::wire::{Message, Version};
+use crate::wire::{Message, Request, Version};
 use crate::{Error, ErrorKind};
 
 pub(crate) struct StreamableLink {
@@ -45,21 +45,18 @@ impl StreamableLink {
         mirrored: Option<&ParamHeaders>,
     ) -> Result<(), Error> {
         let Message::Request(_, request) = &message else {
-            return self.send(&message).await;
+            return Box::pin(self.send(&message)).await;
         };
-        let mut headers = self.session_headers();
-        if let Some(params) = mirrored {
-            headers = HeaderMap::new();
-            let version = HeaderValue::from_static(Version::MODERN.as_str());
-            headers.insert(headers::VERSION, version);
-            headers::mirror(request, params, &mut headers);
-        }
+        let headers = match mirrored {
+            Some(params) => modern_headers(request, params),
+            None => self.session_headers(),
+        };
         if !flight.begin_sending() {
             return Ok(());
         }
         let response = self.post(&message, headers).await?;
         if !response.status().is_success() {
-            return self.refused(response, flight, request.method()).await;
+            return Box::pin(self.refused(response, flight, request.method())).await;
         }
         if request.method() == method::INITIALIZE
             && let Some(id) = response.headers().get(headers::SESSION_ID)
@@ -114,7 +111,7 @@ impl StreamableLink {
     }
 
     fn session_headers(&self) -> HeaderMap {
-        let mut headers = HeaderMap::new();
+        let mut headers = request_headers();
         if let Some(id) = self.session_id.get() {
             headers.insert(headers::SESSION_ID, id.clone());
         }
@@ -142,4 +139,12 @@ impl StreamableLink {
         }
         Ok(())
     }
+}
+
+fn modern_headers(request: &Request, params: &ParamHeaders) -> HeaderMap {
+    let mut headers = request_headers();
+    let version = HeaderValue::from_static(Version::MODERN.as_str());
+    headers.insert(headers::VERSION, version);
+    headers::mirror(request, params, &mut headers);
+    headers
 }

@@ -74,7 +74,7 @@ impl StreamableLink {
             if !can_resume || bookmark.last_id.is_none() {
                 return Err(failure);
             }
-            response = self.resume(&bookmark).await.ok_or(failure)?;
+            response = Box::pin(self.resume(&bookmark)).await.ok_or(failure)?;
         }
     }
 

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use dashmap::DashMap;
 use futures_util::{Stream, stream};
 use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
-use tokio::sync::{Semaphore, SemaphorePermit, broadcast};
-use tokio::time::timeout;
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use super::breaker::{Breakers, Pass};
 use super::health::Health;
 use super::slot::{Lease, Slot};
+use super::turns::{NoTurn, Turn, Turns};
 use super::{Changes, Partition, Pool, State, Status};
 use crate::wire::{ListKinds, Notification, Outcome, Peer};
 use crate::{Call, Delivery, Error, ErrorKind, Target};
@@ -33,8 +33,7 @@ pub struct Upstream {
     pool: Arc<Pool>,
     target: Target,
     slots: DashMap<Identity, Arc<Slot>>,
-    calls: Semaphore,
-    max_calls: usize,
+    turns: Turns,
     breakers: Breakers,
     /// The owner under which failures are counted when they are everyone's.
     everyone: Arc<str>,
@@ -65,8 +64,7 @@ impl Upstream {
             pool: pool.clone(),
             target,
             slots: DashMap::new(),
-            calls: Semaphore::new(max_calls),
-            max_calls,
+            turns: Turns::new(max_calls, server.max_concurrency.is_some()),
             breakers: Breakers::default(),
             everyone: Arc::default(),
             health,
@@ -94,7 +92,8 @@ impl Upstream {
         call: Call<'_>,
     ) -> Result<(Lease, Outcome), Error> {
         let pass = self.breakers.admit(self.blamed_for(partition))?;
-        let _permit = self.call_permit().await?;
+        let claimant = Some(call.claimant).filter(|claimant| !claimant.is_empty());
+        let _turn = self.turn(claimant.unwrap_or(&partition.owner)).await?;
         let (lease, reply) = self.send(partition, call).await?;
         self.judge(pass, &lease, reply.as_ref().err());
         Ok((lease, reply?))
@@ -170,24 +169,23 @@ impl Upstream {
         }
     }
 
-    async fn call_permit(&self) -> Result<SemaphorePermit<'_>, Error> {
-        if let Ok(permit) = self.calls.try_acquire() {
-            return Ok(permit);
-        }
-        let permit = timeout(
-            self.pool.limits.load_full().queue_wait,
-            self.calls.acquire(),
-        )
-        .await;
-        permit.ok().and_then(Result::ok).ok_or_else(|| {
+    async fn turn<'a>(&'a self, claimant: &'a str) -> Result<Turn<'a>, Error> {
+        let patience = || self.pool.limits.load().queue_wait;
+        self.turns.take(claimant, patience).await.map_err(|reason| {
             let setting = match self.server().max_concurrency {
                 Some(_) => "max_concurrency",
                 None => "limits.max_calls_per_server",
             };
-            let cap = self.max_calls;
-            let problem =
-                format!("it has the {cap} calls that `{setting}` allows; try again shortly");
-            Error::not_sent(ErrorKind::Busy, problem)
+            let cap = self.turns.capacity();
+            let problem = format!(
+                "the caller's share of the {cap} calls that `{setting}` allows is in use; \
+                 try again shortly"
+            );
+            let kind = match reason {
+                NoTurn::QueueFull => ErrorKind::Overloaded,
+                NoTurn::TimedOut => ErrorKind::Busy,
+            };
+            Error::not_sent(kind, problem)
         })
     }
 
@@ -260,7 +258,7 @@ impl Upstream {
     pub fn runs(&self, server: &Server, limits: &Limits) -> bool {
         let fixed = &self.target.limits;
         self.server().runs_like(server)
-            && self.max_calls
+            && self.turns.capacity()
                 == server
                     .max_concurrency
                     .unwrap_or(limits.max_calls_per_server)
