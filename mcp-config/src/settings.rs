@@ -106,6 +106,12 @@ pub struct Limits {
     pub max_list_items: usize,
     /// The most client requests in progress.
     pub max_requests: usize,
+    /// The most of those for one user, beside the fair share that always applies.
+    pub max_requests_per_user: Option<usize>,
+    /// The most open connections from clients.
+    pub max_connections: usize,
+    /// How many bytes of large messages may be in memory before new requests are refused.
+    pub max_buffered_bytes: usize,
     /// The most client sessions remembered, and the most open notification streams.
     pub max_sessions: usize,
     /// The most resource subscriptions of one session or stream.
@@ -142,6 +148,8 @@ pub struct Limits {
     pub interceptor_timeout: Duration,
     /// How long calls in progress get to finish when the gateway stops.
     pub shutdown_grace: Duration,
+    /// How long the gateway goes on serving after it is told to stop, while it reports not ready.
+    pub drain_delay: Duration,
 }
 
 impl Default for Limits {
@@ -152,6 +160,9 @@ impl Default for Limits {
             max_list_pages: 1000,
             max_list_items: 50_000,
             max_requests: 10_000,
+            max_requests_per_user: None,
+            max_connections: 32_768,
+            max_buffered_bytes: 512 * 1024 * 1024,
             max_sessions: 100_000,
             max_subscriptions: 1024,
             max_calls_per_server: 1024,
@@ -170,6 +181,7 @@ impl Default for Limits {
             breaker_cooldown: Duration::from_secs(60),
             interceptor_timeout: Duration::from_secs(5),
             shutdown_grace: Duration::from_secs(10),
+            drain_delay: Duration::ZERO,
         }
     }
 }

@@ -12,6 +12,7 @@ use super::{access, guards, osv, search, tasks};
 use crate::{Limits, Llm, Naming, Secret, Settings, Workspaces};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024 * 1024;
+const MAX_BUFFERED_BYTES: usize = MAX_MESSAGE_BYTES.saturating_mul(1024);
 const MAX_NESTING_DEPTH: usize = 10_000;
 
 pub(super) fn read(field: &Field<'_>) -> Settings {
@@ -180,6 +181,10 @@ fn limits(table: &Table<'_>) -> Limits {
         .get("max_message_bytes")
         .integer(1..=MAX_MESSAGE_BYTES);
     set(&mut limits.max_message_bytes, bytes);
+    let buffered = table
+        .get("max_buffered_bytes")
+        .integer(1..=MAX_BUFFERED_BYTES);
+    set(&mut limits.max_buffered_bytes, buffered);
     let depth = table
         .get("max_nesting_depth")
         .integer(1..=MAX_NESTING_DEPTH);
@@ -188,6 +193,7 @@ fn limits(table: &Table<'_>) -> Limits {
         ("max_list_pages", &mut limits.max_list_pages),
         ("max_list_items", &mut limits.max_list_items),
         ("max_requests", &mut limits.max_requests),
+        ("max_connections", &mut limits.max_connections),
         ("max_sessions", &mut limits.max_sessions),
         ("max_subscriptions", &mut limits.max_subscriptions),
         ("max_calls_per_server", &mut limits.max_calls_per_server),
@@ -222,9 +228,11 @@ fn limits(table: &Table<'_>) -> Limits {
         ("queue_wait_seconds", &mut limits.queue_wait),
         ("first_list_wait_seconds", &mut limits.first_list_wait),
         ("shutdown_grace_seconds", &mut limits.shutdown_grace),
+        ("drain_delay_seconds", &mut limits.drain_delay),
     ] {
         set(wait, table.get(key).seconds_or_zero());
     }
+    limits.max_requests_per_user = table.get("max_requests_per_user").count();
     let calls = table.get("calls_per_minute").count();
     limits.calls_per_minute = calls.and_then(|calls| calls.try_into().ok());
     limits

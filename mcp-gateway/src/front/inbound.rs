@@ -1,5 +1,7 @@
 //! Takes from a request what is addressed to the gateway, so that none of it goes upstream.
 
+use std::borrow::Cow;
+
 use mcp_auth::Supplied;
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Object, Request, RpcError, Version};
@@ -40,11 +42,9 @@ impl HopMeta {
         self.version.is_some() || self.is_discovery
     }
 
-    pub(super) fn version(&self) -> Result<String, RpcError> {
+    pub(super) fn version(&self) -> Result<Cow<'_, str>, RpcError> {
         let version = self.version.as_ref().and_then(Json::text);
-        version
-            .map(Into::into)
-            .ok_or_else(|| missing(meta::VERSION, "a string"))
+        version.ok_or_else(|| missing(meta::VERSION, "a string"))
     }
 
     /// The modern client that the request describes.

@@ -42,7 +42,7 @@ pub async fn serve_stdio(
 ) -> io::Result<()> {
     let (batches, finished_batches) = mpsc::channel(1);
     let mut conversation = Conversation {
-        front: Front::new(gateway.clone()),
+        front: Front::new(gateway.clone(), Default::default()),
         outbox: Arc::default(),
         batches,
         client_id: ClientId::unique(),
@@ -169,10 +169,9 @@ impl Conversation {
         id: &Json,
         mut request: Request,
     ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
-        let ticket = self.front.admit(request.method())?;
         let hop = HopMeta::take(&mut request);
         let (visit, outbox) = (hop.amend(local_visit())?, self.outbox.clone());
-        self.front.check_rate(&visit.caller, request.method())?;
+        let ticket = self.front.admit(&visit.caller, request.method())?;
         let work = match (&self.session, request.method()) {
             _ if hop.is_modern() => {
                 let mut client = hop.client()?;

@@ -7,6 +7,8 @@ use mcp_transport::{Call, Delivery, Error, ErrorKind};
 use super::lookup::Lookup;
 use super::{Gateway, Origin, own_result, sign_in};
 
+pub(crate) const RETRY_AFTER_KEY: &str = "retry_after_seconds";
+
 impl Gateway {
     pub(super) fn explain(
         &self,
@@ -137,12 +139,24 @@ pub(super) fn rpc_error(error: &Error, server: &str) -> RpcError {
             "The outcome is unknown: the request may have taken effect.",
         ),
     };
-    let data = Object::new()
+    let mut data = Object::new()
         .with("server", server)
         .with("outcome", outcome)
         .with("retryable", error.is_retryable());
+    if error.kind() == ErrorKind::Overloaded {
+        data.set(RETRY_AFTER_KEY, 1);
+    }
     let message = format!("MCP server {server:?}: {error}. {consequence}");
     RpcError::internal(message).with_data(data)
+}
+
+/// Whether `error` says that a call was turned away at once, because too many wait for its server.
+pub(crate) fn is_shed(error: &RpcError) -> bool {
+    let data = error.data().filter(|data| data.mentions(RETRY_AFTER_KEY));
+    data.and_then(|data| data.object().ok())
+        .is_some_and(|data| {
+            data.has(RETRY_AFTER_KEY) && data.text("outcome").as_deref() == Some("not_sent")
+        })
 }
 
 /// A tool result of our own that holds one text.

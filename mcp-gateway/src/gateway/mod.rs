@@ -45,6 +45,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use approval::ApproveError;
 pub(crate) use describe::own_result;
+pub(crate) use failure::{RETRY_AFTER_KEY, is_shed};
 pub use intercept::{Interceptor, Purpose, ToolCall, Verdict};
 pub use local_tools::LocalTool;
 pub use options::Options;

@@ -180,6 +180,7 @@ impl Gateway {
         let source = self.source(server).ok_or_else(|| no_such_server(server))?;
         let call = Call::new(request)
             .for_client(&origin.client)
+            .counted_against(origin.caller.user())
             .mirroring(headers);
         let send = |source: Arc<Source>, partition| async move {
             source.upstream.call(&partition, call).await
@@ -197,6 +198,7 @@ impl Gateway {
         server: &str,
         call: Call<'_>,
     ) -> Result<(Outcome, Pinned), Error> {
+        let call = call.counted_against(origin.caller.user());
         let removed = || Error::not_sent(ErrorKind::Stopped, "it is no longer running");
         let send = |source: Arc<Source>, partition| async move {
             source.upstream.call_and_pin(&partition, call).await

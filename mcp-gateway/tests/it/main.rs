@@ -35,6 +35,7 @@ mod markers;
 mod modern_headers;
 mod naming;
 mod odd_servers;
+mod overload;
 mod parked_calls;
 mod personal;
 mod pool;

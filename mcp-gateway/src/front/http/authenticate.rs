@@ -44,13 +44,25 @@ pub(super) async fn identify(
     authenticator.authenticate(token).await
 }
 
-/// Gives the request its [`Identity`], and ends its response if a reload takes that away.
+/// [`with_identity`] as a layer, which leaves the [`Identity`] among the request's extensions.
 pub(super) async fn require_identity(
     State(app): State<Arc<App>>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Response {
-    let gateway = &app.front.gateway;
+    let serve = async |mut request: Request, identity| {
+        request.extensions_mut().insert(identity);
+        next.run(request).await
+    };
+    with_identity(&app.front.gateway, request, serve).await
+}
+
+/// Serves a request that proves an identity, and ends its response if a reload takes that away.
+pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
+    gateway: &Gateway,
+    request: Request,
+    serve: impl FnOnce(Request, Identity) -> Served,
+) -> Response {
     let reloads = gateway.0.reloads.subscribe();
     let token = bearer(request.headers()).map(str::to_owned);
     let host = request.headers().get(HOST).cloned();
@@ -59,17 +71,15 @@ pub(super) async fn require_identity(
         Ok(identity) => identity,
         Err(error) => return refuse(error),
     };
-    request.extensions_mut().insert(identity.clone());
-
     let mut proof = Proof {
         gateway: gateway.clone(),
         token,
-        identity,
+        identity: identity.clone(),
         reloads,
     };
     let response = tokio::select! {
         biased;
-        response = next.run(request) => response,
+        response = serve(request, identity) => response.into_response(),
         error = proof.lapsed(StreamKind::Reply) => return refuse(error),
     };
     let Some(kind) = response.extensions().get::<StreamKind>().copied() else {
@@ -96,8 +106,8 @@ impl Proof {
         let expired = async {
             match expires_at {
                 Some(at) => {
-                    tokio::time::sleep(at.duration_since(SystemTime::now()).unwrap_or_default())
-                        .await
+                    let left = at.duration_since(SystemTime::now()).unwrap_or_default();
+                    tokio::time::sleep(left).await
                 }
                 None => std::future::pending().await,
             }
@@ -106,7 +116,7 @@ impl Proof {
             // A look that was interrupted is taken again, since `seen` moves only after it.
             let mut seen = self.reloads.clone();
             while seen.changed().await.is_ok() {
-                match identify(&self.gateway, self.token.as_deref()).await {
+                match Box::pin(identify(&self.gateway, self.token.as_deref())).await {
                     Ok(now)
                         if now.caller != self.identity.caller
                             || (is_strict && !is_same(&now, &self.identity)) =>
@@ -133,7 +143,7 @@ fn is_same(one: &Identity, other: &Identity) -> bool {
 fn challenge(gateway: &Gateway, host: Option<&http::HeaderValue>, error: &AuthError) -> Response {
     let body = RpcError::invalid_request(format!("Not authenticated: {error}"));
     if *error == AuthError::Unavailable {
-        return Refusal::overloaded(body).into_response();
+        return Refusal::new(StatusCode::SERVICE_UNAVAILABLE, body).into_response();
     }
     let mut challenge = String::from(r#"Bearer realm="mcp-gateway""#);
     if *error != AuthError::Missing {

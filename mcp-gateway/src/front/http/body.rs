@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use futures_util::StreamExt;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use mcp_transport::wire::{Frame, FrameBuffer, RpcError};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use super::App;
 use super::reply::Refusal;
 use super::visitor::Visitor;
+use crate::front::admission::UNCOUNTED_BYTES;
 
 const BODY_SILENCE: Duration = Duration::from_secs(30);
-/// How much is read past the size limit. Most clients look at no reply until they have sent it all.
+const SLOWEST_BYTES_PER_SECOND: u64 = 4096;
+/// How much is read past a limit. Most clients look at no reply until they have sent it all.
 const MAX_DISCARDED_BYTES: usize = 64 * 1024 * 1024;
 
 pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Result<Frame, Refusal> {
@@ -27,22 +29,66 @@ pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Resul
         return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
     }
 
-    let mut frame = FrameBuffer::new(app.front.wire_limits());
-    let (mut chunks, mut discarded) = (body.into_data_stream(), 0);
-    let stalled = |_| {
-        Refusal::new(
-            StatusCode::REQUEST_TIMEOUT,
-            RpcError::invalid_request("The body stalled"),
-        )
-    };
+    let announced = body.size_hint().exact();
+    let mut frame = Ok(FrameBuffer::new(app.front.wire_limits()).expecting(announced));
+    let (mut chunks, start) = (body.into_data_stream(), Instant::now());
+    let (mut ticket, mut received, mut discarded) = (None, 0, 0);
     while discarded <= MAX_DISCARDED_BYTES
-        && let Some(chunk) = timeout(BODY_SILENCE, chunks.next())
+        && !chunks.is_end_stream()
+        && let Some(chunk) = timeout_at(deadline(start, received), chunks.next())
             .await
-            .map_err(stalled)?
+            .map_err(|_| stalled())?
     {
         let chunk = chunk.map_err(|_| RpcError::invalid_request("The body was cut short"))?;
-        discarded += if frame.is_oversized() { chunk.len() } else { 0 };
-        frame.push(chunk);
+        let length = chunk.len();
+        received += length;
+        let Ok(buffer) = &mut frame else {
+            discarded += length;
+            continue;
+        };
+        buffer.push(chunk);
+        if buffer.is_oversized() {
+            (ticket, discarded) = (None, discarded + length);
+        } else if received > UNCOUNTED_BYTES {
+            let held =
+                ticket.get_or_insert_with(|| app.front.meter(&visitor.visit.caller).ticket());
+            if let Err(refusal) = app.front.admit_bytes(held, received) {
+                (ticket, frame) = (None, Err(refusal));
+            }
+        }
     }
-    Ok(frame.take())
+    let frame = frame.map_err(Refusal::overloaded)?.take();
+    Ok(match ticket {
+        Some(ticket) => frame.rehoused(|bytes| ticket.attached_to(bytes)),
+        None => frame,
+    })
+}
+
+/// A body may neither pause for long nor trickle in for ever.
+fn deadline(start: Instant, received: usize) -> Instant {
+    let earned = Duration::from_secs(received as u64 / SLOWEST_BYTES_PER_SECOND);
+    let since = if earned.is_zero() {
+        start
+    } else {
+        Instant::now().min(start + earned)
+    };
+    since + BODY_SILENCE
+}
+
+fn stalled() -> Refusal {
+    let error = RpcError::invalid_request("The body stalled");
+    Refusal::new(StatusCode::REQUEST_TIMEOUT, error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_earns_time_by_its_size_but_never_a_longer_pause() {
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        tokio::time::advance(second * 20).await;
+        let allowed = |bytes| (deadline(start, bytes) - start).as_secs();
+        assert_eq!([0, 100, 4096 * 5, 1 << 30].map(allowed), [30, 30, 35, 50]);
+    }
 }

@@ -29,8 +29,15 @@ pub(super) async fn get(
         return Ok(refusal);
     }
     let session = visitor.session(&app)?;
-    let ticket = app.front.admit_stream().map_err(Refusal::overloaded)?;
-    let replaced = app.sessions.replace_stream(&session);
+    let caller = &visitor.visit.caller;
+    let ticket = app
+        .front
+        .admit_stream(caller)
+        .map_err(Refusal::overloaded)?;
+    let (replaced, meter) = (
+        app.sessions.replace_stream(&visitor),
+        app.front.meter(caller),
+    );
     let (origin, outbox) = (session.origin_of(visitor.visit), session.outbox.clone());
     let ended = async move {
         let _ticket = ticket;
@@ -44,6 +51,7 @@ pub(super) async fn get(
     Ok(events(
         messages.take_until(ended),
         StreamKind::Notifications,
+        meter,
     ))
 }
 
@@ -55,7 +63,7 @@ pub(super) async fn delete(
         return Ok(refusal);
     }
     let (gateway, session) = (&app.front.gateway, visitor.session(&app)?);
-    app.sessions.delete(gateway, &session);
+    app.sessions.delete(gateway, &visitor, &session);
     session.key().inspect(|key| gateway.end_session(key));
     Ok(StatusCode::OK.into_response())
 }

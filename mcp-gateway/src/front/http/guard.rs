@@ -2,43 +2,34 @@
 //! the reply, but it cannot choose the `Host` and `Origin` that the browser sends.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
-use axum::extract::{Request, State};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use http::header::{HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::uri::Authority;
-use http::{HeaderValue, StatusCode, Uri};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use mcp_config::Settings;
 use mcp_transport::wire::{RpcError, headers};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use super::App;
 use super::reply::Refusal;
 use crate::Gateway;
 
-pub(super) async fn check_host_and_origin(
-    State(app): State<Arc<App>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let settings = &app.front.gateway.config().settings;
-    let sent = request.headers();
+pub(super) fn check_host_and_origin(gateway: &Gateway, sent: &HeaderMap) -> Result<(), Refusal> {
+    let settings = &gateway.config().settings;
     let problem = if !sent.contains_key(HOST)
         || !sent.get_all(HOST).iter().all(|h| is_our_host(h, settings))
     {
         "This Host is not allowed; name it in `gateway.public_url`"
-    } else if !sent
-        .get_all(ORIGIN)
-        .iter()
-        .all(|o| is_allowed_origin(o, settings))
-    {
+    } else if !sent.get_all(ORIGIN).iter().all(|o| {
+        is_allowed_origin(o, settings) || (settings.public_url.is_none() && is_same_origin(o, sent))
+    }) {
         "This Origin is not allowed; add it to `gateway.allowed_origins`"
     } else {
-        return next.run(request).await;
+        return Ok(());
     };
-    Refusal::new(StatusCode::FORBIDDEN, RpcError::invalid_request(problem)).into_response()
+    Err(Refusal::new(
+        StatusCode::FORBIDDEN,
+        RpcError::invalid_request(problem),
+    ))
 }
 
 /// Only listed origins may read replies, so another local web app cannot call tools unasked.
@@ -75,6 +66,13 @@ fn is_allowed_origin(header: &HeaderValue, settings: &Settings) -> bool {
     is_listed(header, settings)
         || public_origin.is_some_and(|origin| *header == origin)
         || uri.is_some_and(|uri| uri.authority().is_some_and(is_loopback))
+}
+
+/// The console's own page, at a `Host` that has been accepted.
+fn is_same_origin(origin: &HeaderValue, sent: &HeaderMap) -> bool {
+    let origin = origin.to_str().unwrap_or_default();
+    let authority = (origin.strip_prefix("http://")).or_else(|| origin.strip_prefix("https://"));
+    authority.is_some_and(|authority| sent.get(HOST).is_some_and(|host| *host == authority))
 }
 
 fn is_listed(origin: &HeaderValue, settings: &Settings) -> bool {

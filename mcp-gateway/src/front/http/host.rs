@@ -181,7 +181,10 @@ impl FromRequestParts<Arc<App>> for Host {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
         let visitor = Visitor::from_request_parts(parts, app).await?;
         Ok(Self {
-            _ticket: app.front.admit_request().map_err(Refusal::overloaded)?,
+            _ticket: app
+                .front
+                .admit_request(&visitor.visit.caller)
+                .map_err(Refusal::overloaded)?,
             origin: visitor.visit.clone().origin(Client::new(Version::MODERN)),
             visitor,
         })
@@ -201,7 +204,7 @@ impl Host {
     /// A search counts as a call, as it does through the tool.
     async fn search(&self, app: &App, query: &str) -> Result<ToolSet, Failure> {
         let rate = app.front.check_rate(&self.origin.caller, "search");
-        rate.map_err(Refusal::rate_limited)?;
+        rate.map_err(Refusal::overloaded)?;
         Ok(app.front.gateway.search_tools(&self.origin, query).await?)
     }
 }

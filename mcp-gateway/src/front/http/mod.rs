@@ -5,7 +5,9 @@ mod approve;
 mod authenticate;
 mod body;
 mod config;
+mod connections;
 mod console;
+mod dispatch;
 mod get_and_delete;
 mod guard;
 mod host;
@@ -15,6 +17,7 @@ mod post;
 mod reply;
 mod sessions;
 mod sign_in;
+mod stall;
 mod tasks;
 mod visitor;
 
@@ -24,18 +27,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use axum::Router;
-use axum::routing::{get, post};
-use axum::serve::ListenerExt;
-use futures_util::FutureExt;
 use mcp_auth::Key;
 use mcp_config::Settings;
-use tokio::net::{TcpListener, lookup_host};
-use tokio::time::timeout;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::time::{sleep, timeout};
 
+use self::connections::Connections;
+use self::dispatch::Dispatcher;
 use super::Front;
+use super::admission::Admission;
 use crate::{ConfigFile, Gateway};
 
+/// After a drain delay, how long connections that are already open may still bring a request.
+const LAST_REQUESTS: Duration = Duration::from_secs(1);
 /// How long the errors of calls that a shutdown cut short get to reach their clients.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
@@ -82,9 +86,11 @@ impl HttpFront {
             return Err(ListenError::NotLoopback(address.to_owned()));
         }
         candidates.sort_by_key(SocketAddr::is_ipv6);
-        let listener = TcpListener::bind(&candidates[..])
-            .await
-            .map_err(unavailable)?;
+        let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
+        for candidate in candidates {
+            bound = bound.or_else(|_| listen(candidate));
+        }
+        let listener = bound.map_err(unavailable)?;
         Ok(Self {
             address: listener.local_addr().map_err(unavailable)?,
             listener,
@@ -121,82 +127,55 @@ impl HttpFront {
         self.address
     }
 
-    /// Serves until `stop` is ready. Requests in progress then get `limits.shutdown_grace` to
-    /// finish, and the gateway is shut down.
+    /// Serves until `stop` is ready. After `limits.drain_delay`, requests in progress get
+    /// `limits.shutdown_grace` to finish, and the gateway is shut down.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) {
         gateway
             .0
             .is_exposed
             .fetch_or(!self.address.ip().is_loopback(), Ordering::SeqCst);
         gateway.0.sign_ins.address.get_or_init(|| self.address);
-        let front = Front::new(gateway.clone());
+        let admission = Admission::with_connection_ceiling(connections::ceiling());
+        let front = Front::new(gateway.clone(), admission);
         let app = Arc::new(App {
             front: front.clone(),
             sessions: sessions::Sessions::default(),
             admin_key: self.admin_key,
             config_file: self.config_file,
         });
-        // Otherwise a small event that follows the headers waits for a delayed ACK.
-        let listener = self
-            .listener
-            .tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(listener, router(app.clone()));
-        let server = server.with_graceful_shutdown(front.draining.clone().cancelled_owned());
-        let server = server.into_future().map(drop).shared();
-
-        tokio::select! {
-            () = server.clone() => {}
-            () = app.sessions.expire() => {}
-            () = stop => front.draining.cancel(),
-        }
-        let _ = timeout(
-            gateway.config().settings.limits.shutdown_grace,
-            server.clone(),
-        )
-        .await;
+        let connections = Connections::new(front.clone(), Dispatcher::new(app.clone()));
+        let stopping = async {
+            front.draining.run_until_cancelled(stop).await;
+            front.draining.cancel();
+            connections.drain();
+            let delay = gateway.config().settings.limits.drain_delay;
+            sleep(delay).await;
+            delay
+        };
+        let delay = tokio::select! {
+            never = connections.accept(&self.listener) => match never {},
+            never = app.sessions.expire() => match never {},
+            delay = stopping => delay,
+        };
+        connections.stop_listening(self.listener);
+        let _ = timeout(delay.min(LAST_REQUESTS), connections.all_ended()).await;
+        connections.close_idle();
+        let grace = gateway.config().settings.limits.shutdown_grace;
+        let _ = timeout(grace, connections.all_ended()).await;
         gateway.shutdown().await;
-        let _ = timeout(LAST_WRITES, server.clone()).await;
+        let _ = timeout(LAST_WRITES, connections.all_ended()).await;
     }
 }
 
-fn router(app: Arc<App>) -> Router {
-    let endpoint = post(post::post)
-        .get(get_and_delete::get)
-        .delete(get_and_delete::delete);
-    let mut router = Router::new();
-    // Both spellings are served, since a redirect from one to the other breaks clients.
-    for path in [
-        "/mcp",
-        "/mcp/",
-        "/mcp/servers/{*server}",
-        "/mcp/groups/{*group}",
-    ] {
-        router = router.route(path, endpoint.clone());
-    }
-    let metadata = get(authenticate::resource_metadata);
-    router
-        .nest("/oauth", sign_in::routes::<sign_in::Personal>())
-        .merge(host::routes())
-        .route_layer(axum::middleware::from_fn_with_state(
-            app.clone(),
-            authenticate::require_identity,
-        ))
-        .route(authenticate::METADATA_PATH, metadata.clone())
-        .route(
-            &format!("{}/{{*path}}", authenticate::METADATA_PATH),
-            metadata,
-        )
-        .merge(sign_in::pages())
-        .merge(tasks::thread_routes())
-        .merge(console::routes())
-        .merge(observe::routes())
-        .route("/healthz", get(async || "ok\n"))
-        .route("/openapi.json", get(openapi::serve))
-        .nest("/api/mcp", admin::routes(app.clone()))
-        .layer(guard::cors(app.front.gateway.clone()))
-        .layer(axum::middleware::from_fn_with_state(
-            app.clone(),
-            guard::check_host_and_origin,
-        ))
-        .with_state(app)
+/// The usual queue of 128 overflows in a burst, and each client that misses it waits a second.
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    const BACKLOG: u32 = 4096;
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4(),
+        SocketAddr::V6(_) => TcpSocket::new_v6(),
+    }?;
+    // On Windows this would let another process take the address.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }

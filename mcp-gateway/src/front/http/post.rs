@@ -30,24 +30,28 @@ pub(super) async fn post(
     visitor: Visitor,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let frame = read_json(&app, &visitor, body).await?;
+    answer(&app, &visitor, body).await
+}
+
+pub(super) async fn answer(app: &App, visitor: &Visitor, body: Body) -> Result<Response, Refusal> {
+    let frame = read_json(app, visitor, body).await?;
     let (packet, is_oversized) = (frame.parse(), frame.bytes().is_none());
     drop(frame);
     match packet {
         Packet::Single(Ok(Message::Request(id, request))) => {
-            let response = on_request(&app, &visitor, &id, request).await;
+            let response = on_request(app, visitor, &id, request).await;
             response.map_err(|refusal| refusal.answering(&id))
         }
         Packet::Single(Ok(message)) => {
             // The modern era defines no notification over HTTP, and asks only that one be accepted.
             if visitor.headers.contains_key(headers::SESSION_ID) || !visitor.claims_later_version()
             {
-                on_other(&*visitor.session(&app)?, &visitor, message);
+                on_other(&*visitor.session(app)?, visitor, message);
             }
             Ok(StatusCode::ACCEPTED.into_response())
         }
         Packet::Single(Err(bad)) => {
-            if let (true, Ok(session)) = (bad.is_response, visitor.session(&app)) {
+            if let (true, Ok(session)) = (bad.is_response, visitor.session(app)) {
                 session.on_response(&bad.id, Err(bad.error.clone()));
             }
             let status = if is_oversized {
@@ -57,7 +61,7 @@ pub(super) async fn post(
             };
             Err(Refusal::new(status, bad.error).answering(&bad.id))
         }
-        Packet::Batch(messages) => on_batch(&app, &visitor, messages).await,
+        Packet::Batch(messages) => Box::pin(on_batch(app, visitor, messages)).await,
     }
 }
 
@@ -69,7 +73,7 @@ async fn on_request(
 ) -> Result<Response, Refusal> {
     let hop = HopMeta::take(&mut request);
     if request.method() == method::INITIALIZE && !hop.is_modern() {
-        return initialize(app, visitor, id, &request).await;
+        return Box::pin(initialize(app, visitor, id, &request)).await;
     }
     let outbox = Arc::<Outbox>::default();
     let is_listen = request.method() == method::LISTEN;
@@ -91,6 +95,7 @@ async fn on_request(
         future,
         outbox,
         shape,
+        meter: app.front.meter(&visitor.visit.caller),
     };
     let mut response = work.respond(visitor.accepts_events()).await;
     if let Some(kind) = response
@@ -109,7 +114,8 @@ async fn initialize(
     id: &Json,
     request: &Request,
 ) -> Result<Response, Refusal> {
-    let _ticket = app.front.admit_request().map_err(Refusal::overloaded)?;
+    let ticket = app.front.admit_request(&visitor.visit.caller);
+    let _ticket = ticket.map_err(Refusal::overloaded)?;
     let gateway = &app.front.gateway;
     let session_id = app.sessions.begin(gateway, visitor, &request.params)?;
     let outcome = app
@@ -134,7 +140,7 @@ async fn modern(
 ) -> Result<Answer, Refusal> {
     let version = hop.version()?;
     let mut claimed = visitor.headers.get_all(headers::VERSION).iter();
-    if claimed.next().is_none_or(|claimed| *claimed != version) || claimed.next().is_some() {
+    if claimed.next().is_none_or(|claimed| *claimed != *version) || claimed.next().is_some() {
         return Err(
             headers::mismatch(&headers::VERSION, "is missing or does not match the body").into(),
         );
@@ -145,13 +151,8 @@ async fn modern(
     if let Some(thread) = origin.caller.thread() {
         origin.client.id = ClientId::named([origin.caller.user(), thread].join("\n"));
     }
-    let ticket = app
-        .front
-        .admit(request.method())
-        .map_err(Refusal::overloaded)?;
-    app.front
-        .check_rate(&origin.caller, request.method())
-        .map_err(Refusal::rate_limited)?;
+    let ticket = app.front.admit(&origin.caller, request.method());
+    let ticket = ticket.map_err(Refusal::overloaded)?;
     verify_headers(app, visitor, &mut origin, &request).await?;
     if request.method() == method::LISTEN && !visitor.accepts_events() {
         let error = RpcError::invalid_request("Accept must allow text/event-stream");
@@ -195,11 +196,9 @@ fn legacy(
     hop: &HopMeta,
     outbox: &Arc<Outbox>,
 ) -> Result<Answer, Refusal> {
-    let ticket = app.front.admit_request().map_err(Refusal::overloaded)?;
     let visit = hop.amend(visitor.visit.clone())?;
-    app.front
-        .check_rate(&visit.caller, request.method())
-        .map_err(Refusal::rate_limited)?;
+    let ticket = app.front.admit(&visit.caller, request.method());
+    let ticket = ticket.map_err(Refusal::overloaded)?;
     let (running, outbox) = (session.running.clone(), outbox.clone());
     let work = running.run(&id, async move {
         let _ticket = ticket;
@@ -257,6 +256,7 @@ async fn on_batch(
         future,
         outbox,
         shape,
+        meter: app.front.meter(&visitor.visit.caller),
     }
     .respond(visitor.accepts_events())
     .await)

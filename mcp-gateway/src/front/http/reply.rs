@@ -10,16 +10,17 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt, stream};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, StatusCode};
 use mcp_transport::wire::{Json, Message, RpcError};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::front::RETRY_AFTER_KEY;
+use crate::front::admission::{Meter, UNCOUNTED_BYTES, retry_after};
 use crate::front::outbox::Outbox;
 use crate::front::visit::VisitError;
+use crate::gateway::is_shed;
 
 /// Well under the minute after which proxies and clients give up on a silent response.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -43,12 +44,13 @@ impl Refusal {
         self
     }
 
-    pub(super) fn rate_limited(error: RpcError) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, error)
-    }
-
+    /// For what admission refuses. Only a limit that is the user's own says how long to wait.
     pub(super) fn overloaded(error: RpcError) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+        let status = match retry_after(&error) {
+            Some(_) => StatusCode::TOO_MANY_REQUESTS,
+            None => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
     }
 }
 
@@ -69,8 +71,7 @@ impl From<VisitError> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let data = self.error.data().and_then(|data| data.object().ok());
-        let seconds = data.and_then(|data| data.get(RETRY_AFTER_KEY)?.decode::<u64>());
+        let seconds = retry_after(&self.error);
         let body = Message::Response(self.id, Err(self.error)).to_bytes();
         let mut response = json(self.status, body);
         if matches!(
@@ -85,9 +86,23 @@ impl IntoResponse for Refusal {
     }
 }
 
-pub(super) fn json(status: StatusCode, body: Bytes) -> Response {
+pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
     let content_type = HeaderValue::from_static("application/json");
-    (status, [(CONTENT_TYPE, content_type)], body).into_response()
+    response.headers_mut().insert(CONTENT_TYPE, content_type);
+    response
+}
+
+/// A large result leaves from the very buffer that it arrived in.
+fn json_in_pieces(status: StatusCode, message: &Message, meter: &Meter) -> Response {
+    let mut pieces = message.to_pieces();
+    let length = pieces.iter().map(Bytes::len).sum();
+    let last = pieces.pop().map(|last| meter.count(length, last));
+    let pieces = pieces.into_iter().chain(last).map(Ok::<_, Infallible>);
+    let mut response = json(status, Body::from_stream(stream::iter(pieces)));
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    response
 }
 
 /// The work behind one POST. It yields the responses, or none if they were cancelled.
@@ -95,6 +110,7 @@ pub(super) struct Work {
     pub(super) future: Option<BoxFuture<'static, Vec<Message>>>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) shape: Shape,
+    pub(super) meter: Meter,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,15 +138,29 @@ impl Work {
         match &responses[..] {
             [] if !may_stream => StatusCode::ACCEPTED.into_response(),
             [_, ..] if self.outbox.is_empty() && self.shape == Shape::Batch => {
-                json(StatusCode::OK, Message::batch_to_line(&responses))
+                let body = Message::batch_to_line(&responses);
+                json(StatusCode::OK, self.meter.count(body.len(), body))
             }
-            [response] if self.outbox.is_empty() => {
-                json(self.status_of(response), response.to_bytes())
-            }
+            [response] if self.outbox.is_empty() => self.plain(response),
             _ => {
                 self.future = Some(Box::pin(std::future::ready(responses)));
                 self.stream()
             }
+        }
+    }
+
+    fn plain(&self, response: &Message) -> Response {
+        if let Message::Response(id, Err(error)) = response
+            && is_shed(error)
+        {
+            let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.clone());
+            return refusal.answering(id).into_response();
+        }
+        let status = self.status_of(response);
+        if response.size() > UNCOUNTED_BYTES {
+            json_in_pieces(status, response, &self.meter)
+        } else {
+            json(status, response.to_bytes())
         }
     }
 
@@ -160,10 +190,11 @@ impl Work {
             outbox.close();
         });
         let cancels_on_drop = (self.shape == Shape::Modern).then(|| AbortOnDropHandle::new(task));
+        let meter = self.meter.clone();
         let messages = stream::unfold((self, cancels_on_drop), async |state| {
             Some((state.0.outbox.next().await?, state))
         });
-        events(messages, StreamKind::Reply)
+        events(messages, StreamKind::Reply, meter)
     }
 }
 
@@ -189,14 +220,16 @@ pub(super) enum StreamKind {
 pub(super) fn events(
     messages: impl Stream<Item = Message> + Send + 'static,
     kind: StreamKind,
+    meter: Meter,
 ) -> Response {
     let chunks = stream::unfold(messages.boxed(), async |mut messages| {
         let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
             Ok(message) => message?.to_event(),
             Err(_) => COMMENT,
         };
-        Some((Ok::<_, Infallible>(chunk), messages))
+        Some((chunk, messages))
     });
+    let chunks = chunks.map(move |chunk| Ok::<_, Infallible>(meter.count(chunk.len(), chunk)));
     let headers = [
         (CONTENT_TYPE, "text/event-stream"),
         (CACHE_CONTROL, "no-cache, no-transform"),

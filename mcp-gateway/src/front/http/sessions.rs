@@ -3,21 +3,25 @@
 //! A session id is sealed to its user and endpoint and holds the whole handshake, so any process
 //! with the secret key can serve it. The table here holds only what has happened since.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
 use http::StatusCode;
+use mcp_transport::wire::headers::SESSION_ID;
 use mcp_transport::wire::{Json, Object, RpcError};
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::reply::Refusal;
 use super::visitor::Visitor;
+use crate::front::admission::overloaded;
 use crate::front::legacy::{Session, greet};
+use crate::front::nonce;
 use crate::front::running::Running;
-use crate::front::{nonce, overloaded};
 use crate::{Gateway, Origin};
 
 /// How long an unused session's log level and subscriptions, or a deleted one's id, are remembered.
@@ -27,10 +31,14 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// Keeps the id, which travels in a header, well inside what proxies accept.
 const MAX_SEALED_BYTES: usize = 1536;
 
+/// A digest of an id and what it is bound to. Finding it in the table proves that the id has been
+/// opened before, under the same binding.
+type Key = [u8; 32];
+
 #[derive(Default)]
 pub(super) struct Sessions {
-    live: DashMap<Arc<str>, Entry>,
-    deleted: DashMap<Arc<str>, Instant>,
+    live: DashMap<Key, Entry>,
+    deleted: DashMap<Key, Instant>,
     /// One eviction makes room for many, so one at a time is enough.
     evicting: Mutex<()>,
 }
@@ -87,6 +95,15 @@ impl Sessions {
             let error = RpcError::invalid_request("Session not found; send `initialize` again");
             Refusal::new(StatusCode::NOT_FOUND, error)
         };
+        let key = key(visitor, id);
+        if self.deleted.contains_key(&key) {
+            return Err(unknown());
+        }
+        if let Some(mut entry) = self.live.get_mut(&key) {
+            entry.last_used = Instant::now();
+            return Ok(entry.session.clone());
+        }
+
         let sealed = gateway.0.sealer.open(id, &binding(visitor));
         let sealed = sealed.and_then(|bytes| {
             Json::parse(String::from_utf8(bytes).ok()?)
@@ -95,21 +112,12 @@ impl Sessions {
                 .ok()
         });
         let sealed = sealed.ok_or_else(unknown)?;
-        let key = sealed
-            .text("nonce")
-            .filter(|key| !self.deleted.contains_key(&**key));
-        let key = key.ok_or_else(unknown)?;
-        if let Some(mut entry) = self.live.get_mut(&*key) {
-            entry.last_used = Instant::now();
-            return Ok(entry.session.clone());
-        }
-
+        let nonce = sealed.text("nonce").ok_or_else(unknown)?;
         self.make_room(gateway.config().settings.limits.max_sessions)?;
-        let key: Arc<str> = key.into();
         let mut origin = Origin::new(visitor.visit.caller.clone(), greet(&sealed)?);
         origin.grant = visitor.visit.identity.grant.clone();
         origin.server.clone_from(&visitor.server);
-        origin.session = Some(key.clone());
+        origin.session = Some(nonce.into());
         let entry = self.live.entry(key).or_insert_with(|| Entry {
             session: Session::new(gateway.clone(), origin, Arc::default(), Running::default()),
             last_used: Instant::now(),
@@ -119,24 +127,22 @@ impl Sessions {
     }
 
     /// Ends the session's GET stream, and returns the token that will end the next one.
-    pub(super) fn replace_stream(&self, session: &Session) -> CancellationToken {
+    pub(super) fn replace_stream(&self, visitor: &Visitor) -> CancellationToken {
         let token = CancellationToken::new();
         let guard = token.clone().drop_guard();
-        if let Some(mut entry) = session.key().and_then(|key| self.live.get_mut(&key)) {
+        if let Some(mut entry) = self.live.get_mut(&key_of(visitor)) {
             entry.stream = Some(guard);
         }
         token
     }
 
-    pub(super) fn delete(&self, gateway: &Gateway, session: &Session) {
-        let Some(key) = session.key() else {
-            return;
-        };
+    pub(super) fn delete(&self, gateway: &Gateway, visitor: &Visitor, session: &Session) {
+        let key = key_of(visitor);
         if self.deleted.len() >= gateway.config().settings.limits.max_sessions {
             let cutoff = median(self.deleted.iter().map(|entry| *entry.value()).collect());
             self.deleted.retain(|_, at| Some(*at) > cutoff);
         }
-        self.deleted.insert(key.clone(), Instant::now());
+        self.deleted.insert(key, Instant::now());
         self.live.remove(&key);
         session.running.cancel_all();
         session.hang_up();
@@ -159,7 +165,7 @@ impl Sessions {
     }
 
     /// Forgets old sessions and tombstones, for as long as the future is polled.
-    pub(super) async fn expire(&self) {
+    pub(super) async fn expire(&self) -> Infallible {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             self.deleted.retain(|_, at| at.elapsed() < TOMBSTONE);
@@ -180,6 +186,20 @@ fn binding(visitor: &Visitor) -> [&str; 4] {
         visitor.group.as_deref().unwrap_or_default(),
         visitor.server.as_deref().unwrap_or_default(),
     ]
+}
+
+fn key_of(visitor: &Visitor) -> Key {
+    key(visitor, visitor.header(&SESSION_ID).unwrap_or_default())
+}
+
+/// A sealed id has only one spelling.
+fn key(visitor: &Visitor, id: &str) -> Key {
+    let mut digest = Sha256::new();
+    for part in binding(visitor) {
+        digest.update(part.len().to_le_bytes());
+        digest.update(part);
+    }
+    digest.chain_update(id).finalize().into()
 }
 
 fn median(mut times: Vec<Instant>) -> Option<Instant> {

@@ -28,45 +28,47 @@ pub(super) struct Visitor {
     pub(super) headers: HeaderMap,
 }
 
+/// The part of the gateway that a path names.
+#[derive(Default)]
+pub(super) struct Scope {
+    server: Option<String>,
+    group: Option<String>,
+}
+
+impl Scope {
+    /// For the path of an MCP endpoint, unless it needs decoding.
+    pub(super) fn of(path: &str) -> Option<Self> {
+        let rest = path.strip_prefix("/mcp")?;
+        let named = |prefix| {
+            let name = rest.strip_prefix(prefix);
+            name.filter(|name: &&str| !name.is_empty() && !name.contains('%'))
+                .map(Into::into)
+        };
+        let (server, group) = (named("/servers/"), named("/groups/"));
+        let is_endpoint = matches!(rest, "" | "/") || server.is_some() || group.is_some();
+        is_endpoint.then_some(Self { server, group })
+    }
+}
+
 impl FromRequestParts<Arc<App>> for Visitor {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Refusal> {
-        // What a caller may not reach looks the same as what does not exist.
-        let not_found = || {
-            let error = RpcError::invalid_request("No such server or group is available");
-            Refusal::new(StatusCode::NOT_FOUND, error)
-        };
-        let (gateway, roster) = (&app.front.gateway, app.front.gateway.roster());
-        let mut identity: Identity = parts.extensions.remove().ok_or_else(not_found)?;
+        let identity = parts.extensions.remove().ok_or_else(not_found)?;
         let path = Option::<Path<HashMap<String, String>>>::from_request_parts(parts, app).await;
-        let Path(mut path) = path
-            .map_err(|_| not_found())?
-            .unwrap_or(Path(HashMap::new()));
-
-        let group = path
-            .remove("group")
-            .map(|name| name.trim_end_matches('/').to_owned());
-        if let Some(group) = &group {
-            identity.grant = roster
-                .authenticator
-                .narrow(&identity, group)
-                .ok_or_else(not_found)?;
-        }
-        let server = path.get("server").map(|name| {
-            let mut spellings = [name, name.trim_end_matches('/')].into_iter();
-            let known =
-                spellings.find(|name| gateway.has_server(name) && identity.grant.touches(name));
-            known.map(Arc::from).ok_or_else(not_found)
+        let scope = path.map_err(|_| not_found())?.map(|Path(mut path)| Scope {
+            server: path.remove("server"),
+            group: path.remove("group"),
         });
         let headers = std::mem::take(&mut parts.headers);
-        Ok(Self {
-            server: server.transpose()?,
-            group,
-            visit: visit(identity, &headers, &roster)?,
-            headers,
-        })
+        Self::new(app, identity, scope.unwrap_or_default(), headers)
     }
+}
+
+/// What a caller may not reach looks the same as what does not exist.
+fn not_found() -> Refusal {
+    let error = RpcError::invalid_request("No such server or group is available");
+    Refusal::new(StatusCode::NOT_FOUND, error)
 }
 
 /// The caller that the `X-Mcp-*` headers make of `identity`.
@@ -77,18 +79,19 @@ pub(super) fn visit(
 ) -> Result<Visit, VisitError> {
     let mut visit = Visit::new(identity);
     for name in headers.keys().map(|name| name.as_str()) {
+        let is_forwarded = roster.forwarded_headers.contains(name);
+        if !is_forwarded && !name.starts_with("x-mcp-") {
+            continue;
+        }
         let mut values = headers
             .get_all(name)
             .iter()
             .map(|v| String::from_utf8_lossy(v.as_bytes()));
-        if roster.forwarded_headers.contains(name) {
+        if is_forwarded {
             let separator = if name == "cookie" { "; " } else { ", " };
             visit
                 .supplied
                 .set_header(name, values.collect::<Vec<_>>().join(separator));
-            continue;
-        }
-        if !name.starts_with("x-mcp-") {
             continue;
         }
         let twice = || malformed(format_args!("{name} is sent twice"));
@@ -113,6 +116,32 @@ pub(super) fn visit(
 }
 
 impl Visitor {
+    pub(super) fn new(
+        app: &App,
+        mut identity: Identity,
+        scope: Scope,
+        headers: HeaderMap,
+    ) -> Result<Self, Refusal> {
+        let (gateway, roster) = (&app.front.gateway, app.front.gateway.roster());
+        let group = (scope.group).map(|name| name.trim_end_matches('/').to_owned());
+        if let Some(group) = &group {
+            let narrowed = roster.authenticator.narrow(&identity, group);
+            identity.grant = narrowed.ok_or_else(not_found)?;
+        }
+        let server = scope.server.map(|name| {
+            let mut spellings = [&name, name.trim_end_matches('/')].into_iter();
+            let known =
+                spellings.find(|name| gateway.has_server(name) && identity.grant.touches(name));
+            known.map(Arc::from).ok_or_else(not_found)
+        });
+        Ok(Self {
+            server: server.transpose()?,
+            group,
+            visit: visit(identity, &headers, &roster)?,
+            headers,
+        })
+    }
+
     pub(super) fn header(&self, name: &http::HeaderName) -> Option<&str> {
         Some(self.headers.get(name)?.to_str().unwrap_or_default())
     }

@@ -191,5 +191,8 @@ fn is_no_job(result: &Object) -> bool {
 
 /// We had no room for it, or were replacing its server.
 fn is_turned_away(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Busy | ErrorKind::Stopped) && error.is_retryable()
+    matches!(
+        error.kind(),
+        ErrorKind::Busy | ErrorKind::Overloaded | ErrorKind::Stopped
+    ) && error.is_retryable()
 }

@@ -222,7 +222,7 @@ impl FromRequestParts<Arc<App>> for Desk {
             .thread
             .iter()
             .try_for_each(|thread| visit.enter_thread(thread))?;
-        let ticket = app.front.admit_request();
+        let ticket = app.front.admit_request(&visit.caller);
         Ok(Self {
             viewer: Viewer {
                 user: (!sees_all).then(|| visit.caller.user().into()),

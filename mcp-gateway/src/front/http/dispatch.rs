@@ -1,0 +1,88 @@
+//! Which code answers which request.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http::Method;
+use http::header::ORIGIN;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+
+use super::visitor::{Scope, Visitor};
+use super::{
+    App, admin, authenticate, console, get_and_delete, guard, host, observe, openapi, post,
+    sign_in, tasks,
+};
+
+pub(super) struct Dispatcher {
+    app: Arc<App>,
+    router: TowerToHyperService<Router>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(app: Arc<App>) -> Self {
+        let router = TowerToHyperService::new(router(app.clone()));
+        Self { app, router }
+    }
+
+    /// A router's layers cost a quarter of a small call, so a POST that needs no CORS goes straight
+    /// to the same checks and the same handler.
+    pub(super) async fn dispatch(&self, request: Request) -> Response {
+        let app = &self.app;
+        if let Err(refusal) = guard::check_host_and_origin(&app.front.gateway, request.headers()) {
+            return refusal.into_response();
+        }
+        let is_plain = request.method() == Method::POST && !request.headers().contains_key(ORIGIN);
+        let Some(scope) = Scope::of(request.uri().path()).filter(|_| is_plain) else {
+            let Ok(response) = Box::pin(self.router.call(request)).await;
+            return response;
+        };
+        let serve = async |request: Request, identity| {
+            let (parts, body) = request.into_parts();
+            let visitor = Visitor::new(app, identity, scope, parts.headers)?;
+            post::answer(app, &visitor, body).await
+        };
+        authenticate::with_identity(&app.front.gateway, request, serve).await
+    }
+}
+
+fn router(app: Arc<App>) -> Router {
+    let endpoint = post(post::post)
+        .get(get_and_delete::get)
+        .delete(get_and_delete::delete);
+    let mut router = Router::new();
+    // Both spellings are served, since a redirect from one to the other breaks clients.
+    for path in [
+        "/mcp",
+        "/mcp/",
+        "/mcp/servers/{*server}",
+        "/mcp/groups/{*group}",
+    ] {
+        router = router.route(path, endpoint.clone());
+    }
+    let metadata = get(authenticate::resource_metadata);
+    router
+        .nest("/oauth", sign_in::routes::<sign_in::Personal>())
+        .merge(host::routes())
+        .route_layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            authenticate::require_identity,
+        ))
+        .route(authenticate::METADATA_PATH, metadata.clone())
+        .route(
+            &format!("{}/{{*path}}", authenticate::METADATA_PATH),
+            metadata,
+        )
+        .merge(sign_in::pages())
+        .merge(tasks::thread_routes())
+        .merge(console::routes())
+        .merge(observe::routes())
+        .route("/healthz", get(async || "ok\n"))
+        .route("/openapi.json", get(openapi::serve))
+        .nest("/api/mcp", admin::routes(app.clone()))
+        .layer(guard::cors(app.front.gateway.clone()))
+        .with_state(app)
+}
