@@ -48,7 +48,7 @@ pub(super) async fn call(
     };
     let origin = &operator.origin;
     let rate = app.front.check_rate(&origin.caller, method::CALL_TOOL);
-    rate.map_err(Refusal::rate_limited).map_err(refused)?;
+    rate.map_err(Refusal::overloaded).map_err(refused)?;
 
     // No front has taken out what `_meta` addresses to the gateway, so none of it goes on.
     let mut request = Request::new(method::CALL_TOOL, Default::default());

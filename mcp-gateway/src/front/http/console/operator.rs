@@ -42,7 +42,8 @@ impl FromRequestParts<Arc<App>> for Operator {
 
         let mut origin = visitor.visit.clone().origin(Client::new(Version::LEGACY));
         origin.uses_tool_search = false;
-        let ticket = app.front.admit_request().map_err(Refusal::overloaded);
+        let ticket = app.front.admit_request(&origin.caller);
+        let ticket = ticket.map_err(Refusal::overloaded);
         Ok(Self {
             visitor,
             origin,
