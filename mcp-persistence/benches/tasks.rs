@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use mcp_auth::Key;
-use mcp_persistence::{Database, Location};
+use mcp_persistence::{Database, Key, Location};
 use mcp_tasks::{
     Claim, Filter, Guard, Next, Rules, Snapshot, Task, TaskSpec, TaskStore, Transition,
 };
@@ -26,11 +25,12 @@ const LARGEST_BATCH: usize = 128;
 const SAMPLES: usize = 200;
 const POLLING_TIME: Duration = Duration::from_secs(5);
 const HOUR: Duration = Duration::from_secs(3600);
-const TIMED: [&str; 4] = [
+const TIMED: [&str; 5] = [
     "claim 16 tasks",
     "count a user's unfinished tasks",
     "list a thread's newest 20",
     "list the busy upstreams",
+    "measure the backlog",
 ];
 
 #[tokio::main]
@@ -68,21 +68,23 @@ async fn measure_postgres(url: &str, finished: u64) -> Result<bool> {
 async fn measure(engine: &str, urls: [String; 2], finished: u64) -> Result<bool> {
     println!("{engine}, with {UNFINISHED} unfinished tasks");
     let mut none = Subject::open(&urls[0]).await?;
-    let mut is_met = true;
-    for batch in [USUAL_BATCH, LARGEST_BATCH] {
-        let rate = none.polls_per_second(batch).await?;
-        let verdict = verdict(rate >= MIN_POLLS_PER_SECOND, &mut is_met);
-        println!(
-            "  polls a second, {batch} to a claim: {rate:.0} \
-             (at least {MIN_POLLS_PER_SECOND}: {verdict})"
-        );
-    }
-
     let mut many = Subject::open(&urls[1]).await?;
     many.add_finished(&urls[1], finished).await?;
-    // Autovacuum would have done so while the table grew. SQLite is never analysed.
+    // Autovacuum would have done so while the table grew, and must not catch up during the
+    // measurement. SQLite is never analysed.
     for url in urls.iter().filter(|url| !url.starts_with("sqlite:")) {
-        execute(url, "ANALYZE tasks").await?;
+        execute(url, "VACUUM ANALYZE tasks").await?;
+    }
+    // Both are polled, so that both have the dead rows that polls leave behind.
+    let mut is_met = true;
+    for batch in [USUAL_BATCH, LARGEST_BATCH] {
+        let without = none.polls_per_second(batch).await?;
+        let with = many.polls_per_second(batch).await?;
+        let verdict = verdict(without.min(with) >= MIN_POLLS_PER_SECOND, &mut is_met);
+        println!(
+            "  polls a second, {batch} to a claim: {without:.0} with no finished tasks, {with:.0} \
+             with {finished} (at least {MIN_POLLS_PER_SECOND}: {verdict})"
+        );
     }
     // In turn, so that both meet the same noise.
     let (mut without, mut with) = (Vec::new(), Vec::new());
@@ -145,8 +147,7 @@ impl Subject {
                     created_ms - {count} + n, {same}
              FROM (SELECT * FROM tasks WHERE expires_ms IS NOT NULL LIMIT 1) AS task, numbers"
         );
-        execute(url, &copy).await?;
-        ensure!(self.store.count(&Filter::default()).await? >= count + UNFINISHED as u64);
+        ensure!(execute(url, &copy).await? + 1 >= count, "too few copies");
         Ok(())
     }
 
@@ -175,19 +176,19 @@ impl Subject {
     }
 
     /// The times of what [`TIMED`] names.
-    async fn sample(&mut self) -> Result<[Duration; 4]> {
+    async fn sample(&mut self) -> Result<[Duration; 5]> {
         let (claim, store) = (self.poll(USUAL_BATCH).await?, &self.store);
         let user = || Filter::user("ada");
         let (_, count) = timed(store.count(&user().unfinished())).await?;
         let (_, list) = timed(store.find(&user().in_thread("default"), 20)).await?;
         let (_, busy) = timed(store.busy_upstreams()).await?;
-        Ok([claim, count, list, busy])
+        let (_, backlog) = timed(store.backlog()).await?;
+        Ok([claim, count, list, busy, backlog])
     }
 }
 
 async fn submit(store: &dyn TaskStore, upstream: &str, job: Snapshot) -> Result<()> {
-    let mut spec = TaskSpec::new("ada", upstream, "tools")?;
-    spec.remote_id = spec.id.clone();
+    let spec = TaskSpec::new("ada", upstream, "tools")?;
     let first = spec.first_change(job, &Rules::default());
     ensure!(store.insert(&spec, None, &first).await?.is_some());
     Ok(())
@@ -201,11 +202,13 @@ async fn write_poll(store: Arc<dyn TaskStore>, task: Task, token: String) -> Res
     Ok(())
 }
 
-async fn execute(url: &str, statements: &str) -> Result<()> {
+/// Gives the number of rows changed. Unlike a store's statements, these have no time limit.
+async fn execute(url: &str, statements: &str) -> Result<u64> {
     let mut connection = AnyConnection::connect(url).await?;
     let statements = sqlx::raw_sql(AssertSqlSafe(statements));
-    statements.execute(&mut connection).await?;
-    Ok(connection.close().await?)
+    let done = statements.execute(&mut connection).await?;
+    connection.close().await?;
+    Ok(done.rows_affected())
 }
 
 async fn timed<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<(T, Duration), E> {
@@ -213,7 +216,7 @@ async fn timed<T, E>(work: impl Future<Output = Result<T, E>>) -> Result<(T, Dur
     Ok((work.await?, start.elapsed()))
 }
 
-fn median_ms(samples: &[[Duration; 4]], index: usize) -> f64 {
+fn median_ms(samples: &[[Duration; 5]], index: usize) -> f64 {
     let mut times: Vec<_> = samples.iter().map(|sample| sample[index]).collect();
     times.sort();
     times[times.len() / 2].as_secs_f64() * 1000.0

@@ -1,16 +1,20 @@
 //! SQLite and PostgreSQL storage for the gateway: one [`Database`], its migrations, and the stores
 //! that live in it.
 //!
-//! ```no_run
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! use mcp_auth::Key;
-//! use mcp_persistence::{Database, Location};
+//! ```
+//! use mcp_persistence::{Database, Key, Location};
 //!
-//! let key = Key::from_file("data/secret.key".as_ref())?;
-//! let database = Database::open(&Location::sqlite("data/gateway.db"), &key).await?;
-//! let (tokens, tasks) = (database.token_store(), database.task_store());
-//! # Ok(())
-//! # }
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let directory = tempfile::tempdir()?;
+//! # let data = directory.path();
+//! let key = Key::from_file(&data.join("secret.key"))?;
+//! let database = Database::open(&Location::sqlite(data.join("gateway.db")), &key).await?;
+//!
+//! // For a `TaskRuntime` of `mcp-tasks`, and for the OAuth flows of `mcp-auth`.
+//! let (tasks, tokens) = (database.task_store(), database.token_store());
+//! assert_eq!(tasks.backlog().await?.unfinished, 0);
+//! database.close().await;
+//! # Ok(()) }
 //! ```
 //!
 //! The storage traits belong to the crates that use them. This is the only crate that may depend on
@@ -30,3 +34,4 @@ mod tokens;
 pub use database::Database;
 pub use error::DatabaseError;
 pub use location::Location;
+pub use mcp_auth::Key;

@@ -77,6 +77,7 @@ const TASKS: &[&str] = &[
         data TEXT NOT NULL
     )",
     "CREATE INDEX task_events_due ON task_events (due_ms) WHERE due_ms IS NOT NULL",
+    "CREATE INDEX task_events_dead ON task_events (task_id) WHERE status = 'dead_letter'",
     "CREATE TABLE task_workers (
         id TEXT NOT NULL PRIMARY KEY,
         alive_until_ms BIGINT NOT NULL,

@@ -31,13 +31,19 @@
 //! let started = async { Ok::<_, DriverError>(Submission::new(spec, Snapshot::submitted())) };
 //! let id = tasks.submit(started).await?.spec.id;
 //!
-//! let mut changes = tasks.changes();
-//! tasks.work(async { drop(changes.recv().await) }).await;
+//! tasks.work(async { drop(tasks.wait(&id).await) }).await;
 //! assert_eq!(tasks.result(&tasks.get(&id).await?).await?, Some("bread".into()));
 //! # Ok(()) }
 //! ```
 //!
-//! This crate knows no SQL, and of `mcp-transport` only the wire types.
+//! [`MemoryTaskStore`] forgets everything; `mcp-persistence` has the durable store. The built-in
+//! drivers follow MCP jobs through a [`TaskTransport`] of yours. This crate knows no SQL, and of
+//! `mcp-transport` only the wire types.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `webhook` (default) | `WebhookNotifier`, and with it an HTTP client |
+//! | `schema` | JSON Schemas of [`Summary`] and [`Detail`] |
 
 mod driver;
 mod machine;
@@ -55,9 +61,14 @@ pub use driver::{
     TaskTransport, ToolsetDriver,
 };
 pub use machine::{Answer, InvalidSnapshot, Refusal, Rules, Snapshot, State, Status, Transition};
+pub use mcp_config::Tasks;
+pub use mcp_transport::wire::{Json, Object};
 pub use notifier::{Notifier, NotifyError};
 pub use runtime::{Nudge, Setup, Submission, SubmitError, TaskError, TaskRuntime};
-pub use store::*;
+pub use store::{
+    Backlog, Change, Claim, Event, Filter, Guard, MemoryTaskStore, NewEvent, Next, Settlement,
+    StoreError, TaskStore,
+};
 pub use task::{Delivery, DeliveryStatus, Task, TaskSpec};
 pub use view::{Detail, Summary};
 #[cfg(feature = "webhook")]

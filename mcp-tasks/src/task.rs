@@ -6,7 +6,7 @@ use crate::text::nonce;
 use crate::{State, StoreError};
 
 /// What never changes in a task: whose it is, and how its job is found again.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskSpec {
     /// Our own id, which cannot be guessed.
@@ -24,7 +24,7 @@ pub struct TaskSpec {
     /// Tells this server from any other of the same name. Only a worker that serves it claims the
     /// task.
     pub upstream: String,
-    /// The server's id for the job.
+    /// The server's id for the job. It starts as our own id, for a job that has no other.
     pub remote_id: String,
     /// Within what `remote_id` is unique, where that is less than the upstream: one process, say.
     pub scope: String,
@@ -40,18 +40,24 @@ pub struct TaskSpec {
 }
 
 impl TaskSpec {
-    /// A task of `user` in the default thread, under a new id.
+    /// A task of `user` in the default thread, under a new id and named after its `driver`.
     pub fn new(user: &str, upstream: &str, driver: &str) -> Result<Self, StoreError> {
         let nonce = nonce().map_err(|_| StoreError::new("no randomness is available"))?;
+        let id = format!("mcp-task-{nonce}");
         Ok(Self {
-            id: format!("mcp-task-{nonce}"),
+            remote_id: id.clone(),
+            id,
+            name: driver.into(),
             user: user.into(),
             thread: "default".into(),
             server: upstream.into(),
             upstream: upstream.into(),
             driver: driver.into(),
+            tool: String::new(),
+            scope: String::new(),
+            driver_data: String::new(),
+            is_pinned: false,
             takes_input: true,
-            ..Self::default()
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use mcp_tasks::{DeliveryStatus, Event, State, StoreError, Task, TaskSpec};
+use mcp_tasks::{Backlog, DeliveryStatus, Event, State, StoreError, Task, TaskSpec};
 use mcp_transport::wire::Json;
 use sqlx::any::AnyRow;
 use sqlx::{Any, Decode, Row, Type};
@@ -64,6 +64,17 @@ pub(super) fn event(row: &AnyRow) -> Result<Event, StoreError> {
     );
     event.failures = tally(get(row, "failures")?);
     Ok(event)
+}
+
+pub(super) fn backlog(row: &AnyRow) -> Result<Backlog, StoreError> {
+    // What is not due yet is overdue by less than nothing.
+    let amount = |column| get::<i64>(row, column).map(|amount| amount.max(0).unsigned_abs());
+    let mut backlog = Backlog::default();
+    backlog.unfinished = amount("unfinished")?;
+    backlog.overdue = Duration::from_millis(amount("overdue")?);
+    backlog.waiting_events = amount("waiting")?;
+    backlog.dead_letters = amount("dead")?;
+    Ok(backlog)
 }
 
 /// Text as a column to search by. PostgreSQL can hold no NUL and index no long text, so these are

@@ -36,6 +36,20 @@ pub(super) fn busy_upstreams() -> Statement {
     )
 }
 
+/// One row, for [`columns::backlog`].
+pub(super) fn backlog(engine: Engine) -> Statement {
+    let now = engine.now_ms();
+    let [unfinished, waiting, dead] =
+        ["tasks_due", "task_events_due", "task_events_dead"].map(|index| engine.indexed_by(index));
+    Statement::new(format!(
+        "SELECT COUNT(*) AS unfinished,
+                COALESCE(MAX(CASE WHEN lease_until_ms <= {now} THEN {now} - due_ms END), 0) AS overdue,
+                (SELECT COUNT(*) FROM task_events {waiting} WHERE due_ms IS NOT NULL) AS waiting,
+                (SELECT COUNT(*) FROM task_events {dead} WHERE status = 'dead_letter') AS dead
+         FROM tasks {unfinished} WHERE due_ms IS NOT NULL"
+    ))
+}
+
 /// The clauses that a [`Filter`] comes to.
 #[derive(Default)]
 struct Search {

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mcp_tasks::{
-    Change, Claim, Event, Filter, Guard, Settlement, StoreError, Task, TaskSpec, TaskStore,
+    Backlog, Change, Claim, Event, Filter, Guard, Settlement, StoreError, Task, TaskSpec, TaskStore,
 };
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -135,6 +135,12 @@ impl TaskStore for SqlTaskStore {
 
     async fn busy_upstreams(&self) -> Result<Vec<String>, StoreError> {
         self.texts(&find::busy_upstreams()).await
+    }
+
+    async fn backlog(&self) -> Result<Backlog, StoreError> {
+        let rows = self.read(&find::backlog(self.0.engine)).await?;
+        rows.first()
+            .map_or(Ok(Backlog::default()), columns::backlog)
     }
 
     async fn purge(&self, limit: usize) -> Result<usize, StoreError> {

@@ -29,5 +29,6 @@ mod database;
 mod hermes_files;
 mod locations;
 mod postgres;
+mod released;
 mod support;
 mod tasks;

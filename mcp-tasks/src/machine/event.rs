@@ -37,7 +37,11 @@ pub(super) fn arising(
     // Not the result, which is at hand only just after a poll. The key tells a question that is
     // asked again from one that is still open.
     let (status, key) = (state.status.as_str(), state.inquiry.free_form_key());
-    let essence = format!("{status} {} {key} {untrusted:?}", state.is_degraded);
+    let essence = format!(
+        "{status} {} {key} {}",
+        state.is_degraded,
+        untrusted.to_json()
+    );
     let fingerprint = Some(hex::encode(Sha256::digest(essence)));
     if fingerprint == state.event_fingerprint {
         return None;

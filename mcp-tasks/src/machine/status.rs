@@ -1,4 +1,4 @@
-//! The six states of a task.
+//! The six states of a task. Clients and stored tasks depend on them, so no other will be added.
 
 use serde::{Deserialize, Serialize};
 

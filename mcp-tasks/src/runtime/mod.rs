@@ -1,6 +1,7 @@
 //! The running whole: what callers do with tasks, and the worker that sees them through.
 
 mod lanes;
+mod news;
 mod outbox;
 mod presence;
 mod step;
@@ -8,8 +9,9 @@ mod submit;
 mod worker;
 
 use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::task::TaskTracker;
 
+pub use news::Nudge;
 pub use submit::{Submission, SubmitError};
 
 use crate::text::nonce;
@@ -103,21 +106,9 @@ pub enum TaskError {
     Store(#[from] StoreError),
 }
 
-/// Has one task polled now, rather than when it is due.
-#[derive(Clone)]
-pub struct Nudge {
-    runtime: Weak<Shared>,
-    id: Arc<str>,
-}
-
-impl Nudge {
-    /// Returns at once. If the store is out of reach, the poll comes when it is due.
-    pub fn now(&self) {
-        let handle = tokio::runtime::Handle::try_current().ok();
-        if let Some((shared, handle)) = self.runtime.upgrade().zip(handle) {
-            let (runtime, id) = (TaskRuntime(shared), self.id.clone());
-            handle.spawn(async move { runtime.amend(&id, Transition::Nudged).await });
-        }
+impl fmt::Debug for TaskRuntime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskRuntime").field(&self.0.worker).finish()
     }
 }
 
@@ -247,12 +238,6 @@ impl TaskRuntime {
         let was_dead = self.0.store.redeliver(id, &audience).await?;
         self.0.event_due.notify_one();
         Ok(was_dead)
-    }
-
-    /// The ids of the tasks that this process writes from now on. Other processes' writes show only
-    /// in the store.
-    pub fn changes(&self) -> broadcast::Receiver<Arc<str>> {
-        self.0.changes.subscribe()
     }
 
     /// A write by someone who holds no lease, which fences whoever does.

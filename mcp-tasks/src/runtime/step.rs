@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::TaskRuntime;
 use super::lanes::Turn;
 use super::worker::{Lease, TICK};
-use super::{Nudge, TaskRuntime};
 use crate::{Change, DriverError, Guard, Next, Snapshot, Task, TaskDriver, TaskSpec, Transition};
 
 const WRITE_RETRY: Duration = Duration::from_millis(500);
@@ -67,11 +67,7 @@ impl TaskRuntime {
         let answer = state.unsent_answer();
         // An answer that may have arrived already must not be taken for that of the next question.
         if answer.is_none() || task.claims > 1 || state.is_answer_in_doubt() {
-            let nudge = Nudge {
-                runtime: Arc::downgrade(&self.0),
-                id: spec.id.as_str().into(),
-            };
-            let snapshot = match driver.poll(spec, &nudge).await {
+            let snapshot = match driver.poll(spec, &self.nudge(&spec.id)).await {
                 Ok(snapshot) => snapshot,
                 // It says nothing against the answer.
                 Err(error) => return Err(DriverError::unreachable(error.to_string())),

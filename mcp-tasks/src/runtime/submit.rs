@@ -56,6 +56,7 @@ pub enum SubmitError<E> {
     AlreadyTracked,
     /// The job was not stored.
     #[error("{cause}; {}", if *.was_cancelled { "the job was cancelled" } else { "the job may still be running" })]
+    #[non_exhaustive]
     Untracked {
         /// Why not.
         cause: String,

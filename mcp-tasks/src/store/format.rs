@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{StoreError, TaskSpec};
 
-/// A stored format: a field may be added, with a default, but never renamed.
+/// A stored format: a field may be added, with `#[serde(default)]`, but never renamed.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "TaskSpec")]
 struct Stored {

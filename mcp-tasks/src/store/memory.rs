@@ -11,7 +11,9 @@ use mcp_transport::wire::Json;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use super::{Change, Claim, Event, Filter, Guard, Next, Settlement, StoreError, TaskStore};
+use super::{
+    Backlog, Change, Claim, Event, Filter, Guard, Next, Settlement, StoreError, TaskStore,
+};
 use crate::text::cut;
 use crate::{Delivery, DeliveryStatus, Task, TaskSpec};
 
@@ -171,7 +173,7 @@ impl TaskStore for MemoryTaskStore {
         let qualifies = |row: &&mut Row| {
             let upstream = &row.task.spec.upstream;
             row.due_at.is_some_and(|due_at| due_at <= now)
-                && row.lease.as_ref().is_none_or(|lease| lease.until <= now)
+                && !row.is_leased(now)
                 && worker.serves.contains(upstream)
                 && !claim.except.contains(upstream)
                 && row.home.as_ref().is_none_or(may_take)
@@ -299,6 +301,23 @@ impl TaskStore for MemoryTaskStore {
         Ok(upstreams.into_iter().cloned().collect())
     }
 
+    async fn backlog(&self) -> Result<Backlog, StoreError> {
+        let ((tables, now), mut backlog) = (self.lock(), Backlog::default());
+        for row in tables.tasks.values() {
+            backlog.unfinished += u64::from(row.due_at.is_some());
+            if let Some(due_at) = row.due_at.filter(|_| !row.is_leased(now)) {
+                let overdue = now.duration_since(due_at).unwrap_or_default();
+                backlog.overdue = backlog.overdue.max(overdue);
+            }
+            match row.task.delivery.status {
+                DeliveryStatus::Pending | DeliveryStatus::Retry => backlog.waiting_events += 1,
+                DeliveryStatus::DeadLetter => backlog.dead_letters += 1,
+                _ => {}
+            }
+        }
+        Ok(backlog)
+    }
+
     async fn purge(&self, limit: usize) -> Result<usize, StoreError> {
         let (mut tables, now) = self.lock();
         let Tables { tasks, workers } = &mut *tables;
@@ -339,6 +358,10 @@ impl Row {
                 due_at: now,
             });
         }
+    }
+
+    fn is_leased(&self, now: SystemTime) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.until > now)
     }
 
     fn view(&self, now: SystemTime) -> Task {

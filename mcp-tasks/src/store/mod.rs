@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use memory::MemoryTaskStore;
-pub use operands::{Change, Claim, Event, Filter, Guard, NewEvent, Next, Settlement};
+pub use operands::{Backlog, Change, Claim, Event, Filter, Guard, NewEvent, Next, Settlement};
 
 use crate::{Task, TaskSpec};
 
@@ -109,6 +109,9 @@ pub trait TaskStore: Send + Sync {
 
     /// The upstreams that have unfinished tasks.
     async fn busy_upstreams(&self) -> Result<Vec<String>, StoreError>;
+
+    /// How much work waits, for all workers together. Its cost must not grow with finished tasks.
+    async fn backlog(&self) -> Result<Backlog, StoreError>;
 
     /// Deletes up to `limit` expired tasks with their events, and says how many. It also forgets
     /// workers that have been dead for a week.

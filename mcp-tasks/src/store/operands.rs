@@ -23,7 +23,7 @@ pub struct Change {
     pub is_poll: bool,
 }
 
-/// What happens to a task next.
+/// What happens to a task next. A store must handle every case, so none will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     /// It can be claimed after this long.
@@ -32,7 +32,7 @@ pub enum Next {
     Expire(Duration),
 }
 
-/// What entitles a write.
+/// What entitles a write. A store must handle every case, so none will be added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard<'a> {
     /// The task's lease has this token, and has not expired.
@@ -174,4 +174,18 @@ pub struct Settlement {
     pub delivery: Delivery,
     /// The wait before the next try, if its status calls for one.
     pub retry_after: Duration,
+}
+
+/// How much work waits in a store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// The tasks that have not finished.
+    pub unfinished: u64,
+    /// How long the longest-due task that no worker holds has been due, or zero.
+    pub overdue: Duration,
+    /// The events that are yet to be delivered, and have not been given up.
+    pub waiting_events: u64,
+    /// The events that were given up.
+    pub dead_letters: u64,
 }

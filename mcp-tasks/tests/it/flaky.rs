@@ -40,5 +40,6 @@ passing_on! {
     is_served(upstream: &str) -> bool;
     pinned_to(worker: &str) -> Vec<String>;
     busy_upstreams() -> Vec<String>;
+    backlog() -> Backlog;
     purge(limit: usize) -> usize;
 }

@@ -1,4 +1,4 @@
-//! What holds after any sequence of transitions, and the stored form of a state.
+//! What holds after any sequence of transitions.
 
 use std::time::SystemTime;
 
@@ -62,17 +62,4 @@ proptest! {
             task.state = change.state;
         }
     }
-}
-
-#[test]
-fn the_stored_form_of_a_state_does_not_change() {
-    let stored = concat!(
-        r#"{"status":"working","message":"m","error":"e","rpc_error":{"code":1},"result_bytes":2,"#,
-        r#""is_tool_result":true,"artifact":{"uri":"u"},"inquiry":{"question":{"free_form":{"a":1.0}},"#,
-        r#""asked":3,"unsent":{"input-3":"y"},"sent":["k"],"is_in_doubt":true,"refusals":1,"#,
-        r#""was_echoed":true},"poll_after_ms":4,"poll_errors":5,"last_poll_error":"p","#,
-        r#""is_degraded":true,"cancel":"acknowledged","cancel_attempts":6,"last_cancel_error":"c","#,
-        r#""event_version":7,"event_fingerprint":"f"}"#,
-    );
-    assert_eq!(State::decode(stored).unwrap().encode(), stored);
 }

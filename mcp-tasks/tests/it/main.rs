@@ -6,6 +6,7 @@ mod answers;
 mod cancels;
 mod events;
 mod flaky;
+mod formats;
 mod machine;
 mod pinning;
 mod polling;

@@ -138,3 +138,25 @@ async fn a_large_result_is_stored_whole_and_shown_as_a_preview_until_it_expires(
     sleep(seconds(75)).await;
     assert_eq!(rig.tasks.get(&id).await, Err(TaskError::NotFound));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_ends_at_once_for_this_workers_write_and_within_a_second_for_anothers() {
+    let mut rig = Rig::new();
+    let id = rig.submit().await;
+    let (poll, peer) = (rig.next().await, rig.peer());
+    let start = Instant::now();
+    let waited = async |tasks: &TaskRuntime| {
+        let status = tasks.wait(&id).await.unwrap().state.status();
+        (status, start.elapsed().as_millis())
+    };
+    let completing = async {
+        sleep(Duration::from_millis(2500)).await;
+        poll.say(Snapshot::completed());
+    };
+    let (here, there, ()) = tokio::join!(waited(&rig.tasks), waited(&peer.tasks), completing);
+    assert_eq!(
+        [here, there],
+        [(Status::Completed, 2500), (Status::Completed, 3000)]
+    );
+    assert_eq!(rig.tasks.wait("unknown").await, Err(TaskError::NotFound));
+}

@@ -5,9 +5,7 @@ use std::sync::atomic::Ordering;
 pub(crate) use std::time::Duration;
 
 use async_trait::async_trait;
-pub(crate) use mcp_config::Tasks;
 pub(crate) use mcp_tasks::*;
-pub(crate) use mcp_transport::wire::{Json, Object};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -234,9 +232,7 @@ impl Rig {
 }
 
 pub(crate) fn spec(upstream: &str) -> TaskSpec {
-    let mut spec = TaskSpec::new("ada", upstream, "puppet").unwrap();
-    spec.remote_id.clone_from(&spec.id);
-    spec
+    TaskSpec::new("ada", upstream, "puppet").unwrap()
 }
 
 pub(crate) fn asking(question: &str) -> Snapshot {

@@ -1,7 +1,7 @@
 //! What every task store's outbox must do.
 
 use mcp_tasks::DeliveryStatus::{Claimed, DeadLetter, Delivered, Pending, Retry};
-use mcp_tasks::{Claim, Event, Next};
+use mcp_tasks::{Backlog, Claim, Event, Next};
 
 use super::*;
 use crate::support::Place;
@@ -13,6 +13,7 @@ for_each_place!(
         an_event_goes_to_a_worker_of_its_upstream_or_its_audience,
         a_newer_event_waits_for_the_one_in_flight_and_replaces_it,
         only_a_dead_letter_is_redelivered,
+        the_backlog_counts_what_waits_and_no_task_that_a_worker_holds_is_overdue,
     ]
 );
 
@@ -97,4 +98,30 @@ async fn only_a_dead_letter_is_redelivered(place: &Place) {
     assert!(store.redeliver("a", "moved").await.unwrap());
     assert_eq!(take(&store, "old", "3", HOUR).await, None);
     assert_eq!(take(&store, "new", "4", HOUR).await, Some(event));
+}
+
+async fn the_backlog_counts_what_waits_and_no_task_that_a_worker_holds_is_overdue(place: &Place) {
+    let store = place.tasks().await;
+    assert_eq!(store.backlog().await.unwrap(), Backlog::default());
+    serve(&store, "w", &[UPSTREAM], HOUR).await;
+    for (id, fate) in [("a", Delivered), ("b", DeadLetter)] {
+        insert(&store, &spec(id), None, completed("")).await;
+        let event = take(&store, "w", id, HOUR).await.unwrap();
+        assert!(settle(&store, &event, id, fate).await);
+    }
+    for id in ["c", "d", "due"] {
+        submit(&store, id).await;
+    }
+    for id in ["c", "d"] {
+        advance(&store, id, asking(), Next::Due(HOUR)).await;
+    }
+    while store.backlog().await.unwrap().overdue.is_zero() {
+        tokio::task::yield_now().await;
+    }
+    assert!(store.backlog().await.unwrap().overdue < HOUR);
+
+    assert_eq!(claim(&store, "w", "1", HOUR).await, ["due"]);
+    let it = store.backlog().await.unwrap();
+    assert_eq!((it.unfinished, it.overdue), (3, NOW));
+    assert_eq!((it.waiting_events, it.dead_letters), (2, 1));
 }

@@ -253,8 +253,7 @@ impl<'a> World<'a> {
         assert_eq!(stored.is_none(), self.model.has_handle(&spec.remote_id));
         self.note("a handle was taken", stored.is_none());
         if stored.is_some() {
-            let (id, mut task) = (spec.id.clone(), Expected::default());
-            (task.spec, task.home) = (spec, home);
+            let (id, task) = (spec.id.clone(), Expected::new(spec, home));
             self.model.tasks.insert(id.clone(), task);
             self.model.write(&id, &first);
         }

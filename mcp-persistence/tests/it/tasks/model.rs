@@ -13,7 +13,6 @@ pub(super) struct Model {
     pub(super) workers: BTreeMap<String, Worker>,
 }
 
-#[derive(Default)]
 pub(super) struct Expected {
     pub(super) spec: TaskSpec,
     pub(super) state: State,
@@ -24,6 +23,22 @@ pub(super) struct Expected {
     due: Option<Duration>,
     lease: Option<Lease>,
     pub(super) event: Outbox,
+}
+
+impl Expected {
+    pub(super) fn new(spec: TaskSpec, home: Option<String>) -> Self {
+        Self {
+            spec,
+            state: State::default(),
+            revision: 0,
+            home,
+            result: None,
+            claims: 0,
+            due: None,
+            lease: None,
+            event: Outbox::default(),
+        }
+    }
 }
 
 #[derive(Default)]

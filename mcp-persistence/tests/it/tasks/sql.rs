@@ -116,7 +116,7 @@ async fn the_stored_spec_never_changes(place: &Place) {
     let task = submit(&store, "a").await;
     let handles = place.select("SELECT handle_key FROM tasks").await;
     assert_eq!(handles, [r#"["reports","","job-a"]"#]);
-    let stored = r#"{"id":"a","name":"","user":"ada","thread":"default","server":"reports",
+    let stored = r#"{"id":"a","name":"tools","user":"ada","thread":"default","server":"reports",
         "tool":"","upstream":"reports","remote_id":"job-a","scope":"","driver":"tools",
         "driver_data":"","is_pinned":false,"takes_input":true}"#;
     place
