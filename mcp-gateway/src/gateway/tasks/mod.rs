@@ -4,6 +4,7 @@
 mod access;
 mod carrier;
 mod extension;
+mod health;
 mod holdback;
 mod job;
 mod storage;
@@ -13,6 +14,7 @@ mod tools;
 mod waited;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use mcp_config::{Config, Endpoint, Server, Webhook};
@@ -39,6 +41,8 @@ const ACTIVITY_CHECK: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Tasks {
     running: OnceCell<Running>,
+    /// Whether the gateway's first config is in place, so that any other is a reload.
+    has_started: AtomicBool,
     activity: holdback::Activity,
     /// Kept across reloads, with its connections.
     webhook: Mutex<Option<(Webhook, Arc<dyn Notifier>)>>,
@@ -98,26 +102,30 @@ impl Gateway {
 
     /// Takes up the stored tasks, if the storage is one that may have some.
     pub(super) fn resume_tasks(&self) {
-        if self
-            .0
-            .options
-            .task_storage
-            .as_ref()
-            .is_some_and(|s| s.resumes)
-        {
-            let gateway = self.clone();
-            self.spawn(async move {
-                if let Err(error) = gateway.tasks().await {
-                    tracing::error!("no task can be followed: {error}");
-                }
-            });
+        self.0.tasks.has_started.store(true, Ordering::Relaxed);
+        let storage = self.0.options.task_storage.as_ref();
+        if storage.is_some_and(|storage| storage.resumes) {
+            self.start_worker();
         }
     }
 
     pub(super) fn reconfigure_tasks(&self) {
-        if let Some(running) = self.0.tasks.running.get() {
-            running.runtime.configure(self.task_setup());
+        let is_reload = self.0.tasks.has_started.load(Ordering::Relaxed);
+        match self.0.tasks.running.get() {
+            Some(running) => running.runtime.configure(self.task_setup()),
+            // As a start with this config would: other processes may have left it tasks.
+            None if is_reload && !self.roster().task_servers.is_empty() => self.start_worker(),
+            None => {}
         }
+    }
+
+    fn start_worker(&self) {
+        let gateway = self.clone();
+        self.spawn(async move {
+            if let Err(error) = gateway.tasks().await {
+                tracing::error!("no task can be followed: {error}");
+            }
+        });
     }
 
     /// Waits for the worker, which the gateway's stop has told to hand over its tasks.
@@ -151,10 +159,12 @@ impl Gateway {
     }
 
     async fn follow_task_activity(self, runtime: TaskRuntime) {
+        self.0.tasks.activity.refresh(runtime.store()).await;
+        self.warn_of_stranded_tasks(runtime.store()).await;
         loop {
+            tokio::time::sleep(ACTIVITY_CHECK).await;
             self.0.tasks.activity.refresh(runtime.store()).await;
             self.apply_what_was_held();
-            tokio::time::sleep(ACTIVITY_CHECK).await;
         }
     }
 }

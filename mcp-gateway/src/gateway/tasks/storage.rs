@@ -25,7 +25,8 @@ impl TaskStorage {
         }
     }
 
-    /// The store that `open` gives when a task is first needed. Until then no worker runs.
+    /// The store that `open` gives when a task is first needed, or a reload leaves a server with
+    /// task bindings. Until then no worker runs.
     pub fn on_demand<F>(open: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Arc<dyn TaskStore>, StoreError>> + Send + 'static,

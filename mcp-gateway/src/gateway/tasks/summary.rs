@@ -13,7 +13,7 @@ impl Gateway {
     /// that a job said, and is empty if the store cannot be read.
     pub(in crate::gateway) async fn task_lines(&self, origin: &Origin) -> Vec<String> {
         // A store that was never needed is not made for this.
-        if self.0.tasks.running.get().is_none() {
+        if self.open_task_store().is_none() {
             return Vec::new();
         }
         let viewer = Viewer::in_thread_of(origin);

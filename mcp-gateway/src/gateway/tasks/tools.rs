@@ -13,7 +13,7 @@ use crate::gateway::own_tools::OwnTool;
 use crate::gateway::{Gateway, Origin};
 
 const LISTED: usize = 20;
-/// How many of a thread's tasks are looked through for a name.
+/// How many of a thread's newest tasks are looked through for one that may have finished.
 const MATCHED: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -140,7 +140,8 @@ impl Desk<'_> {
     }
 
     async fn get(&self) -> Result<Object, Problem> {
-        let (task, runtime) = (self.named(|_| true).await?, self.gateway.tasks().await?);
+        let task = self.named(Filter::default(), |_| true).await?;
+        let runtime = self.gateway.tasks().await?;
         let Some(offset) = self.arguments.get("result_offset").filter(|o| !o.is_null()) else {
             return Ok(opened(&runtime.detail(&task).await?));
         };
@@ -158,7 +159,7 @@ impl Desk<'_> {
 
     async fn cancel(&self) -> Result<Object, Problem> {
         let reply = Object::new().with("cancelled", false);
-        let task = match self.named(|task| !task.state.status().is_terminal()).await {
+        let task = match self.named(Filter::default().unfinished(), |_| true).await {
             Err(Problem::Unclear(message)) => return Ok(reply.with("message", message.as_str())),
             task => task?,
         };
@@ -176,7 +177,8 @@ impl Desk<'_> {
     async fn answer(&self) -> Result<Object, Problem> {
         let missing = || Problem::Unclear("Give the answer as `input`.".into());
         let input = self.arguments.get("input").ok_or_else(missing)?.clone();
-        let task = self.named(|task| task.state.question().is_some()).await?;
+        let asks = |task: &Task| task.state.question().is_some();
+        let task = self.named(Filter::default().unfinished(), asks).await?;
         let runtime = self.gateway.tasks().await?;
         let task = runtime.answer(&task.spec.id, Answer::Input(input)).await?;
         let reply = Object::new()
@@ -188,8 +190,8 @@ impl Desk<'_> {
         ))
     }
 
-    /// The task of that id, or else the thread's only one that has that name and `fits`.
-    async fn named(&self, fits: impl Fn(&Task) -> bool) -> Result<Task, Problem> {
+    /// The task of that id, or else the thread's only one `among` these that has that name and `fits`.
+    async fn named(&self, among: Filter, fits: impl Fn(&Task) -> bool) -> Result<Task, Problem> {
         let given = self.arguments.get("task").or(self.arguments.get("task_id"));
         let name = match given.filter(|name| !name.is_null()).map(Json::text) {
             Some(None) => return Err(Problem::Unclear("`task` must be a string.".into())),
@@ -200,9 +202,15 @@ impl Desk<'_> {
             found => return Ok(found?),
         }
         let viewer = Viewer::in_thread_of(self.origin);
+        // One that was overlooked could have a cancel or an answer go to its namesake.
+        let limit = if among.is_unfinished {
+            self.gateway.config().settings.limits.max_tasks_per_user
+        } else {
+            MATCHED
+        };
         let mut tasks = self
             .gateway
-            .tasks_for(&viewer, Filter::default(), MATCHED)
+            .tasks_for(&viewer, among, limit.max(MATCHED))
             .await?;
         tasks.retain(|task| {
             fits(task) && (name.is_empty() || task.spec.name.to_lowercase() == name)

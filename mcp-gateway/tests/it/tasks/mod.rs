@@ -1,6 +1,7 @@
 //! Durable tasks. The mocks hand every poll to the test, which says how the job stands.
 
 mod background;
+mod embedded;
 mod extension;
 mod legacy;
 mod owners;

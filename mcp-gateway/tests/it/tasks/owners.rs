@@ -146,3 +146,21 @@ async fn the_rest_routes_have_deerflows_shapes() {
     until(client.gateway(), &id, "status", "cancelled").await;
     assert_eq!(rest(Method::POST, &format!("/{id}/cancel")).await.0, 200);
 }
+
+#[tokio::test]
+async fn a_name_finds_an_unfinished_task_behind_any_number_of_finished_ones() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    mock.script().tool("status", async |call| {
+        let is_old = call.arguments()["task_id"] == "old";
+        let status = if is_old { "running" } else { "completed" };
+        report(&call, json!({"status": status}));
+    });
+    let client = any_client(with_toolset(&mock)).await;
+    let old = start(&client, "mock_submit", json!({"id": "old"})).await;
+    let newer = (0..100).map(|n| start(&client, "mock_submit", json!({"id": n.to_string()})));
+    for id in futures_util::future::join_all(newer).await {
+        until(client.gateway(), &id, "status", "completed").await;
+    }
+    let cancel = client.call("cancel_background_task", json!({"task": "report"}));
+    assert_eq!(cancel.await.structured()["task"]["task_id"], old);
+}

@@ -105,3 +105,36 @@ async fn a_server_that_is_switched_off_takes_no_call_but_its_task_finishes() {
     until(client.gateway(), &id, "status", "completed").await;
     wait_until_reaped(&mock.pids()).await;
 }
+
+#[tokio::test]
+async fn a_task_whose_entry_changed_while_no_gateway_ran_is_reported_and_goes_on_once_restored() {
+    let [old, new] = [(); 2].map(|()| job_server(Upstream::MODERN_HTTP));
+    let setup = with_toolset(&old);
+    let first = any_client(setup.clone()).await;
+    let id = submit(&first).await;
+    let _poll = old.next_call().await;
+    first.gateway().stop().await;
+
+    let second = setup.clone().server_with(&new, toolset()).serve().await;
+    second.wait_for_log(&["cannot follow", "mock"]).await;
+    reload(&second, &setup, "a").await;
+    say(&old, "status", json!({"status": "completed"})).await;
+    until(&second, &id, "status", "completed").await;
+    assert_eq!(new.count("tools/call"), 0);
+}
+
+#[tokio::test]
+async fn a_gateway_that_gains_a_toolset_takes_up_the_tasks_that_another_left() {
+    let (mock, bare) = (job_server(Upstream::MODERN_HTTP), brisk());
+    let setup = bare.clone().server_with(&mock, toolset());
+    // It starts before there is a database, and so opens none.
+    let heir = bare.serve().await;
+    reload(&heir, &setup, "a").await;
+    let first = any_client(setup).await;
+    submit(&first).await;
+    let poll = mock.next_call().await;
+    first.gateway().stop().await;
+    // Either gateway may have made that poll, but only the heir can make the next.
+    report(&poll, json!({"status": "running"}));
+    say(&mock, "status", json!({"status": "completed"})).await;
+}
