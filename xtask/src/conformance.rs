@@ -21,7 +21,7 @@ pub(crate) struct Options {
     /// Leave the gateway out, to tell a fault of the fixture or the driver from one of the gateway.
     #[arg(long)]
     direct: bool,
-    /// Run only the client scenarios whose name has this text, such as `auth/`.
+    /// Run only the scenarios whose name has this text, such as `auth/` or `tasks-`.
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
 }
@@ -87,15 +87,12 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
     };
 
     let mut tally = Tally::default();
-    if options.leg != Some(Leg::Client) && options.only.is_none() {
-        server::run(&rig, &mut tally)?;
+    let only = options.only.as_deref().unwrap_or_default();
+    if options.leg != Some(Leg::Client) {
+        server::run(&rig, only, &mut tally)?;
     }
     if options.leg != Some(Leg::Server) {
-        client::run(
-            &rig,
-            options.only.as_deref().unwrap_or_default(),
-            &mut tally,
-        )?;
+        client::run(&rig, only, &mut tally)?;
     }
     println!(
         "conformance: {} passed, {} failed",

@@ -32,9 +32,9 @@ const NEED_A_MODERN_UPSTREAM: [&str; 9] = [
     "tasks-required-task-error",
 ];
 
-pub(super) fn run(rig: &Rig, tally: &mut Tally) -> anyhow::Result<()> {
+pub(super) fn run(rig: &Rig, only: &str, tally: &mut Tally) -> anyhow::Result<()> {
     for &(revision, upstream) in rig.pairs() {
-        run_pair(rig, revision, upstream, tally)?;
+        run_pair(rig, revision, upstream, only, tally)?;
     }
     Ok(())
 }
@@ -43,8 +43,17 @@ fn run_pair(
     rig: &Rig,
     revision: Revision,
     upstream: Revision,
+    only: &str,
     tally: &mut Tally,
 ) -> anyhow::Result<()> {
+    let mut scenarios = Scenarios::load(&rig.node, revision, "server")?;
+    scenarios.retain(|name| name.contains(only));
+    if (revision, upstream) == (MODERN, LEGACY) {
+        scenarios.retain(|name| !NEED_A_MODERN_UPSTREAM.contains(&name));
+    }
+    if scenarios == Scenarios::default() {
+        return Ok(());
+    }
     let directory = rig.workspace.scratch(&format!(
         "conformance/server-{}-to-{}",
         revision.era, upstream.era
@@ -66,18 +75,28 @@ fn run_pair(
     };
 
     let results = directory.join("results");
-    let mut suite = rig.node.on_loopback("conformance");
-    suite.args(["server", "--url", &gateway.as_ref().unwrap_or(&fixture).url]);
-    suite
-        .args(["--requirements", revision.date, "--output-dir"])
-        .arg(&results);
-    // The saved checks decide, since the exit status also covers scenarios that are left out.
-    Process::spawn(&mut suite, &directory.join("suite"))?.wait(RUN_LIMIT)?;
-
-    let mut scenarios = Scenarios::load(&rig.node, revision, "server")?;
-    if (revision, upstream) == (MODERN, LEGACY) {
-        scenarios.retain(|name| !NEED_A_MODERN_UPSTREAM.contains(&name));
+    let run_suite = |selection: &[&str], log: &str| {
+        let mut suite = rig.node.on_loopback("conformance");
+        suite.args(["server", "--url", &gateway.as_ref().unwrap_or(&fixture).url]);
+        suite.args(selection).arg("--output-dir").arg(&results);
+        // The saved checks decide, since the exit status also covers scenarios that are left out.
+        Process::spawn(&mut suite, &directory.join(log))?.wait(RUN_LIMIT)
+    };
+    if only.is_empty() {
+        run_suite(&["--requirements", revision.date], "suite")?;
+    } else {
+        for name in scenarios.required.iter().chain(&scenarios.unscored) {
+            let one = [
+                "--scenario",
+                name,
+                "--spec-version",
+                revision.date,
+                "--force",
+            ];
+            run_suite(&one, name)?;
+        }
     }
+
     let judge = |name: &str| {
         verdict::judge(&verdict::saved_results(
             &results,

@@ -21,6 +21,9 @@ impl Tally {
         scenarios: &[String],
         judge: impl Fn(&str) -> anyhow::Result<()>,
     ) {
+        if scenarios.is_empty() {
+            return;
+        }
         let misses: Vec<_> = scenarios
             .iter()
             .filter_map(|name| Some((name, judge(name).err()?)))
