@@ -20,7 +20,7 @@ pub struct Credentials {
 }
 
 /// One header whose value depends on the user.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UserAuth {
     /// The header's name, in lower case.
@@ -29,6 +29,16 @@ pub struct UserAuth {
     pub users: BTreeMap<String, Secret>,
     /// What happens to a user who has none.
     pub on_missing: OnMissing,
+}
+
+impl Default for UserAuth {
+    fn default() -> Self {
+        Self {
+            header: "authorization".into(),
+            users: BTreeMap::new(),
+            on_missing: OnMissing::default(),
+        }
+    }
 }
 
 /// Headers whose values come with each request.

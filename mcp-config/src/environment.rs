@@ -65,6 +65,8 @@ impl Environment {
 
     /// Sets the user who must own a file that [`locate`](crate::locate()) finds by itself, in
     /// place of this process's.
+    // For tests, which cannot make a file that another user owns.
+    #[doc(hidden)]
     #[cfg(unix)]
     #[must_use]
     pub fn with_user_id(mut self, user_id: u32) -> Self {

@@ -20,6 +20,16 @@
 //! # Ok::<(), mcp_config::Diagnostic>(())
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | Notice that the file has changed | [`Signature`] |
+//! | Show and change its servers without showing their secrets | [`edit`] |
+//! | Judge a command line, or find the packages that it runs | [`launch`] |
+//! | Keep a server's secrets out of a log | [`Redactor`] |
+//! | Check a file in an editor | [`json_schema`] |
+//!
+//! The model can grow, so build its types from `new` or `default` and then set their fields.
+//!
 //! This crate depends on no other crate of the workspace, starts no process and opens no socket.
 
 mod access;
@@ -72,3 +82,7 @@ pub use server::{
 pub use settings::{Limits, Llm, Naming, Settings, Workspaces};
 pub use signature::Signature;
 pub use tasks::{TaskToolset, Tasks, Webhook};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

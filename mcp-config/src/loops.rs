@@ -10,17 +10,15 @@ use std::sync::Arc;
 
 use url::{Host, Url};
 
-use crate::{Diagnostic, Endpoint, Environment, Secret, Settings, Stdio, locate, words};
+use crate::words::{self, is_wrapper, program_name};
+use crate::{Diagnostic, Endpoint, Environment, Settings, Stdio, locate};
 
 /// The config files of the gateways above a process, one to a line. It is outside `MCP_GATEWAY_*`,
 /// which are settings and keys that no child gets.
 pub(crate) const PARENTS: &str = "MCP_PARENT_GATEWAY_CONFIGS";
 const PROGRAM: &str = "mcp-gateway";
-/// These run a program in the directory and with the variables that they were given.
-const WRAPPERS: &str = "bash cmd command dash env exec export fish nice nohup powershell pwsh \
-    setsid sh stdbuf timeout zsh && ;";
-/// These run it on another machine, where the same path is another file.
-const REMOTE_LAUNCHERS: &str = "kubectl ssh";
+/// These run a program on another machine, where the same path is another file.
+const REMOTE_LAUNCHERS: [&str; 2] = ["kubectl", "ssh"];
 
 /// Fails if a gateway that serves the file at `path` started this process, however indirectly.
 ///
@@ -109,20 +107,12 @@ fn is_own_url(url: &str, address: SocketAddr, public_url: Option<&Url>) -> bool 
 
 /// The program and its arguments, with the script of a `sh -c` split into its words.
 fn command_line(stdio: &Stdio) -> Vec<String> {
-    let split = |line: &str| words::split(&line.replace(';', " ; ")).unwrap_or_default();
-    let mut words = if Path::new(&stdio.command).is_file() {
+    let program = if Path::new(&stdio.command).is_file() {
         vec![stdio.command.clone()]
     } else {
-        split(&stdio.command)
+        words::of_script(&stdio.command)
     };
-    for argument in stdio.args.iter().map(Secret::expose) {
-        let flag = words.last().map(|flag| flag.to_ascii_lowercase());
-        match flag.as_deref() {
-            Some("-c" | "-lc" | "-ic" | "-ec" | "/c" | "-command") => words.extend(split(argument)),
-            _ => words.push(argument.to_owned()),
-        }
-    }
-    words
+    words::through_scripts(program, &stdio.args)
 }
 
 /// The file that the gateway in `words` would serve, if they start one and that can be told.
@@ -147,13 +137,13 @@ fn config_of(words: &[String], stdio: &Stdio, parent: &Environment) -> Option<Pa
         } else if word == "cd" {
             let directory = child.working_dir().join(words.next()?);
             child = child.with_working_dir(directory);
-        } else if is_one_of(PROGRAM, word) {
+        } else if program_name(word) == PROGRAM {
             break;
-        } else if is_one_of(REMOTE_LAUNCHERS, word) {
+        } else if REMOTE_LAUNCHERS.contains(&program_name(word).as_str()) {
             return None;
         } else {
             let is_option = word.starts_with(|c: char| c == '-' || c.is_ascii_digit());
-            is_transparent &= is_option || word == "/c" || is_one_of(WRAPPERS, word);
+            is_transparent &= is_option || matches!(word, "/c" | "&&" | ";") || is_wrapper(word);
         }
     }
 
@@ -173,16 +163,6 @@ fn config_of(words: &[String], stdio: &Stdio, parent: &Environment) -> Option<Pa
         return None;
     }
     locate(named.map(Path::new), &child).ok()?
-}
-
-fn is_one_of(programs: &str, word: &str) -> bool {
-    let name = word
-        .rsplit(['/', '\\'])
-        .next()
-        .unwrap_or(word)
-        .to_ascii_lowercase();
-    let name = name.strip_suffix(".exe").unwrap_or(&name);
-    programs.split(' ').any(|program| program == name)
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

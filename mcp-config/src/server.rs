@@ -119,6 +119,8 @@ impl Server {
 
     /// Whether the two entries differ at most in how the server is shown, so that a process
     /// started from one can serve the other.
+    // For `mcp-transport` alone: it says what that crate restarts.
+    #[doc(hidden)]
     pub fn runs_like(&self, other: &Self) -> bool {
         let shown_like_us = Self {
             description: self.description.clone(),

@@ -1,4 +1,11 @@
-//! Splitting a command line that was written as one string.
+//! Reading a command line as words.
+
+use crate::Secret;
+
+/// These run a program in the directory and with the variables that they were given.
+const WRAPPERS: &str = "bash cmd command dash env exec export fish nice nohup powershell pwsh setsid sh stdbuf timeout zsh";
+/// The argument after one of these is a shell's script.
+const SCRIPT_FLAGS: [&str; 6] = ["-c", "-lc", "-ic", "-ec", "/c", "-command"];
 
 /// Splits at white space outside quotes. `None` when a quote is left open.
 ///
@@ -27,4 +34,38 @@ pub(crate) fn split(line: &str) -> Option<Vec<String>> {
     }
     words.extend(word);
     open_quote.is_none().then_some(words)
+}
+
+/// The words of a shell's script, of which each `;` is one.
+pub(crate) fn of_script(script: &str) -> Vec<String> {
+    split(&script.replace(';', " ; ")).unwrap_or_default()
+}
+
+/// `words` and then `args`, with the script of a `sh -c` split into its words.
+pub(crate) fn through_scripts(mut words: Vec<String>, args: &[Secret]) -> Vec<String> {
+    for argument in args.iter().map(Secret::expose) {
+        let flag = words.last().map(|flag| flag.to_ascii_lowercase());
+        if flag.is_some_and(|flag| SCRIPT_FLAGS.contains(&flag.as_str())) {
+            words.extend(of_script(argument));
+        } else {
+            words.push(argument.to_owned());
+        }
+    }
+    words
+}
+
+/// Whether `command` is a shell, or another program that only runs the rest of its line.
+pub(crate) fn is_wrapper(command: &str) -> bool {
+    let name = program_name(command);
+    WRAPPERS.split(' ').any(|wrapper| wrapper == name)
+}
+
+/// A program's name in lower case, without its directory or a Windows extension.
+pub(crate) fn program_name(command: &str) -> String {
+    let name = command.rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = name.to_ascii_lowercase();
+    match name.rsplit_once('.') {
+        Some((stem, "bat" | "cmd" | "exe")) => stem.to_owned(),
+        _ => name,
+    }
 }

@@ -11,6 +11,8 @@ use crate::{Diagnostic, file};
 
 /// The deepest nesting of lists and maps. It also bounds every recursion over the tree.
 const MAX_DEPTH: usize = 64;
+/// Text pasted from a web page has these for spaces. To YAML and TOML they are letters.
+const NO_BREAK_SPACE: char = '\u{A0}';
 
 pub(crate) struct Document {
     pub(crate) format: Format,

@@ -6,7 +6,7 @@ use std::thread;
 use toml::Spanned;
 use toml::de::{DeInteger, DeTable, DeValue, Error};
 
-use super::{MAX_DEPTH, Member, Node, SyntaxError, Value};
+use super::{MAX_DEPTH, Member, NO_BREAK_SPACE, Node, SyntaxError, Value};
 use crate::diagnostic::Position;
 
 /// A position is counted on from the nearest of the marks that lie this many bytes apart.
@@ -112,6 +112,7 @@ impl<'t> Converter<'t> {
         let offset = error.span().map_or(0, |span| span.start);
         let position = self.position(offset);
         let rest = self.text.get(offset..).unwrap_or_default();
+        let line = self.text.lines().nth(position.line - 1).unwrap_or_default();
         let problem = error.message();
         let advice = match problem {
             _ if problem.contains("recurs") => return SyntaxError::too_deep(position),
@@ -122,6 +123,7 @@ impl<'t> Converter<'t> {
                 "put a value with backslashes in single quotes"
             }
             _ if problem.contains("duplicate") => "remove or rename one of them",
+            _ if line.contains(NO_BREAK_SPACE) => "replace the no-break space with a plain space",
             _ => "check the quotes and brackets here",
         };
         SyntaxError::new(position, format!("invalid TOML: {problem}; {advice}"))

@@ -7,14 +7,11 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-use super::{MAX_DEPTH, Member, Node, SyntaxError, Value};
+use super::{MAX_DEPTH, Member, NO_BREAK_SPACE, Node, SyntaxError, Value};
 use crate::diagnostic::Position;
 
 /// The most memory that anchors and aliases may copy. Ten lines of aliases can name gigabytes.
 const MAX_COPIED_BYTES: usize = 32 * 1024 * 1024;
-
-/// Text pasted from a web page has these for spaces. To YAML they are letters.
-const NO_BREAK_SPACE: char = '\u{A0}';
 
 pub(super) fn parse(text: &str) -> Result<Option<Node>, SyntaxError> {
     documents(text).map_err(|error| {

@@ -7,8 +7,8 @@ use super::snapshot::{Draft, Snapshot};
 use super::tree::{Members, Tree};
 use super::vet::{self, Touched};
 use super::{Definition, EditError, Servers, fields, mask};
-use crate::Entry;
 use crate::launch::Policy;
+use crate::{Entry, normalize};
 
 /// A change to the server list.
 #[derive(Clone, Debug)]
@@ -97,10 +97,7 @@ impl<'a> Work<'a> {
             return Ok(());
         }
         let Some(mut members) = self.before.stored(name).members().cloned() else {
-            return Err(EditError::Invalid(
-                name.into(),
-                "it is not an object; replace it".into(),
-            ));
+            return Err(EditError::invalid(name, "it is not an object; replace it"));
         };
         switch(&mut members, enabled);
         if enabled {
@@ -117,6 +114,10 @@ impl<'a> Work<'a> {
         omitted: Omitted,
     ) -> Result<(), EditError> {
         let entry = self.entries.get(name).copied();
+        // The loader holds nothing against an entry that is off, not even its name.
+        if let Some(problem) = normalize::unusable_name(name).filter(|_| entry.is_none()) {
+            return Err(EditError::invalid(name, problem));
+        }
         let stored = entry.map(|_| self.before.stored(name));
         let shown = entry
             .zip(stored)
@@ -126,14 +127,17 @@ impl<'a> Work<'a> {
             return Ok(());
         }
         if let Some(problem) = fields::mistyped(sent, shown_members) {
-            return Err(EditError::Invalid(name.to_owned(), problem));
+            return Err(EditError::invalid(name, problem));
         }
         let known = Known {
             stored,
             shown: shown.as_ref(),
         };
-        let mut merged = merge::entry(known, sent, omitted)
-            .map_err(|StrayMask(key)| EditError::Masked(name.to_owned(), key))?;
+        let mut merged =
+            merge::entry(known, sent, omitted).map_err(|StrayMask(key)| EditError::Masked {
+                server: name.to_owned(),
+                key,
+            })?;
         let switched = match (sent.get("enabled"), entry) {
             (Some(&Tree::Bool(wanted)), Some(entry)) if wanted != entry.enabled => Some(wanted),
             _ => None,
@@ -154,6 +158,7 @@ impl<'a> Work<'a> {
             // One server's entry may be drafted while it is off; switching it on checks the rest.
             let is_draft = is_off && entry.is_some() && omitted == Omitted::Removed;
             vet::launch(name, &merged, (!is_draft).then_some(self.policy))?;
+            vet::files(name, &merged, stored)?;
         }
         self.write(name, merged, switched.or(is_off.then_some(false)));
         Ok(())

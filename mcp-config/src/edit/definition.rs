@@ -20,6 +20,8 @@ pub struct Servers(pub(super) Vec<(String, Definition)>);
 
 impl Definition {
     /// The JSON Schema of the keys that every shown entry has. An entry may have any others.
+    // For `mcp-gateway` alone, which puts it in its OpenAPI document.
+    #[doc(hidden)]
     pub fn json_schema() -> serde_json::Value {
         fields::schema()
     }

@@ -15,18 +15,36 @@ pub enum EditError {
     /// There is a server of this name already.
     #[error("there is a server {0:?} already")]
     Exists(String),
-    /// The launch policy refuses this server.
-    #[error("server {0:?}: {1}")]
-    Refused(String, Violation),
-    /// A mask at this key of this server stands for nothing that is stored.
+    /// The launch policy refuses a server.
+    #[error("server {server:?}: {violation}")]
+    #[non_exhaustive]
+    Refused {
+        /// Its name.
+        server: String,
+        /// The rule that it breaks.
+        violation: Violation,
+    },
+    /// A mask stands for nothing that is stored.
     #[error(
-        "server {0:?}: `{1}` holds the mask *** but is not as it was shown, \
+        "server {server:?}: `{key}` holds the mask *** but is not as it was shown, \
          so there is no secret to put back; send the real value"
     )]
-    Masked(String, String),
-    /// This server would not load, for this reason.
-    #[error("server {0:?}: {1}")]
-    Invalid(String, String),
+    #[non_exhaustive]
+    Masked {
+        /// The server's name.
+        server: String,
+        /// The mask's place in the entry, such as `headers.Authorization`.
+        key: String,
+    },
+    /// A server would not load as it was meant.
+    #[error("server {server:?}: {problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// Its name.
+        server: String,
+        /// What is wrong, for a person to read.
+        problem: String,
+    },
     /// The file cannot be rewritten without loss, for this reason.
     #[error("the config file is read-only here: {0}; edit the file itself")]
     ReadOnly(&'static str),
@@ -39,4 +57,16 @@ pub enum EditError {
     /// The file system refused.
     #[error("cannot write the config file, which is unchanged: {0}")]
     Write(#[from] io::Error),
+}
+
+impl EditError {
+    pub(super) fn refused(server: &str, violation: Violation) -> Self {
+        let server = server.to_owned();
+        Self::Refused { server, violation }
+    }
+
+    pub(super) fn invalid(server: &str, problem: impl Into<String>) -> Self {
+        let (server, problem) = (server.to_owned(), problem.into());
+        Self::Invalid { server, problem }
+    }
 }

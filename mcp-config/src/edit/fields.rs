@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::tree::{Members, Number, Tree};
-use crate::Entry;
+use crate::{Entry, normalize};
 
 /// A key, its JSON type and its default.
 type Field = (&'static str, Kind, Preset);
@@ -115,7 +115,8 @@ pub(super) fn complete(server: &mut Members, entry: &Entry) {
     let signs_in = server.get("auth") == Some(&"oauth".into());
     for (key, fields) in BLOCKS {
         if let Some(Tree::Map(block)) = server.get_mut(key) {
-            if key == "oauth" && signs_in {
+            let has = |key: &str| block.get(key).is_some_and(|value| !value.is_blank());
+            if key == "oauth" && (signs_in || normalize::is_clients_sign_in(has)) {
                 let grant = block.entry("grant_type".into());
                 grant.or_insert("authorization_code".into());
             }

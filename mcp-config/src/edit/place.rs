@@ -65,8 +65,10 @@ impl Place {
             (Self::OAuth, "token_url" | "tokenUrl") => Self::Other,
             (Self::OAuth, "extra_token_params")
             | (Self::UserAuth, "users")
-            | (_, "env" | "environment" | "headers" | "http_headers") => Self::Secrets,
-            (_, "args" | "command" | "headersHelper") => Self::Arguments,
+            | (_, "env" | "env_http_headers" | "environment" | "headers" | "http_headers") => {
+                Self::Secrets
+            }
+            (_, "args" | "command" | "env_vars" | "headersHelper") => Self::Arguments,
             _ if is_sensitive(key) => Self::Secret,
             _ => Self::Other,
         }

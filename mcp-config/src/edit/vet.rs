@@ -1,11 +1,11 @@
 //! The checks that an added, enabled or changed entry must pass.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::EditError;
 use super::tree::{Members, Tree};
 use crate::launch::{Policy, Violation};
-use crate::{Config, Secret, Stdio, words};
+use crate::{Config, Entry, Secret, Server, Stdio, words};
 
 /// The keys under which clients name a child's variables.
 const VARIABLE_KEYS: [&str; 3] = ["env", "environment", "env_vars"];
@@ -35,7 +35,34 @@ pub(super) fn launch(
         Some(policy) => policy.check(&stdio),
         None => Policy::check_dormant(&stdio),
     });
-    verdict.map_err(|violation| EditError::Refused(name.to_owned(), violation))
+    verdict.map_err(|violation| EditError::refused(name, violation))
+}
+
+/// A file's text can be sent to any URL, so a change may keep the entry's files and add none.
+pub(super) fn files(
+    name: &str,
+    entry: &Members,
+    stored: Option<&Members>,
+) -> Result<(), EditError> {
+    if named_files(entry).is_subset(&stored.map(named_files).unwrap_or_default()) {
+        return Ok(());
+    }
+    Err(EditError::refused(name, Violation::ReadsFile))
+}
+
+fn named_files(entry: &Members) -> HashSet<String> {
+    let env_file = entry.get("envFile").filter(|file| !file.is_blank());
+    let mut paths = HashSet::from_iter(env_file.map(Tree::to_string));
+    let mut values: Vec<&Tree> = entry.values().collect();
+    while let Some(value) = values.pop() {
+        values.extend(value.items());
+        values.extend(value.members().into_iter().flat_map(Members::values));
+        // Arguments in one string lose their quotes before they are expanded.
+        let text = value.text().unwrap_or_default().replace(['"', '\''], "");
+        let placeholders = text.split("{file:").skip(1);
+        paths.extend(placeholders.filter_map(|rest| Some(rest.split_once('}')?.0.to_owned())));
+    }
+    paths
 }
 
 /// Checks that the loader takes each of the entries for what was meant.
@@ -57,11 +84,20 @@ pub(super) fn loaded(config: &Config, touched: &[Touched]) -> Result<(), EditErr
             {
                 "its keys disagree on whether it is remote".to_owned()
             }
+            // A gateway would refuse the whole file, now and at its next start.
+            (Some(entry), _) if needs_tasks(entry) && !config.settings.tasks.enabled => {
+                "it has `task_toolsets` or `background_tools`, but `gateway.tasks.enabled` is false"
+                    .to_owned()
+            }
             _ => continue,
         };
-        return Err(EditError::Invalid(name.clone(), problem));
+        return Err(EditError::invalid(name, problem));
     }
     Ok(())
+}
+
+fn needs_tasks(entry: &Entry) -> bool {
+    entry.server.as_ref().is_some_and(Server::has_task_bindings)
 }
 
 /// Only a type that is spelt out keeps a `command` from running: a variable could become `stdio`.

@@ -1,6 +1,7 @@
 //! Reading a launcher's command line as far as the program that it runs.
 
 use super::tables;
+use crate::words::program_name;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Launcher {
@@ -50,7 +51,7 @@ pub(super) struct Invocation<'a> {
 impl Launcher {
     /// The launcher that `command` names, also by its path or its Windows shim.
     pub(super) fn of(command: &str) -> Option<Self> {
-        match stem(command).as_str() {
+        match program_name(command).as_str() {
             "npx" => Some(Self::Npx),
             "uvx" => Some(Self::Uvx),
             "pipx" => Some(Self::Pipx),
@@ -152,14 +153,4 @@ impl Launcher {
 fn is_option(word: &str) -> bool {
     let word = word.trim();
     word.starts_with('-') && !matches!(word, "-" | "--")
-}
-
-/// A program's name in lower case, without its directory or a Windows extension.
-pub(super) fn stem(command: &str) -> String {
-    let name = command.rsplit(['/', '\\']).next().unwrap_or_default();
-    let name = name.to_ascii_lowercase();
-    match name.rsplit_once('.') {
-        Some((stem, "bat" | "cmd" | "exe")) => stem.to_owned(),
-        _ => name,
-    }
 }

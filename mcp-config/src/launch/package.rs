@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::launcher::{Arity, Invocation, Launcher, stem};
-use crate::{Secret, Stdio, words};
+use super::launcher::{Arity, Invocation, Launcher};
+use crate::Stdio;
+use crate::words::{self, is_wrapper};
 
 /// `name`, `@scope/name`, and either with `@version` or behind an `alias@npm:`. A `:` or `/` in the
 /// version makes it a URL or a path.
@@ -54,22 +55,28 @@ impl Ecosystem {
     }
 }
 
-/// The packages that `entry` names if it runs npx, uvx or `pipx run`, also through `cmd /c`.
-/// Paths, URLs and repositories are left out.
+/// The packages that `entry` names if it runs npx, uvx or `pipx run`, also through a wrapper such
+/// as `sh -c`, `cmd /c` or `env`. Paths, URLs and repositories are left out.
 pub fn packages(entry: &Stdio) -> Vec<Package> {
-    let inline = match words::split(&entry.command) {
-        Some(words) if words.first().is_some_and(|first| is_launcher_or_cmd(first)) => words,
+    let is_launcher = |word: &String| Launcher::of(word).is_some();
+    let is_known = |word: &String| is_launcher(word) || is_wrapper(word);
+    let mut line = match words::split(&entry.command) {
+        Some(words) if words.first().is_some_and(is_known) => words,
         // A path, perhaps with spaces in it.
         _ => vec![entry.command.clone()],
     };
-    let inline = inline.iter().map(String::as_str);
-    let line: Vec<&str> = inline
-        .chain(entry.args.iter().map(Secret::expose))
-        .collect();
-    let line = match &line[..] {
-        [shell, flag, rest @ ..] if stem(shell) == "cmd" && flag.eq_ignore_ascii_case("/c") => rest,
-        line => line,
-    };
+    if !line.first().is_some_and(|first| is_wrapper(first)) {
+        line.extend(entry.args.iter().map(|word| word.expose().to_owned()));
+        return launched_by(&line);
+    }
+    let line = words::through_scripts(line, &entry.args);
+    let commands = line.split(|word| matches!(word.as_str(), ";" | "&&" | "||" | "|"));
+    let launches = commands.filter_map(|words| words.get(words.iter().position(is_launcher)?..));
+    launches.flat_map(launched_by).collect()
+}
+
+fn launched_by(line: &[String]) -> Vec<Package> {
+    let line: Vec<&str> = line.iter().map(String::as_str).collect();
     let Some((command, args)) = line.split_first() else {
         return Vec::new();
     };
@@ -84,10 +91,6 @@ pub fn packages(entry: &Stdio) -> Vec<Package> {
     };
     let packages = specs.into_iter().map(|spec| Package::of(ecosystem, spec));
     packages.flatten().collect()
-}
-
-fn is_launcher_or_cmd(command: &str) -> bool {
-    Launcher::of(command).is_some() || stem(command) == "cmd"
 }
 
 fn npx_specs<'a>(invocation: &Invocation<'a>) -> Vec<&'a str> {

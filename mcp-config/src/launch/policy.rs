@@ -53,7 +53,9 @@ pub struct Policy {
 #[non_exhaustive]
 pub enum Violation {
     /// The command is blank, a path, a command line or a variable.
-    #[error("`command` must be a single executable name; put the rest in `args`")]
+    #[error(
+        "`command` must be a single executable name, at the top of the entry; put the rest in `args`"
+    )]
     Shape,
     /// The command is not on the allowlist.
     #[error(
@@ -82,6 +84,15 @@ pub enum Violation {
     /// The child's variables would come from a file.
     #[error("`envFile` could set any variable later; list the variables in `env`")]
     EnvFile,
+    /// The name of a variable for the child is itself left to a variable.
+    #[error("the name of a variable for the child holds a variable; write the name out")]
+    UnsettledName,
+    /// The entry would have the gateway read a file that it does not name yet.
+    #[error(
+        "only the config file itself may name a file in `${{file:...}}` or `envFile`; \
+         send the value, or name a variable"
+    )]
+    ReadsFile,
 }
 
 impl Default for Policy {
@@ -138,6 +149,9 @@ impl Policy {
         let is_special = |c: char| c.is_whitespace() || c.is_control() || r"/\`|;&$<>{".contains(c);
         if entry.command.is_empty() || entry.command.contains(is_special) {
             return Err(Violation::Shape);
+        }
+        if entry.env.keys().any(|name| has_variable(name)) {
+            return Err(Violation::UnsettledName);
         }
         let banned = entry.env.keys().find_map(|name| {
             let name = name.trim().to_uppercase().replace('-', "_");

@@ -118,7 +118,7 @@ fn user_auth(block: &Table<'_>) -> UserAuth {
         .iter()
         .map(|user| (user.key.to_owned(), user_value(user)));
     UserAuth {
-        header: header.unwrap_or_else(|| "authorization".into()),
+        header: header.unwrap_or_else(|| UserAuth::default().header),
         users: users.collect(),
         on_missing: on_missing(block),
     }

@@ -147,16 +147,20 @@ fn declaration(table: &Table<'_>, settings: &Settings) -> (Transport, bool, Opti
 }
 
 fn name<'a>(entry: &Field<'a>) -> &'a str {
-    let name = entry.key;
-    if name.trim().is_empty()
-        || name.chars().count() > MAX_NAME_CHARACTERS
-        || name.contains(char::is_control)
-    {
-        entry.error(format_args!(
-            "unusable server name; write 1 to {MAX_NAME_CHARACTERS} printable characters"
-        ));
+    if let Some(problem) = unusable_name(entry.key) {
+        entry.error(problem);
     }
-    name
+    entry.key
+}
+
+/// Why `name` cannot be a server's, if it cannot.
+pub(crate) fn unusable_name(name: &str) -> Option<String> {
+    let is_unusable = name.trim().is_empty()
+        || name.chars().count() > MAX_NAME_CHARACTERS
+        || name.contains(char::is_control);
+    is_unusable.then(|| {
+        format!("unusable server name; write 1 to {MAX_NAME_CHARACTERS} printable characters")
+    })
 }
 
 fn behaviour(table: &Table<'_>, server: &mut Server) {

@@ -28,7 +28,9 @@ mod unhonoured;
 
 use std::path::Path;
 
+pub(crate) use self::entry::unusable_name;
 use self::field::{Part, Scope};
+pub(crate) use self::oauth::is_clients_sign_in;
 use self::policy::Policy;
 pub use self::schema::json_schema;
 use self::source::Source;
@@ -65,8 +67,11 @@ fn read(document: &Document, layout: &Layout, source: &Source<'_>) -> Result<Con
         read_settings(&top, &mut config)?;
     }
     let policy_scope = Scope::new(source, Part::Policy);
-    let interceptors = policy_scope.adopt(&top.get("mcpInterceptors"));
+    let interceptors = policy_scope.adopt(&top.get(interceptors::KEY));
     config.settings.interceptors = interceptors::read(&interceptors);
+    if config.settings.auth.is_some() {
+        interceptors::refuse_unread(&policy_scope.adopt(&root));
+    }
     layout::check(&top, layout, document.format);
     let policy = Policy::read(&policy_scope.adopt(&root), layout)?;
     for findings in [scope.findings.take(), policy_scope.findings.take()] {

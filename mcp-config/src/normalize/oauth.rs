@@ -132,6 +132,11 @@ fn asks_for_sign_in(auth: &Field<'_>) -> bool {
     false
 }
 
+/// Whether a block that `has` these keys describes a sign-in, whatever file it is in.
+pub(crate) fn is_clients_sign_in(has: impl Fn(&str) -> bool) -> bool {
+    CLIENT_KEYS.into_iter().any(&has) && !MACHINE_KEYS.into_iter().any(&has)
+}
+
 fn is_machine_grant(block: &Table<'_>) -> bool {
     let has = |key| !block.get(key).is_blank();
     // An id and a secret alone fit both shapes, so the file's own dialect decides.

@@ -64,6 +64,10 @@ pub(super) fn forms_of(secret: &str) -> Vec<Secret> {
 pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
     let mut suspects = Suspects::default();
     suspects.argument_after(previous, argument);
+    // It may be a whole command line, or a shell's script.
+    let words = words::split(argument).unwrap_or_default();
+    suspects.arguments(words.iter().map(String::as_str));
+    words.iter().for_each(|word| suspects.after_base(word));
     suspects.into_secrets()
 }
 
@@ -71,6 +75,7 @@ pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
 pub(super) fn in_url(text: &str) -> Vec<Secret> {
     let mut suspects = Suspects::default();
     suspects.url(text.trim());
+    suspects.after_base(text.trim());
     suspects.into_secrets()
 }
 
@@ -153,7 +158,11 @@ impl Suspects {
     }
 
     fn argument_after(&mut self, previous: &str, argument: &str) {
-        let is_value = previous.starts_with('-') && !previous.contains('=');
+        // Some bridges take a header's name and its value as two arguments.
+        let is_label = ["-", "X-", "x-"]
+            .iter()
+            .any(|start| previous.starts_with(start));
+        let is_value = is_label && !previous.contains(['=', ':']);
         if is_value && names_credential(previous) && !argument.starts_with("--") {
             self.credential(argument);
         }
@@ -186,6 +195,17 @@ impl Suspects {
                 _ if is_token_like(word) => self.credential(word),
                 _ => {}
             }
+        }
+    }
+
+    /// The path and query of a URL that starts with a variable, as in `${BASE}/mcp?sig=X`.
+    fn after_base(&mut self, text: &str) {
+        let has_base = ["$", "{env:"].iter().any(|start| text.starts_with(start));
+        if let Some(start) = text
+            .find(['/', '?'])
+            .filter(|_| has_base && !text.contains("://"))
+        {
+            self.url(&format!("https://base{}", &text[start..]));
         }
     }
 

@@ -149,6 +149,7 @@ fn an_unusable_file_is_refused_whole() {
         # only a comment => c.toml: the file is empty
         a = hush => c.toml:1:5: invalid TOML
         a = "C:\hush" => single quotes
+        a␣= 1 => replace the no-break space
         a = “hush” => curly quotes
         a = 1⏎a = 2 => c.toml:2:1: invalid TOML: duplicate key
         [mcp_servers.s⏎ => invalid TOML

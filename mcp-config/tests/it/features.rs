@@ -121,3 +121,21 @@ fn interceptors_keep_their_order_and_none_is_dropped() {
     );
     assert_says(&read(r#"["${UNSET}"]"#).unwrap_err(), "UNSET is not set");
 }
+
+#[test]
+fn with_inbound_auth_a_list_of_interceptors_that_would_not_be_read_refuses_the_file() {
+    let auth = r#""gateway": {"auth": {"keys": [{"key": "k", "user": "ada"}]}}"#;
+    let table = r#"
+        "mcp_interceptors": ["guard"] => did you mean `mcpInterceptors`
+        "mcpInterceptor": "guard" => did you mean `mcpInterceptors`
+        "mcpInterceptors": ["guard"], "mcpInterceptors": [] => duplicate key"#;
+    for (keys, expected) in rows(table) {
+        let open = parse("c.json", &format!(r#"{{"mcpServers": {{}}, {keys}}}"#));
+        assert_only(&open.unwrap().warnings, expected);
+        let guarded = parse(
+            "c.json",
+            &format!(r#"{{"mcpServers": {{}}, {auth}, {keys}}}"#),
+        );
+        assert_says(&guarded.unwrap_err(), expected);
+    }
+}

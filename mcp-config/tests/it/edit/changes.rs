@@ -31,6 +31,8 @@ fn names_must_exist_or_be_new() {
     let file = File::with(&json!({"url": URL}));
     assert_refused(file.apply(add("s", json!({"url": URL}))), "already");
     assert_refused(file.apply(Change::Remove("t".into())), "no server");
+    let off = json!({"url": URL, "enabled": false});
+    assert_refused(file.apply(add("", off)), "unusable server name");
     file.apply(Change::Remove("s".into())).unwrap();
     assert_refused(file.apply(switch(true)), "no server");
     assert_refused(file.apply(replace(json!({"url": URL}))), "no server");
@@ -91,6 +93,12 @@ fn no_way_of_writing_an_entry_gets_past_the_policy_or_the_loader() {
         {"command": "npx", "args": ["$FLAG", "x"], "env": {"FLAG": "-c"}} => could become an option
         {"command": "npx", "environment": {"LD_PRELOAD": "hush"}} => LD_PRELOAD
         {"command": "npx", "env_vars": ["NODE_OPTIONS"]} => NODE_OPTIONS
+        {"command": "npx", "env_vars": ["${NAME:-NODE_OPTIONS}"]} => write the name out
+        {"command": "npx", "env_vars": [{"name": "{env:NAME}"}]} => write the name out
+        {"url": "https://a.example", "headers": {"A": "${file:/hush}"}} => only the config file
+        {"url": "https://a.example/${UNSET:-${file:hush}}"} => only the config file
+        {"url": "https://a.example/${KEY}", "envFile": ".env"} => only the config file
+        {"command": "npx", "args": ["atlas", "${file:hush}"]} => only the config file
         {"command": "npx", "envFile": ".env"} => envFile
         {"command": "npx", "enabled": "hush"} => `enabled` must be a JSON boolean
         {"url": "hush"} => mcpServers.t.url"#;
@@ -99,6 +107,28 @@ fn no_way_of_writing_an_entry_gets_past_the_policy_or_the_loader() {
         let entry: Value = serde_json::from_str(entry).unwrap();
         assert_refused(file.apply(add("t", entry)), expected);
     }
+}
+
+#[test]
+fn an_entry_keeps_the_files_that_it_names_and_gains_none() {
+    let file = File::with(&json!({"url": URL, "headers": {"A": "${file:a}"}, "envFile": "b"}));
+    file.round_trip(|servers| servers["s"]["headers"]["B"] = json!("Bearer ${file:a}"))
+        .unwrap();
+    for (key, value) in [("description", "${file:c}"), ("envFile", "a")] {
+        let outcome = file.round_trip(|servers| servers["s"][key] = json!(value));
+        assert_refused(outcome, "only the config file");
+    }
+}
+
+#[test]
+fn a_server_that_would_keep_the_gateway_from_starting_is_not_written() {
+    let text = r#"{"mcpServers": {}, "gateway": {"tasks": {"enabled": false}}}"#;
+    let file = File::named("c.json", text);
+    let mut entry = json!({"url": URL, "background_tools": ["export"]});
+    assert_refused(file.apply(add("s", entry.clone())), "tasks.enabled");
+    entry["enabled"] = json!(false);
+    file.apply(add("s", entry)).unwrap();
+    assert_refused(file.apply(switch(true)), "tasks.enabled");
 }
 
 #[test]

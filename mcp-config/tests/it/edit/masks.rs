@@ -25,6 +25,19 @@ fn secrets_are_masked_wherever_they_stand_and_variables_stay_as_written() {
         "client_cert": ["a.pem", "a.key", "hush"] => ["a.pem", "a.key", "***"]
         "vendor": [{"X-APIToken": "hush", "tokens": 5}] => [{"X-APIToken": "***", "tokens": 5}]
         "auth": {"CLIENT_ID": "a", "CLIENT_SECRET": "hush"} => {"CLIENT_ID": "a", "CLIENT_SECRET": "***"}
+        "httpUrl": "${BASE}/hush0123456789abcdef/mcp?sig=hush2" => "${BASE}/***/mcp?sig=***"
+        "args": ["bridge", "{env:BASE}/mcp?sig=hush"] => ["bridge", "{env:BASE}/mcp?sig=***"]
+        "args": ["${workspaceFolder}/db", "$HOME"] => ["${workspaceFolder}/db", "$HOME"]
+        "args": ["--headers", "X-Api-Key", "hush"] => ["--headers", "X-Api-Key", "***"]
+        "args": "bridge --header 'X-Api-Key: hush'" => "bridge --header 'X-Api-Key: ***'"
+        "args": ["-c", "atlas --password 'my hush'"] => ["-c", "atlas --password '***'"]
+        "command": ["atlas", "--token", "hush"] => ["atlas", "--token", "***"]
+        "headersHelper": "vault -H 'X-Token: hush'" => "vault -H 'X-Token: ***'"
+        "environment": {"A": "hush"} => {"A": "***"}
+        "env_vars": ["API_KEY", "DB_PASS=hush"] => ["API_KEY", "DB_PASS=***"]
+        "env_http_headers": {"X-Team": "hush"} => {"X-Team": "***"}
+        "bearer_token_env_var": "hush" => "***"
+        "transport": {"url": "https://a.example/?key=hush", "headers": {"A": "hush"}} => {"url": "https://a.example/?key=***", "headers": {"A": "***"}}
         "aliases": {"get_token": "token"} => {"get_token": "token"}"#;
     for (member, expected) in rows(table) {
         let entry: Value = serde_json::from_str(&format!("{{{member}}}")).unwrap();
@@ -53,6 +66,13 @@ fn every_default_and_null_is_shown() {
     }
     assert_eq!(server["oauth"].get("client_secret"), Some(&Value::Null));
     assert_eq!(server["oauth"]["token_field"], "access_token");
+}
+
+#[test]
+fn another_clients_sign_in_is_shown_as_one() {
+    let oauth = json!({"clientId": "app", "clientSecret": "hush"});
+    let shown = File::with(&json!({"url": URL, "oauth": oauth})).shown();
+    assert_eq!(shown["s"]["oauth"]["grant_type"], "authorization_code");
 }
 
 #[test]

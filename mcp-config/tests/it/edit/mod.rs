@@ -1,6 +1,7 @@
 //! Editing a config file.
 
 mod changes;
+mod launches;
 mod masks;
 mod properties;
 mod writes;

@@ -8,7 +8,7 @@ use crate::support::seeded;
 /// Keys that masking and merging treat each in their own way, and some that they do not know.
 const KEYS: &str = "enabled disabled type command args env url headers oauth client_secret \
     refresh_token extra_token_params user_auth users headers_from_context routing mode tools \
-    session_init_timeout client_cert apiKey auth vendor";
+    session_init_timeout client_cert apiKey auth vendor env_vars env_http_headers httpUrl";
 const TEXTS: [&str; 12] = [
     "",
     "***",

@@ -45,6 +45,19 @@ fn the_launcher_is_known_however_it_is_named() {
 }
 
 #[test]
+fn a_launcher_is_found_behind_a_shell_or_another_wrapper() {
+    assert_packages(
+        "cmd.exe /d /c 'npx -y atlas' => atlas (npm)
+         /bin/bash -lc 'source ~/.nvm/nvm.sh && exec npx -y atlas@1.0.0' => atlas 1.0.0 (npm)
+         sh -c 'uvx one; npx two | tee log' => one (PyPI), two (npm)
+         env LEVEL=debug uvx -p 3.13 atlas => atlas (PyPI)
+         'env LEVEL=debug npx' atlas => atlas (npm)
+         sh -c 'which npx && node app.js' => none
+         node app.js --runner npx hush => none",
+    );
+}
+
+#[test]
 fn only_a_registry_name_and_an_exact_version_are_taken_from_a_spec() {
     assert_packages(
         "npx @maps/atlas@1.2.3-rc.1 => @maps/atlas 1.2.3-rc.1 (npm)

@@ -202,12 +202,14 @@ fn without_value(message: &str) -> Cow<'_, str> {
 impl IntoResponse for ChangeError {
     fn into_response(self) -> Response {
         let status = match &self {
-            Self::Edit(EditError::Refused(..) | EditError::Masked(..)) => StatusCode::BAD_REQUEST,
+            Self::Edit(EditError::Refused { .. } | EditError::Masked { .. }) => {
+                StatusCode::BAD_REQUEST
+            }
             Self::Edit(EditError::NotFound(_)) => StatusCode::NOT_FOUND,
             Self::Edit(EditError::Exists(_) | EditError::ReadOnly(_) | EditError::Unusable(_))
             | Self::NoFile
             | Self::NotApplied(_) => StatusCode::CONFLICT,
-            Self::Edit(EditError::Invalid(..)) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Edit(EditError::Invalid { .. }) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Edit(EditError::Busy) | Self::Crowded => StatusCode::SERVICE_UNAVAILABLE,
             Self::Edit(_) | Self::Interrupted(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
