@@ -17,6 +17,11 @@ pub struct Caller {
 pub struct InvalidCaller(&'static str);
 
 impl Caller {
+    /// `user`, in the default thread.
+    pub fn new(user: &str) -> Result<Self, InvalidCaller> {
+        Self::local().with_user(user)
+    }
+
     /// The user `local`, who stands for everyone when there is no inbound auth.
     pub fn local() -> Self {
         static LOCAL: LazyLock<Arc<str>> = LazyLock::new(|| "local".into());

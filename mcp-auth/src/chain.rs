@@ -4,6 +4,7 @@
 //! Names are in lower case throughout, so exactly one of each goes out.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use mcp_config::{Credentials, OnMissing, Remote, Secret};
@@ -49,7 +50,8 @@ fn plain_key(key: &str) -> String {
     key.to_lowercase().replace(['-', '_'], "")
 }
 
-/// One server's layers.
+/// One server's layers of headers, in which each replaces the same header of those before it:
+/// `headers`, `oauth`, `forward_headers`, `user_auth`, `headers_from_context`.
 pub struct Chain {
     fixed: Headers,
     layers: Credentials,
@@ -57,7 +59,7 @@ pub struct Chain {
 }
 
 /// The credential that a [`Chain`] chose for a caller.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Credential {
     chain: Arc<Chain>,
     personal: Headers,
@@ -172,6 +174,15 @@ impl Chain {
     }
 }
 
+impl fmt::Debug for Chain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Chain")
+            .field("fixed", &self.fixed)
+            .field("layers", &self.layers)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Credential {
     /// Differs between any two credentials that must not share a session or a list. `None` for the
     /// gateway's own.
@@ -192,6 +203,8 @@ impl Credential {
     }
 
     /// Those of [`Credential::headers`] that the layers above the static ones give.
+    // For `mcp-gateway` alone, whose transport sends the static ones itself.
+    #[doc(hidden)]
     pub async fn added_headers(&self) -> Result<BTreeMap<String, Secret>, CredentialError> {
         let mut headers = Headers::new();
         if let Some(oauth) = self.oauth()

@@ -24,6 +24,7 @@ pub enum KeyError {
     Random(String),
     /// Its file cannot be read or written.
     #[error("cannot use the key file {path}: {cause}")]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,

@@ -1,6 +1,34 @@
-//! Who is calling an MCP gateway, and tokens sealed to that caller.
+//! Who is calling an MCP gateway, and which credentials go to each server for them.
 //!
-//! This crate knows nothing of transports, HTTP servers or SQL.
+//! ```
+//! use mcp_auth::{Caller, Chain, Supplied};
+//! use mcp_config::{Remote, UserAuth};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut wiki = Remote::new("https://wiki.example/mcp");
+//! let per_user = wiki.credentials.user_auth.insert(UserAuth::default());
+//! per_user.users.insert("ada".into(), "Bearer of-ada".into());
+//! let chain = Chain::new(&wiki, None);
+//!
+//! let ada = chain.choose(&Caller::new("ada")?, &Supplied::default())?;
+//! assert_eq!(ada.headers().await?["authorization"].expose(), "Bearer of-ada");
+//!
+//! // Nobody falls back on another's credential.
+//! assert!(chain.choose(&Caller::new("bob")?, &Supplied::default()).is_err());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Turn a bearer token into a user and a [`Grant`] | [`Authenticator`] |
+//! | Limit each user's calls | [`RateLimiter`] |
+//! | Choose the headers that a caller's request to a server carries | [`Chain`] |
+//! | Get and renew a server's OAuth tokens | [`OAuthSource`], or your own [`CredentialSource`] |
+//! | Keep those tokens | [`MemoryTokenStore`], [`FileTokenStore`], or your own [`TokenStore`] |
+//!
+//! This crate knows nothing of transports, HTTP servers or SQL. It runs on tokio.
 
 mod caller;
 mod chain;
@@ -22,3 +50,7 @@ pub use store::{
     FileTokenStore, LOCK_WAIT, MemoryTokenStore, StoreError, TokenKey, TokenLock, TokenRecord,
     TokenStore, Tokens,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -6,6 +6,8 @@ use crate::Key;
 
 /// Seals and opens tokens. Any process with the same key can open them. The content is signed, not
 /// encrypted, so it must hold no secret.
+// For `mcp-gateway` alone: the form of a token is rmcp's, and may change with it.
+#[doc(hidden)]
 pub struct Sealer(RequestStateCodec);
 
 impl Sealer {

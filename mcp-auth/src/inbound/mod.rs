@@ -6,6 +6,7 @@ mod jwt;
 mod rate;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -19,6 +20,8 @@ pub use rate::RateLimiter;
 use crate::Caller;
 
 /// Checks bearer tokens against one version of the config.
+///
+/// Like one for settings with no `auth`, the [`Default`] [is open](Self::is_open) to everyone.
 #[derive(Default)]
 pub struct Authenticator {
     /// `None` when there is no `auth` block.
@@ -170,9 +173,15 @@ impl Authenticator {
     }
 }
 
+impl fmt::Debug for Authenticator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Authenticator")
+            .field("is_open", &self.is_open())
+            .field("groups", &self.groups)
+            .finish_non_exhaustive()
+    }
+}
+
 fn authenticated(user: &str) -> Option<Caller> {
-    Caller::local()
-        .with_user(user)
-        .ok()
-        .filter(|caller| !caller.is_local())
+    Caller::new(user).ok().filter(|caller| !caller.is_local())
 }

@@ -227,6 +227,8 @@ impl Login {
 
 impl Approval {
     /// Whether the tokens are for the server and the settings that `source` has now.
+    // For `mcp-gateway` alone, whose config can change during a sign-in.
+    #[doc(hidden)]
     pub fn suits(&self, source: &OAuthSource) -> bool {
         let begun = &self.party.source;
         (&begun.url, &begun.settings) == (&source.url, &source.settings)
