@@ -96,6 +96,11 @@ impl Server {
         }
         bail!("a server never listened; {}", process.evidence())
     }
+
+    /// Its `host:port`.
+    pub(crate) fn address(&self) -> &str {
+        self.url.split('/').nth(2).unwrap_or_default()
+    }
 }
 
 pub(crate) struct Process {

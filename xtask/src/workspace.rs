@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::process;
 
+/// The programs that are example targets. Their manifests say why.
+const EXAMPLES: [&str; 1] = ["chaos"];
+
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     target: PathBuf,
@@ -35,11 +38,14 @@ impl Workspace {
     }
 
     pub(crate) fn cargo(&self, subcommand: &str) -> Command {
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let mut cargo = Self::cargo_in(&self.root, subcommand);
+        cargo.args(self.locked.then_some("--locked"));
         cargo
-            .current_dir(&self.root)
-            .arg(subcommand)
-            .args(self.locked.then_some("--locked"));
+    }
+
+    pub(crate) fn cargo_in(directory: &Path, subcommand: &str) -> Command {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo.current_dir(directory).arg(subcommand);
         // `cargo run` gives this program its own package's variables. Some build scripts watch
         // them, and would rebuild at every switch between `cargo xtask` and plain `cargo`.
         for (name, _) in env::vars_os() {
@@ -57,7 +63,8 @@ impl Workspace {
         // a target that may use them is asked for. `--examples` is the cheapest such request.
         let mut cargo = self.cargo("build");
         cargo.args(["--workspace", "--examples"]);
-        process::run(cargo.args(names.iter().flat_map(|name| ["--bin", name])))?;
+        let binaries = names.iter().filter(|name| !EXAMPLES.contains(name));
+        process::run(cargo.args(binaries.flat_map(|name| ["--bin", name])))?;
         Ok(names.map(|name| self.program("debug", name)))
     }
 
@@ -66,8 +73,16 @@ impl Workspace {
         &self,
         names: [&str; N],
     ) -> anyhow::Result<[PathBuf; N]> {
-        let packages = names.iter().flat_map(|name| ["--package", name]);
-        process::run(self.cargo("build").arg("--release").args(packages))?;
+        let mut cargo = self.cargo("build");
+        for name in names {
+            let kind = if EXAMPLES.contains(&name) {
+                "--example"
+            } else {
+                "--bin"
+            };
+            cargo.args(["--package", name, kind, name]);
+        }
+        process::run(cargo.arg("--release"))?;
         Ok(names.map(|name| self.program("release", name)))
     }
 
@@ -84,9 +99,9 @@ impl Workspace {
     }
 
     fn program(&self, profile: &str, name: &str) -> PathBuf {
-        self.target
-            .join(profile)
-            .join(format!("{name}{EXE_SUFFIX}"))
+        let mut path = self.target.join(profile);
+        path.extend(EXAMPLES.contains(&name).then_some("examples"));
+        path.join(format!("{name}{EXE_SUFFIX}"))
     }
 }
 
