@@ -4,6 +4,7 @@ mod calls;
 mod chaos;
 mod comparison;
 mod memory;
+mod overload;
 mod proxies;
 mod rig;
 mod search;
@@ -30,6 +31,8 @@ pub(crate) struct Options {
 enum Run {
     /// Calls while servers are killed, hung and restarted and the config is rewritten.
     Chaos(chaos::Options),
+    /// Floods, stalled clients and servers, and too few descriptors, while another user calls.
+    Overload(overload::Options),
     /// How well and how fast tools are found, and how many the description scan flags.
     Search {
         /// A directory of folders, each with a `tools.jsonl` and a `dev.jsonl`.
@@ -43,6 +46,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
     match &options.run {
         None => comparison::run(workspace, &options.comparison, options.dev),
         Some(Run::Chaos(chaos)) => chaos::run(workspace, *chaos, options.dev),
+        Some(Run::Overload(overload)) => overload::run(workspace, overload, options.dev),
         Some(Run::Search { data }) => search::run(workspace, data, options.dev),
         Some(Run::Tasks(tasks)) => tasks::run(workspace, *tasks, options.dev),
     }

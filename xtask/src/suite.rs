@@ -1,31 +1,45 @@
 //! The workspace's own tests, and naming those that the machine cannot run.
 
 use std::env;
-use std::process::Command;
 
 use anyhow::ensure;
 
 use crate::process;
 use crate::workspace::Workspace;
 
-const POSTGRES_TESTS: &str = "the PostgreSQL tests, which need DATABASE_URL, or initdb on PATH";
-
 pub(crate) fn run(workspace: &Workspace, no_skip: bool) -> anyhow::Result<()> {
-    let has_postgres = has_postgres();
+    let skipped = skipped();
     ensure!(
-        has_postgres || !no_skip,
-        "--no-skip forbids skipping {POSTGRES_TESTS}"
+        skipped.is_empty() || !no_skip,
+        "--no-skip forbids skipping {}",
+        skipped.join("; and ")
     );
     let mut cargo = workspace.cargo("test");
     process::run(cargo.args(["--workspace", "--no-fail-fast"]))?;
-    if !has_postgres {
-        println!("SKIPPED in the workspace's tests: {POSTGRES_TESTS}");
+    for tests in skipped {
+        println!("SKIPPED in the workspace's tests: {tests}");
     }
     Ok(())
 }
 
-/// The same two things that the tests of `mcp-persistence` look for.
-fn has_postgres() -> bool {
-    env::var("DATABASE_URL").is_ok_and(|url| !url.is_empty())
-        || (cfg!(unix) && Command::new("initdb").arg("--version").output().is_ok())
+/// Looks for the same things as the tests do.
+fn skipped() -> Vec<&'static str> {
+    let has = |program, flag| cfg!(unix) && process::output_of(program, &[flag]).is_some();
+    let has_initdb = has("initdb", "--version");
+    let needs = [
+        (
+            has_initdb || env::var("DATABASE_URL").is_ok_and(|url| !url.is_empty()),
+            "the PostgreSQL tests, which need DATABASE_URL, or initdb on PATH",
+        ),
+        (
+            has_initdb && has("nginx", "-v"),
+            "the replica tests, which need nginx and initdb on PATH",
+        ),
+        (
+            has("promtool", "--version"),
+            "the check of the metrics, which needs promtool on PATH",
+        ),
+    ];
+    let unmet = needs.into_iter().filter(|(is_met, _)| !is_met);
+    unmet.map(|(_, tests)| tests).collect()
 }

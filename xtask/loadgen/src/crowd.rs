@@ -204,7 +204,7 @@ impl Crowd {
 async fn trickle(stream: &mut TcpStream, request: &[u8]) -> std::io::Result<()> {
     for byte in request {
         stream.write_all(&[*byte]).await?;
-        sleep(Duration::from_millis(250)).await;
+        sleep(Duration::from_secs(1)).await;
     }
     Ok(())
 }

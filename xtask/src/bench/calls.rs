@@ -103,15 +103,15 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
         options,
         table,
     };
-    for row in ROWS.iter().filter(|row| options.wants(row.name)) {
+    for row in ROWS.iter().filter(|row| options.only.wants(row.name)) {
         bench.against_nginx(row).context(row.name)?;
     }
-    if options.wants(LARGE_CATALOG) {
+    if options.only.wants(LARGE_CATALOG) {
         bench.large_catalog().context(LARGE_CATALOG)?;
     }
     for peer in Peer::ALL {
         let name = format!("{}: 100 B call, legacy, stdio", peer.program());
-        if options.wants(&name) {
+        if options.only.wants(&name) {
             bench.peer(peer, &name).context(name)?;
         }
     }

@@ -13,9 +13,8 @@ use crate::workspace::Workspace;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Options {
-    /// Measure only the rows whose name has this text, in any case. May be repeated.
-    #[arg(long, value_name = "TEXT")]
-    only: Vec<String>,
+    #[command(flatten)]
+    pub(super) only: Only,
     /// The length of each measurement.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=600))]
     pub(super) seconds: u64,
@@ -27,7 +26,14 @@ pub(super) struct Options {
     gateway: Option<PathBuf>,
 }
 
-impl Options {
+#[derive(clap::Args)]
+pub(super) struct Only {
+    /// Run only the rows whose name has this text, in any case. May be repeated.
+    #[arg(long, value_name = "TEXT")]
+    only: Vec<String>,
+}
+
+impl Only {
     pub(super) fn wants(&self, row: &str) -> bool {
         let is_in_name = |text: &String| row.to_lowercase().contains(&text.to_lowercase());
         self.only.is_empty() || self.only.iter().any(is_in_name)
@@ -40,7 +46,7 @@ pub(super) fn run(workspace: &Workspace, options: &Options, is_dev: bool) -> any
     let mut table = Table::default();
     calls::measure(&rig, options, &mut table)?;
     memory::measure(&rig, options, &mut table)?;
-    ensure!(!table.is_empty(), "no row has {:?}", options.only);
+    ensure!(!table.is_empty(), "--only matches no row");
 
     let build = match (&options.gateway, is_dev) {
         (Some(path), _) => path.display().to_string(),

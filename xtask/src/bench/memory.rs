@@ -36,19 +36,19 @@ struct Settling {
 pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow::Result<()> {
     let upstream = rig.http_upstream(&[])?;
     let remote = json!({ "url": upstream.url });
-    if options.wants(FIRST_LIST) {
+    if options.only.wants(FIRST_LIST) {
         first_list(rig, options, &remote, table)?;
     }
     let mut settling = Vec::new();
-    if options.wants(IDLE) {
+    if options.only.wants(IDLE) {
         settling.push(idle(rig, &remote)?);
     }
-    if options.wants(SESSIONS) {
+    if options.only.wants(SESSIONS) {
         settling.push(sessions(rig, &remote)?);
     }
     for (transport, entry) in [("HTTP", &remote), ("stdio", &rig.stdio_entry())] {
         let name = format!("Memory for a 50 MB result, {transport}");
-        if options.wants(&name) {
+        if options.only.wants(&name) {
             settling.push(large_result(rig, entry, &name, table)?);
         }
     }

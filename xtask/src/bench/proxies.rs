@@ -26,10 +26,9 @@ pub(super) fn nginx_version() -> anyhow::Result<String> {
 
 pub(super) fn nginx(rig: &Rig, upstream: &Server) -> anyhow::Result<Server> {
     let (directory, address) = (rig.place("nginx")?, process::free_address()?);
-    let upstream = upstream.url.trim_start_matches("http://");
     let config = NGINX_CONFIG
         .replace("LISTEN", &address.to_string())
-        .replace("UPSTREAM", upstream.trim_end_matches("/mcp"));
+        .replace("UPSTREAM", upstream.address());
     fs::write(directory.join("nginx.conf"), config)?;
     let mut command = Command::new("nginx");
     command.arg("-p").arg(&directory).args(["-c", "nginx.conf"]);
