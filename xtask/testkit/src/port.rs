@@ -7,15 +7,18 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) struct Port {
-    pub(crate) address: SocketAddr,
+/// A port on which any server that sets `SO_REUSEADDR` can listen, stop and listen again.
+pub struct Port {
+    /// Its address.
+    pub address: SocketAddr,
     /// Bound but never listening: a stopped server refuses connections, and no other test can
     /// be given its port in the meantime.
     _reservation: TcpSocket,
 }
 
 impl Port {
-    pub(crate) fn reserve() -> io::Result<Self> {
+    /// Takes a free one.
+    pub fn reserve() -> io::Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         // Only after the bind, so that the system picks a port that nobody shares.

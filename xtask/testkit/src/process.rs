@@ -1,10 +1,22 @@
 //! Questions about processes that a test started.
 
+use std::process::Command;
+
 use rustix::process::{Pid, test_kill_process};
 
 pub use rustix::process::Signal;
 
 use crate::eventually;
+
+/// Whether `program` is on `PATH`. A test that needs it returns if not, and `cargo xtask test`
+/// names the skip.
+pub fn is_installed(program: &str, version_flag: &str) -> bool {
+    let found = Command::new(program).arg(version_flag).output().is_ok();
+    if !found {
+        eprintln!("SKIPPED: this test needs {program} on PATH");
+    }
+    found
+}
 
 /// Whether the process exists and has not exited.
 pub fn is_running(pid: u32) -> bool {

@@ -69,6 +69,19 @@ impl Authority {
         })
     }
 
+    /// Issues a certificate for 127.0.0.1, and returns it with its key as PEM.
+    pub fn server_bundle(&self) -> String {
+        let purpose = ExtendedKeyUsagePurpose::ServerAuth;
+        let (certificate, key) = issue(&self.issuer, "127.0.0.1", purpose).expect("a certificate");
+        certificate.pem() + &key.serialize_pem()
+    }
+
+    /// An [`http_client`](crate::http_client) that trusts it.
+    pub fn http_client(&self) -> reqwest::Client {
+        let root = reqwest::Certificate::from_der(self.issuer.der()).expect("a certificate");
+        crate::client::trusting(Some(root))
+    }
+
     /// The server's side of TLS for 127.0.0.1.
     pub(crate) fn acceptor(&self, wants_client_certificate: bool) -> Fallible<TlsAcceptor> {
         let provider = Arc::new(default_provider());

@@ -15,7 +15,11 @@ use crate::{Era, Message, meta, within};
 
 /// An HTTP client for loopback: it uses no proxy, follows no redirect and loads no roots.
 pub fn http_client() -> reqwest::Client {
-    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    trusting(None)
+}
+
+pub(crate) fn trusting(root: Option<reqwest::Certificate>) -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only(root);
     let builder = builder.redirect(reqwest::redirect::Policy::none());
     builder.build().expect("an HTTP client")
 }
@@ -52,8 +56,12 @@ impl Client {
     }
 
     fn with_headers(&self, method: Method, headers: HeaderMap) -> RequestBuilder {
-        let url = self.gateway().url(&self.0.profile.path);
-        self.0.http.request(method, url).headers(headers)
+        let path = &self.0.profile.path;
+        let request = match &self.0.profile.proxy {
+            Some((origin, http)) => http.request(method, format!("{origin}{path}")),
+            None => self.0.http.request(method, self.gateway().url(path)),
+        };
+        request.headers(headers)
     }
 
     fn headers(&self) -> HeaderMap {

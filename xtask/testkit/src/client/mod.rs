@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 pub use exchange::Exchange;
 pub use http::http_client;
+pub(crate) use http::trusting;
 pub use profile::Profile;
 pub use reply::Reply;
 pub use request::Request;

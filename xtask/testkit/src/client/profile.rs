@@ -13,6 +13,7 @@ pub struct Profile {
     pub(super) name: String,
     pub(super) path: String,
     pub(super) headers: Vec<(String, String)>,
+    pub(super) proxy: Option<(String, reqwest::Client)>,
 }
 
 impl From<Era> for Profile {
@@ -24,6 +25,7 @@ impl From<Era> for Profile {
             name: "tester".into(),
             path: "/mcp".into(),
             headers: Vec::new(),
+            proxy: None,
         }
     }
 }
@@ -59,6 +61,12 @@ impl Profile {
     /// Uses this endpoint in place of `/mcp`.
     pub fn path(mut self, path: &str) -> Self {
         self.path = path.into();
+        self
+    }
+
+    /// Sends every request with `http` to a reverse proxy at `origin`.
+    pub fn through(mut self, origin: &str, http: reqwest::Client) -> Self {
+        self.proxy = Some((origin.into(), http));
         self
     }
 

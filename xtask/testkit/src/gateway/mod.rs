@@ -37,10 +37,10 @@ struct Process {
 impl Gateway {
     async fn start(setup: Setup, front: Front) -> Self {
         let log = NamedTempFile::new().expect("a log file");
-        let mut command = setup.command(match front {
-            Front::Http => &["serve", "--listen", "127.0.0.1:0"],
-            Front::Stdio => &["stdio"],
-        });
+        let mut command = match front {
+            Front::Http => setup.command(&["serve", "--listen", &setup.address]),
+            Front::Stdio => setup.command(&["stdio"]),
+        };
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command.stderr(log.reopen().expect("a log file"));
         let mut child = command.spawn().expect("the gateway binary");

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::Gateway;
-use crate::{Client, Front, Mock, Route, within};
+use crate::{Client, Front, Mock, Port, Route, within};
 
 /// What a gateway is started with. Clones, and gateways started from them, share one directory.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Setup {
     binary: PathBuf,
     directory: Arc<TempDir>,
     config_name: &'static str,
+    pub(super) address: String,
     /// A list, because the order of the servers in the file matters.
     servers: Vec<(String, Value)>,
     /// Every top-level key but the servers.
@@ -55,6 +56,7 @@ impl Setup {
             binary: binary.into(),
             directory: Arc::new(TempDir::new().expect("a temporary directory")),
             config_name: "servers.json",
+            address: "127.0.0.1:0".into(),
             servers: Vec::new(),
             top_level: json!({"gateway": {}}),
             env: BTreeMap::new(),
@@ -119,6 +121,12 @@ impl Setup {
     /// Gives the config file another name, for a test that writes it in another dialect.
     pub fn config_name(mut self, name: &'static str) -> Self {
         self.config_name = name;
+        self
+    }
+
+    /// Makes `serve` listen on this port rather than on any free one.
+    pub fn port(mut self, port: &Port) -> Self {
+        self.address = port.address.to_string();
         self
     }
 

@@ -1,0 +1,90 @@
+//! A throwaway PostgreSQL on a private Unix socket.
+
+use std::fs::{self, File};
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+use crate::eventually;
+use crate::process::is_installed;
+
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65534;
+
+/// A server that ends when it is dropped.
+pub struct Postgres {
+    server: Option<Child>,
+    home: TempDir,
+}
+
+impl Postgres {
+    /// `None`, with a word on stderr, unless `initdb` is on `PATH`.
+    pub async fn start() -> Option<Self> {
+        if !is_installed("initdb", "--version") {
+            return None;
+        }
+        let mut postgres = Self {
+            server: None,
+            home: TempDir::new().expect("a temporary directory"),
+        };
+        if geteuid().is_root() {
+            chown(&postgres.home, Some(NOBODY), Some(NOBODY)).expect("our own directory");
+        }
+        let mut initdb = postgres.command("initdb");
+        initdb.args(["--username=postgres", "--auth=trust", "--encoding=UTF8"]);
+        initdb.args(["--no-locale", "--no-sync"]);
+        let made = tokio::process::Command::from(initdb).status().await;
+        assert!(made.expect("initdb").success(), "{}", postgres.read("log"));
+        postgres.recover().await;
+        Some(postgres)
+    }
+
+    /// The URL of its first database.
+    pub fn url(&self) -> String {
+        let socket = self.home.path().display();
+        format!("postgres://postgres@localhost:5432/postgres?host={socket}")
+    }
+
+    /// An immediate shutdown: transactions are cut off, and the next start replays the log.
+    pub fn crash(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            let _ = kill_process(Pid::from_child(&server), Signal::QUIT);
+            let _ = server.wait();
+        }
+    }
+
+    /// Starts the server, and waits until it takes connections.
+    pub async fn recover(&mut self) {
+        let mut command = self.command("postgres");
+        command.args(["-h", "", "-p", "5432", "-N", "300", "-k"]);
+        self.server = Some(command.arg(self.home.path()).spawn().expect("postgres"));
+        let is_ready = |status: String| status.lines().any(|line| line.trim() == "ready");
+        let ready = || async { is_ready(self.read("data/postmaster.pid")).then_some(()) };
+        eventually("PostgreSQL to start", ready).await;
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.home.path().join(file)).unwrap_or_default()
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let log = File::create(self.home.path().join("log")).expect("a log file");
+        let mut command = Command::new(program);
+        command.current_dir(&self.home).args(["-D", "data"]);
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        command.stderr(log);
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
