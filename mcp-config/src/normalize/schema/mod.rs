@@ -114,9 +114,10 @@ fn ask(place: &[Step]) -> Asked {
         path,
         asked: RefCell::default(),
     };
-    // Between them, these two take the readers down every branch that depends on another key.
+    // Between them, these take the readers down every branch that depends on another key.
     let entries = [
         json!({"command": {"path": ANY_TEXT}}),
+        json!({"transport": {"command": {"path": ANY_TEXT}}}),
         json!({"url": ANY_TEXT, "auth": "oauth", "client_cert": ANY_TEXT}),
     ];
     for entry in entries {
