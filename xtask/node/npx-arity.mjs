@@ -20,10 +20,17 @@ function rewritten(...words) {
 }
 
 // npx has a few names of its own, which appear only as literals in its source.
-const literals = [...source.matchAll(/^\s*(?:case )?'([a-z][a-z-]*)'[,:]$/gm)].map(([, name]) => name);
+const literals = [...source.matchAll(/^\s*(?:case )?'([a-z][a-z-]*)'[,:]$/gm)].map(
+  ([, name]) => name,
+);
 const names = new Set([...Object.keys(definitions), ...Object.keys(shorthands), ...literals]);
 
-const table = { version: requireInNpm("../package.json").version, switches: [], values: [], texts: [] };
+const table = {
+  version: requireInNpm("../package.json").version,
+  switches: [],
+  values: [],
+  texts: [],
+};
 for (const name of names) {
   const words = rewritten(`--${name}`, "first", "second");
   const type = definitions[words[0].slice(2)]?.type;

@@ -1,4 +1,5 @@
-//! `cargo xtask lint`: Biome for the JavaScript, Ruff for the Python.
+//! `cargo xtask lint`: Biome for the JavaScript and CSS, TypeScript for the console's types, Ruff
+//! for the Python.
 
 use std::process::Command;
 
@@ -20,14 +21,19 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
         bail!("the linters need {need}");
     }
     let node = Node::install(workspace)?;
-    let mut biome = Command::new("node");
-    biome.current_dir(workspace.root.join("xtask/node"));
-    biome.arg(node.directory.join("node_modules/@biomejs/biome/bin/biome"));
+    let program = |path: &str| {
+        let mut command = Command::new("node");
+        command.current_dir(workspace.root.join("xtask/node"));
+        command.arg(node.directory.join("node_modules").join(path));
+        command
+    };
     process::run(
-        biome
-            .args(["check", "--error-on-warnings"])
-            .args(options.fix.then_some("--write")),
+        program("@biomejs/biome/bin/biome")
+            .args(["check", "--error-on-warnings", "--config-path=biome.json"])
+            .args(options.fix.then_some("--write"))
+            .args([".", "../../mcp-gateway/console"]),
     )?;
+    process::run(program("typescript/bin/tsc").args(["--project", "tsconfig.json"]))?;
 
     let python = Python::install(workspace, "lint")?;
     let ruff = |subcommand: &str, flag: Option<&str>| {

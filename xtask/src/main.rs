@@ -34,14 +34,14 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Task {
-    /// Runs the workspace's tests, the OAuth run and the interop run.
+    /// Runs the workspace's tests, the OAuth run, the console's test and the interop run.
     Test(interop::Options),
     /// Runs only the interop run: the official SDKs against real servers, through the gateway.
     Interop(interop::Options),
     /// Runs only the OAuth run: sign-in, refresh and inbound JWTs against oidc-provider.
     Oauth,
     /// Runs only the console's test, in headless Chromium.
-    Console,
+    Console(console::Options),
     /// Checks the dependency rules, each crate alone, and installing from packages.
     Package(package::Options),
     /// Runs the official conformance suite against the gateway, as a server and as a client.
@@ -50,7 +50,7 @@ enum Task {
     Bench(bench::Options),
     /// Writes the launchers' option tables, the OpenAPI document and the config's JSON Schema.
     Codegen(codegen::Options),
-    /// Lints the JavaScript and Python under xtask/, and checks its format.
+    /// Lints the console and the scripts under xtask/, and checks their format and types.
     Lint(lint::Options),
 }
 
@@ -70,11 +70,12 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         Task::Test(options) => {
             suite::run(&workspace, options.no_skip)?;
             oauth::run(&workspace, options.no_skip)?;
+            console::run(&workspace, options.no_skip)?;
             interop::run(&workspace, &options)
         }
         Task::Interop(options) => interop::run(&workspace, &options),
         Task::Oauth => oauth::run(&workspace, true),
-        Task::Console => console::run(&workspace, true),
+        Task::Console(options) => console::command(&workspace, &options),
         Task::Package(options) => package::run(&workspace, &options),
         Task::Conformance(options) => conformance::run(&workspace, &options),
         Task::Bench(options) => bench::run(&workspace, &options),

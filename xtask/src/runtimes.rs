@@ -49,16 +49,8 @@ impl Node {
             ];
             process::run(Command::new(NPM).args(arguments).current_dir(&directory))
         })?;
-        for entry in fs::read_dir(&source)? {
-            let entry = entry?;
-            if entry
-                .path()
-                .extension()
-                .is_some_and(|extension| extension == "mjs")
-            {
-                fs::copy(entry.path(), directory.join(entry.file_name()))?;
-            }
-        }
+        copy_scripts(&source, &directory)?;
+        copy_scripts(&source.join("console"), &directory.join("console"))?;
         Ok(Self { directory })
     }
 
@@ -82,6 +74,17 @@ impl Node {
         command.arg(self.entry_point(package));
         command
     }
+}
+
+fn copy_scripts(from: &Path, to: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|it| it == "mjs") {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
 }
 
 /// A virtual environment.
@@ -156,7 +159,7 @@ fn install_once(
     Ok(fs::write(stamp, pins)?)
 }
 
-fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+pub(crate) fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     output
         .status

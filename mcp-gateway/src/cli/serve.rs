@@ -7,9 +7,7 @@ use mcp_gateway::{Gateway, HttpFront, Options, serve_stdio};
 
 use super::output::{print, server_states};
 use super::process::{reload_on_hangup, stop_signal};
-use super::setup::{Loaded, Places, key, secret_key};
-
-const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
+use super::setup::{DEFAULT_ADDRESS, Loaded, Places, key, secret_key};
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
@@ -20,6 +18,7 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
         &loaded.config.settings,
     )
     .await?;
+    let loaded = places.load_as(front.address(), &loaded)?;
     options.secret_key = secret_key(&options.data_dir)?;
     let mut front = front.with_admin_key(key(
         "MCP_GATEWAY_ADMIN_KEY",

@@ -2,6 +2,7 @@
 //! interface for other programs.
 
 mod about;
+mod assets;
 mod call;
 mod link;
 mod operator;
@@ -17,7 +18,7 @@ use super::App;
 use super::openapi::Operation;
 
 pub(super) fn routes() -> Router<Arc<App>> {
-    Router::new().route("/console/session", link::redeem_route())
+    assets::routes().route("/console/session", link::redeem_route())
 }
 
 pub(super) fn admin_routes() -> Router<Arc<App>> {
@@ -31,6 +32,7 @@ pub(super) fn admin_routes() -> Router<Arc<App>> {
 
 pub(super) fn operations() -> Vec<Operation> {
     let modules = [
+        assets::operations(),
         about::operations(),
         link::operations(),
         tools::operations(),

@@ -1,0 +1,112 @@
+// Writing to the config file, and explaining why the gateway would not.
+
+import { api, segment } from "../api.js";
+import { entries, overview } from "../feeds.js";
+import { Explained } from "../forms/field.js";
+import { HttpError } from "../http.js";
+import { pretty } from "../json.js";
+import { hrefOf } from "../route.js";
+import { foldedCode } from "../ui/code.js";
+import { confirmThen, openDialog } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { action, button } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
+
+/** @type {{status: number, sign: RegExp, title: string, advice: string, isForFile?: boolean}[]} */
+const REFUSALS = [
+  {
+    status: 400,
+    sign: /\bmask\b/,
+    title: "A hidden secret cannot be moved",
+    advice: "*** keeps a secret only where it was shown. Enter the real value, or a $VARIABLE.",
+  },
+  {
+    status: 400,
+    sign: /^/,
+    title: "The launch policy refuses this server",
+    advice:
+      "From here the gateway starts only npx, uvx and the commands in " +
+      "MCP_GATEWAY_COMMAND_ALLOWLIST, with no option or variable that runs code. " +
+      "The config file is trusted, so you can make this change there.",
+    isForFile: true,
+  },
+  {
+    status: 409,
+    sign: /read-only/,
+    title: "The config file is read-only",
+    advice: "Nothing was changed. Make this change in the file; the gateway follows in a second.",
+    isForFile: true,
+  },
+  {
+    status: 409,
+    sign: /without a config file/,
+    title: "There is no config file to write to",
+    advice: "Nothing was changed.",
+    isForFile: true,
+  },
+];
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {unknown} body
+ * @param {object} [forFile] The same change, for someone who must make it by hand.
+ */
+export async function changeConfig(method, path, body, forFile) {
+  try {
+    await api(method, path, { body });
+  } catch (error) {
+    throw error instanceof HttpError ? explain(error, forFile) : error;
+  }
+  await Promise.all([overview.refresh(), entries.refresh()]);
+}
+
+/**
+ * @param {HttpError} error
+ * @param {object} [forFile]
+ */
+function explain(error, forFile) {
+  const known = REFUSALS.find(
+    ({ status, sign }) => status === error.status && sign.test(error.message),
+  );
+  if (!known) {
+    return new Explained("The change was not made", error.message, null);
+  }
+  const entry =
+    known.isForFile && forFile && foldedCode("The entry, for the file", pretty(forFile));
+  return new Explained(known.title, error.message, [h("p", {}, known.advice), entry]);
+}
+
+/**
+ * @param {string} name
+ * @param {boolean} isOn
+ */
+export function enabledSwitch(name, isOn) {
+  const word = isOn ? "off" : "on";
+  const flip = () =>
+    changeConfig("PATCH", "config", { server_name: name, enabled: !isOn }).then(
+      () => toast(`${name} is switched ${word}`),
+      (/** @type {Explained} */ { notice }) =>
+        openDialog(`Cannot switch ${name} ${word}`, (close) =>
+          h("div.stack", {}, notice, h("div.actions", {}, button("OK", close))),
+        ),
+    );
+  return h("button.switch", {
+    type: "button",
+    role: "switch",
+    "aria-checked": isOn,
+    "aria-label": `${name} is on`,
+    title: `Switch ${word}`,
+    onclick: action(flip),
+  });
+}
+
+/** @param {string} name */
+export function removeServer(name) {
+  const consequence = "Its entry leaves the config file, with any secrets that are written in it.";
+  confirmThen(`Remove ${name}?`, consequence, "Remove", async () => {
+    await changeConfig("DELETE", `config/servers/${segment(name)}`, undefined);
+    toast(`${name} is removed`);
+    location.hash = hrefOf("servers");
+  });
+}

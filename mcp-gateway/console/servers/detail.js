@@ -1,0 +1,139 @@
+// One server: how it is doing, what it has said, and what can be done with it.
+
+import { api, segment } from "../api.js";
+import { recordsFeed, recordsTable } from "../calls/records.js";
+import { entries, overview, stats } from "../feeds.js";
+import { asText } from "../json.js";
+import { hrefOf } from "../route.js";
+import { codeBlock } from "../ui/code.js";
+import { h, patch } from "../ui/dom.js";
+import { count, NONE, number } from "../ui/format.js";
+import { backLink, button, empty, facts, notice, pageHead, pending, section } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
+import { connectAccount, disconnectAccount, hasAccount } from "./account.js";
+import { enabledSwitch, removeServer } from "./changes.js";
+import { editServer } from "./editor.js";
+import { isDown, stateBadge } from "./state.js";
+import { trafficCharts } from "./traffic.js";
+
+/** @import { Entry, ServerStatus } from "../api.js" */
+
+const RECENT_CALLS = 10;
+const MAX_WARNINGS = 100;
+/** What is left of a terminal's colours once the gateway has taken out control characters. */
+const COLOUR_CODES = /\[\d{1,2}(;\d{1,3})*m(?![a-z]?\])/g;
+
+/** @type {import("../route.js").Page} */
+export function serverPage(root, { item: name }, signal) {
+  const [top, bottom, charts] = [h("div.page"), h("div.page"), trafficCharts(signal, name)];
+  const records = recordsFeed(() => ({ limit: RECENT_CALLS, kind: "call", server: name }));
+  root.append(backLink(hrefOf("servers"), "Servers"), top, charts, bottom);
+
+  const draw = () => {
+    const [status, entry] = [overview.value?.servers.get(name), entries.value?.get(name)];
+    charts.hidden = bottom.hidden = !status;
+    if (!status) {
+      const gone = empty("servers", "No such server", "It is not in the gateway's config.");
+      const body = overview.value ? gone : pending(overview.error, "the server");
+      return patch(top, pageHead(h("bdi", {}, name), ""), h("div.card", {}, body));
+    }
+    const title = [h("bdi", {}, name), stateBadge(status)];
+    const head = pageHead(title, asText(entry?.description), actions(name, status, entry));
+    patch(top, head, notices(name, status, entry), h("div.card", {}, figures(name, status, entry)));
+    const all = h("a", { href: hrefOf("calls", "", { server: name }) }, "All calls");
+    const quiet = h("p.muted.padded", {}, "It has not been called lately.");
+    patch(bottom, stderr(status), section("Recent calls", all, recordsTable(records, quiet)));
+  };
+  for (const feed of [overview, entries, stats, records]) {
+    feed.watch(signal, draw);
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {string} verb
+ * @param {string} done
+ */
+async function order(name, verb, done) {
+  await api("POST", `servers/${segment(name)}/${verb}`);
+  toast(done);
+  await overview.refresh();
+}
+
+/**
+ * @param {string} name
+ * @param {ServerStatus} status
+ * @param {Entry} [entry]
+ */
+function actions(name, { enabled, state }, entry) {
+  const restart = () => order(name, "restart", `${name} restarts once its calls have finished`);
+  const signIn = () => connectAccount(name);
+  const account =
+    state === "needs_login"
+      ? [button("Sign in", signIn, { look: "primary" })]
+      : [button("Sign in again", signIn), button("Disconnect", () => disconnectAccount(name))];
+  return [
+    enabledSwitch(name, enabled),
+    ...(enabled && entry && hasAccount(entry) ? account : []),
+    enabled && button("Restart", restart),
+    button("Edit", () => editServer(name)),
+    button("Remove", () => removeServer(name)),
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {ServerStatus} status
+ * @param {Entry} [entry]
+ */
+function notices(name, status, entry) {
+  const { state, error, warnings, changed_tools: changed } = status;
+  const approve = button("Approve", () => order(name, "approve", "The changes are approved"));
+  const remedy =
+    entry && hasAccount(entry)
+      ? "Sign in to connect the gateway's account."
+      : "It refuses the gateway's credentials. Edit it to send a header, or to sign in with OAuth.";
+  const failure = isDown(status)
+    ? notice("bad", "This server is down", error)
+    : notice("info", "Its latest error, from which it may have recovered", error);
+  const items = warnings.slice(0, MAX_WARNINGS).map((text) => h("li.verbatim", {}, text));
+  const list = h("ul.warnings", { tabindex: 0, "aria-label": "Warnings" }, items);
+  return [
+    state === "needs_login" ? notice("warn", remedy, error) : error && failure,
+    changed.length > 0 &&
+      notice("warn", `${count(changed.length, "tool")} changed`, changed.join(", "), approve),
+    warnings.length > 0 && notice("warn", count(warnings.length, "warning"), null, list),
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {ServerStatus} status
+ * @param {Entry} [entry]
+ */
+function figures(name, { transport, protocol_version, tools, connections }, entry) {
+  const traffic = stats.value?.servers.get(name);
+  const browse = h("a", { href: hrefOf("tools", "", { server: name }) }, count(tools, "tool"));
+  const command = [entry?.command, entry?.args].flat().map(asText).join(" ").trim();
+  const target = asText(entry?.url) || command;
+  return [
+    facts([
+      ["Transport", transport],
+      ["Protocol", protocol_version ?? NONE],
+      ["Tools", tools > 0 ? browse : NONE],
+      [transport === "stdio" ? "Processes" : "Connections", number(connections)],
+      ["Calls", number(traffic?.calls ?? 0)],
+      ["Errors", number(traffic?.errors ?? 0)],
+    ]),
+    target && h("p.target.verbatim", {}, target),
+  ];
+}
+
+/** @param {ServerStatus} status */
+function stderr({ transport, stderr_tail }) {
+  const text = stderr_tail.replace(COLOUR_CODES, "").trimEnd();
+  const body = text
+    ? h("div.tail", {}, codeBlock("the end of stderr", text))
+    : h("p.muted.padded", {}, "It has written nothing.");
+  return transport === "stdio" && section("Standard error", null, body);
+}

@@ -1,0 +1,64 @@
+// Where the bearer token is kept. A pasted key stays in this tab. A link's token is worth nothing
+// after a day or a restart, so every tab may have it.
+
+import { send } from "./http.js";
+
+const ITEM = `mcp-gateway token ${location.pathname}`;
+let onRefusal = () => {};
+
+/** @returns {string | null} */
+export function storedToken() {
+  return sessionStorage.getItem(ITEM) ?? localStorage.getItem(ITEM);
+}
+
+/** @returns {string | undefined} The link's code, which leaves the address bar and the history. */
+export function takeCode() {
+  const code = location.hash.match(/^#code=(\w+)$/)?.[1];
+  if (code) {
+    history.replaceState(null, "", "#/servers");
+  }
+  return code;
+}
+
+/** @param {string} code */
+export async function redeem(code) {
+  const { token } = await send("POST", "console/session", { body: { code } });
+  sessionStorage.removeItem(ITEM);
+  localStorage.setItem(ITEM, token);
+}
+
+/** @param {string} key It is kept only if the gateway takes it for an admin's. */
+export async function signInWith(key) {
+  await send("GET", "api/mcp/console", { token: key });
+  sessionStorage.setItem(ITEM, key);
+}
+
+export async function signOut() {
+  const token = storedToken();
+  forget(token);
+  // A gateway that cannot be reached must not keep anyone signed in here.
+  await send("DELETE", "api/mcp/console/session", { token }).catch(() => {});
+  location.reload();
+}
+
+/** @returns {Promise<void>} Settles at the next {@link noteRefusal}. */
+export function whenRefused() {
+  return new Promise((resolve) => {
+    onRefusal = resolve;
+  });
+}
+
+/** @param {string | null} token */
+export function noteRefusal(token) {
+  forget(token);
+  onRefusal();
+}
+
+/** @param {string | null} token Another tab may have stored a newer one, which stays. */
+function forget(token) {
+  for (const storage of [sessionStorage, localStorage]) {
+    if (storage.getItem(ITEM) === token) {
+      storage.removeItem(ITEM);
+    }
+  }
+}

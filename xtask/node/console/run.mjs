@@ -1,0 +1,79 @@
+// Every capability of the console, in Chromium, against the real gateway.
+
+import { join } from "node:path";
+import { startIssuer, startWiki } from "../oauth-peers.mjs";
+import * as access from "./access.mjs";
+import { finish, Tab } from "./browser.mjs";
+import * as comfort from "./comfort.mjs";
+import { JOB, MARKUP } from "./odd-server.mjs";
+import { DIRECTORY, realServer, startGateway, startTaskServer } from "./processes.mjs";
+import { hundredsOfServers } from "./scale.mjs";
+import * as servers from "./servers.mjs";
+import * as work from "./work.mjs";
+
+/**
+ * @typedef {object} Scene
+ * @property {Tab} tab Signed in, by the link.
+ * @property {Awaited<ReturnType<typeof startGateway>>} gateway
+ */
+
+const STORIES = [
+  access.theLinkWorksOnce,
+  servers.statesErrorsAndWarnings,
+  servers.addEditSwitchAndRemove,
+  servers.restartAndApprove,
+  servers.signInWithOAuth,
+  work.searchAndTry,
+  work.everyKindOfField,
+  work.markupStaysText,
+  work.watchAnswerAndCancelTasks,
+  work.chartsAndRecentCalls,
+  comfort.keyboardAlone,
+  comfort.darkAndNarrow,
+  access.behindAPathPrefix,
+  access.signOut,
+  access.inboundAuthAndSnippets,
+  servers.readOnlyFileAndOutage,
+  hundredsOfServers,
+];
+
+try {
+  const odd = { command: "node", args: [join(import.meta.dirname, "odd-server.mjs"), DIRECTORY] };
+  const wiki = await startWiki((await startIssuer()).url);
+  const mcpServers = {
+    everything: realServer("everything"),
+    ci: await startTaskServer(),
+    wiki: { url: wiki.url, auth: "oauth" },
+    odd: {
+      ...odd,
+      description: MARKUP,
+      background_tools: ["ask"],
+      task_toolsets: [{ name: MARKUP, ...JOB }],
+      [MARKUP]: true,
+    },
+    broken: { command: "sh", args: ["-c", "echo 'no database at db.example' >&2; exit 3"] },
+    [MARKUP]: { ...odd, enabled: false },
+    constructor: { ...odd, enabled: false },
+  };
+  const settings = {
+    tasks: { poll_interval_seconds: 1 },
+    guards: { changed_definitions: "withhold" },
+  };
+  const gateway = await startGateway(
+    "main",
+    { mcpServers, gateway: settings },
+    { onTerminal: true },
+  );
+  const tab = await Tab.open(gateway.link);
+  for (const story of STORIES) {
+    const started = Date.now();
+    await story({ tab, gateway });
+    tab.assertQuiet();
+    console.log(`ok ${story.name} (${Date.now() - started} ms)`);
+  }
+  await tab.close();
+  await finish(0);
+} catch (error) {
+  console.error(error);
+  await finish(1);
+}
