@@ -16,6 +16,8 @@ use crate::flaky::Flaky;
 
 /// Longer than any schedule.
 const FOR_EVER: Duration = Duration::from_secs(2 * 86_400);
+/// What a look at a task takes off the wait that follows it.
+const SETTLING: Duration = Duration::from_millis(1);
 
 pub(crate) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -200,7 +202,7 @@ impl Rig {
         async move {
             let asked = self.next().await;
             assert_eq!(
-                (&asked.kind, start.elapsed().as_secs()),
+                (&asked.kind, (start.elapsed() + SETTLING).as_secs()),
                 (&kind, after),
                 "at {place}"
             );
@@ -219,7 +221,7 @@ impl Rig {
 
     /// The task once all that can happen without time passing has.
     pub(crate) async fn settled(&self, id: &str) -> Detail {
-        sleep(Duration::from_millis(1)).await;
+        sleep(SETTLING).await;
         self.tasks
             .detail(&self.tasks.get(id).await.unwrap())
             .await
