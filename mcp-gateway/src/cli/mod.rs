@@ -42,7 +42,12 @@ enum Command {
         /// The address, on loopback unless gateway.auth is set
         /// [default: gateway.listen, else 127.0.0.1:8765]
         #[arg(verbatim_doc_comment)]
-        #[arg(long, env = "MCP_GATEWAY_LISTEN", value_name = "HOST:PORT")]
+        #[arg(
+            long,
+            env = "MCP_GATEWAY_LISTEN",
+            hide_env_values = true,
+            value_name = "HOST:PORT"
+        )]
         listen: Option<String>,
     },
     /// Serve every configured server on stdin and stdout
@@ -155,6 +160,8 @@ impl Arguments {
 fn completions(shell: Shell) -> ExitCode {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), NAME, &mut script);
-    output::print(String::from_utf8_lossy(&script).trim_end());
+    // For bash it spells a name with a hyphen in two ways, and then completes no subcommand.
+    let script = String::from_utf8_lossy(&script).replace("mcp__subcmd__gateway", "mcp__gateway");
+    output::print(script.trim_end());
     ExitCode::SUCCESS
 }

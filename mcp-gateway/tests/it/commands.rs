@@ -165,8 +165,12 @@ async fn call_exits_1_when_it_fails_and_2_when_it_is_malformed() {
 
 /// A command whose streams the test chooses.
 fn command(setup: &Setup, arguments: &[&str]) -> tokio::process::Command {
+    program(env!("CARGO_BIN_EXE_mcp-gateway"), setup, arguments)
+}
+
+fn program(path: &str, setup: &Setup, arguments: &[&str]) -> tokio::process::Command {
     setup.write_config();
-    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_mcp-gateway"));
+    let mut command = tokio::process::Command::new(path);
     command.args(arguments).env_clear().kill_on_drop(true);
     command.env("MCP_GATEWAY_CONFIG", setup.config_path());
     command.env("MCP_GATEWAY_DATA_DIR", setup.data_dir());
@@ -208,6 +212,37 @@ async fn output_that_is_lost_is_a_failure() {
     let output = within("the exit", child.wait_with_output()).await.unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_contains(String::from_utf8_lossy(&output.stderr), "cannot write");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn only_a_terminal_gets_a_bar_and_a_results_text() {
+    // From util-linux. It gives the command a pseudo-terminal.
+    const SCRIPT: &str = "/usr/bin/script";
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script().tool("work", async |call| {
+        let token = &call.request.meta()["progressToken"];
+        call.notify(
+            PROGRESS,
+            json!({"progressToken": token, "progress": 1, "total": 2}),
+        );
+        call.reply_text("one\ntwo");
+    });
+    let setup = setup().server(&mock);
+    let piped = setup.run(&["call", "mock_work"]).await;
+    assert_eq!(piped.stderr, "progress 1/2\n");
+    if !std::path::Path::new(SCRIPT).exists() {
+        return eprintln!("skipped the terminal: there is no {SCRIPT}");
+    }
+    for (flag, result) in [("", "one\r\ntwo\r\n"), ("--json", r#""one\ntwo""#)] {
+        let line = format!(r#""$GATEWAY" call mock_work {flag}"#);
+        let mut script = program(SCRIPT, &setup, &["-qec", &line, "/dev/null"]);
+        script.env("GATEWAY", env!("CARGO_BIN_EXE_mcp-gateway"));
+        let output = within("the exit", script.env("TERM", "xterm").output()).await;
+        let screen = String::from_utf8(output.unwrap().stdout).unwrap();
+        assert_contains(&screen, " 50% progress 1/2");
+        assert_contains(screen, result);
+    }
 }
 
 #[cfg(unix)]
@@ -280,4 +315,18 @@ async fn every_command_has_examples_and_is_completed() {
         let script = setup.run(&["completions", shell]).await.stdout;
         seen.iter().for_each(|name| assert_contains(&script, name));
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn bash_completes_within_a_subcommand() {
+    let setup = setup();
+    let script = setup.run(&["completions", "bash"]).await.stdout;
+    std::fs::write(setup.directory().join("script"), script).unwrap();
+    let line = r#"source ./script; read -ra spec <<< "$(complete -p mcp-gateway)"
+        COMP_WORDS=(mcp-gateway tasks a) COMP_CWORD=2
+        "${spec[-2]}" mcp-gateway a tasks; echo "${COMPREPLY[*]}""#;
+    let mut bash = program("/bin/bash", &setup, &["-c", line]);
+    let output = within("bash", bash.current_dir(setup.directory()).output()).await;
+    assert_eq!(output.unwrap().stdout, b"answer abandon\n");
 }
