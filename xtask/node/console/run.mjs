@@ -27,6 +27,7 @@ const STORIES = [
   work.everyKindOfField,
   work.markupStaysText,
   work.watchAnswerAndCancelTasks,
+  work.stopATry,
   work.chartsAndRecentCalls,
   comfort.keyboardAlone,
   comfort.darkAndNarrow,

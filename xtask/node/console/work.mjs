@@ -39,12 +39,6 @@ export async function searchAndTry({ tab }) {
   await tab.sees("The sum of 2 and 3.5 is 5.5", result(tab));
   await tab.shoot("tool");
 
-  await openTool(tab, "odd_wait");
-  await tab.press("Run");
-  await until(() => existsSync(join(DIRECTORY, "waiting")));
-  await tab.press("Stop");
-  await tab.sees("Stopped.");
-  await until(() => existsSync(join(DIRECTORY, "cancelled")));
   await tab.provoking(404, async () => {
     await tab.go("tools/absent");
     await tab.sees("No server has this tool");
@@ -175,6 +169,19 @@ export async function watchAnswerAndCancelTasks({ tab }) {
   await tab.sees('"channel": "stable"', details);
   await tab.find("radio", "Unfinished").check();
   await tab.sees("No tasks");
+}
+
+/**
+ * It follows the tasks: while a cancelled call may still run, a child's question goes to no one.
+ * @param {Scene} scene
+ */
+export async function stopATry({ tab }) {
+  await openTool(tab, "odd_wait");
+  await tab.press("Run");
+  await until(() => existsSync(join(DIRECTORY, "waiting")));
+  await tab.press("Stop");
+  await tab.sees("Stopped.");
+  await until(() => existsSync(join(DIRECTORY, "cancelled")));
 }
 
 /** @param {Scene} scene */
