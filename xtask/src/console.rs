@@ -7,8 +7,8 @@ use std::{env, fs};
 
 use anyhow::{anyhow, ensure};
 
-use crate::process::Process;
-use crate::runtimes::{Node, output_of};
+use crate::process::{Process, output_of};
+use crate::runtimes::Node;
 use crate::workspace::Workspace;
 
 const LIMIT: Duration = Duration::from_secs(420);

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Context;
 
-use crate::process;
+use crate::process::{self, output_of};
 use crate::workspace::{Workspace, empty_directory};
 
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
@@ -157,14 +157,6 @@ fn install_once(
     empty_directory(directory)?;
     install()?;
     Ok(fs::write(stamp, pins)?)
-}
-
-pub(crate) fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(program).args(arguments).output().ok()?;
-    output
-        .status
-        .success()
-        .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 #[cfg(test)]
