@@ -79,7 +79,7 @@ pub use server::{
     ClientCertificate, Elicitation, Endpoint, Era, Isolation, Remote, RemoteTransport, Sampling,
     SamplingAudit, Server, Stdio, Tls, Verification,
 };
-pub use settings::{Limits, Llm, Naming, Settings, Workspaces};
+pub use settings::{Audit, Limits, Llm, Metrics, Naming, Settings, Workspaces};
 pub use signature::Signature;
 pub use tasks::{TaskToolset, Tasks, Webhook};
 

@@ -1,6 +1,7 @@
 //! The gateway's own settings: the `gateway` block.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{Auth, Group, Guards, Osv, Secret, Tasks, ToolSearch};
@@ -37,6 +38,10 @@ pub struct Settings {
     pub guards: Guards,
     /// The malware check on packages.
     pub osv: Osv,
+    /// What is kept of each call, denial and admin change.
+    pub audit: Audit,
+    /// Who may read the metrics.
+    pub metrics: Metrics,
     /// The file's top-level `mcpInterceptors`: registered names and hooks' URLs, in order.
     pub interceptors: Vec<Secret>,
 }
@@ -90,6 +95,24 @@ impl Default for Workspaces {
             expire_after: None,
         }
     }
+}
+
+/// The `gateway.audit` block.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Audit {
+    /// The file to which every record is appended, as a line of JSON.
+    pub file: Option<PathBuf>,
+    /// Whether a call's record holds its arguments.
+    pub arguments: bool,
+}
+
+/// The `gateway.metrics` block.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// A bearer token that opens `/metrics` and nothing else.
+    pub key: Option<Secret>,
 }
 
 /// Bounds on sizes, queues and pools. A duration's key is its name here plus `_seconds`.

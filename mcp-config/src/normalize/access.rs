@@ -72,7 +72,7 @@ fn api_key(table: &Table<'_>, groups: &BTreeMap<String, Group>) -> Option<ApiKey
     })
 }
 
-fn token(field: &Field<'_>) -> Option<String> {
+pub(super) fn token(field: &Field<'_>) -> Option<String> {
     let token = field.require("write the bearer token").word()?;
     if token.chars().all(|c| c.is_ascii_graphic()) {
         return Some(token);

@@ -9,7 +9,7 @@ use super::source::Dialect;
 use super::table::{Table, set};
 use super::tools::is_name_character;
 use super::{access, guards, osv, search, tasks};
-use crate::{Limits, Llm, Naming, Secret, Settings, Workspaces};
+use crate::{Audit, Limits, Llm, Metrics, Naming, Secret, Settings, Workspaces};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024 * 1024;
 const MAX_BUFFERED_BYTES: usize = MAX_MESSAGE_BYTES.saturating_mul(1024);
@@ -46,6 +46,8 @@ pub(super) fn read(field: &Field<'_>) -> Settings {
             .table(guards::settings)
             .unwrap_or_default(),
         osv: table.get("osv").table(osv::settings).unwrap_or_default(),
+        audit: table.get("audit").table(audit).unwrap_or_default(),
+        metrics: table.get("metrics").table(metrics).unwrap_or_default(),
         interceptors: Vec::new(),
     };
     match field.scope.source.dialect {
@@ -173,6 +175,19 @@ fn virtual_prefix(field: &Field<'_>) -> Option<String> {
         return Some(prefix.to_owned());
     }
     field.reject("not an absolute path below /; write it like /mnt/user-data")
+}
+
+fn audit(table: &Table<'_>) -> Audit {
+    Audit {
+        file: table.get("file").file_path(),
+        arguments: table.get("arguments").flag().unwrap_or(false),
+    }
+}
+
+fn metrics(table: &Table<'_>) -> Metrics {
+    Metrics {
+        key: access::token(&table.get("key")).map(Secret::from),
+    }
 }
 
 fn limits(table: &Table<'_>) -> Limits {

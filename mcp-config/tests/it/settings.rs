@@ -14,6 +14,7 @@ fn every_setting_is_read() {
            "naming": {"template": "mcp__{server}__{tool}", "max_length": 48},
            "llm": {"base_url": "http://h/v1", "api_key": "$TOKEN", "model": "small"},
            "workspaces": {"virtual_prefix": "/files/", "expire_after_seconds": 60},
+           "audit": {"file": "logs/audit.jsonl", "arguments": true}, "metrics": {"key": "scrape"},
            "limits": {"queue_wait_seconds": 0, "max_call_seconds": 0.5, "calls_per_minute": null}"#,
     )
     .unwrap();
@@ -40,6 +41,10 @@ fn every_setting_is_read() {
         settings.workspaces.expire_after,
         Some(Duration::from_secs(60))
     );
+    let audit_file = settings.audit.file.unwrap();
+    assert!(audit_file.is_absolute() && audit_file.ends_with("logs/audit.jsonl"));
+    assert!(settings.audit.arguments);
+    assert_eq!(settings.metrics.key, Some("scrape".into()));
     assert_eq!(settings.limits.queue_wait, Duration::ZERO);
     assert_eq!(settings.limits.max_call, Duration::from_millis(500));
     assert_eq!(with_gateway("").unwrap().settings, Settings::default());
@@ -87,6 +92,9 @@ fn any_mistake_refuses_the_file() {
         "llm": {"model": "m"} => gateway.llm.base_url: missing
         "llm": {"base_url": "http://h", "api_key": "$EMPTY"} => gateway.llm.api_key: empty
         "workspaces": {"virtual_prefix": "/a/../b"} => not an absolute path
+        "audit": {"file": ""} => gateway.audit.file: empty
+        "metrics": {"key": "$EMPTY"} => gateway.metrics.key: empty
+        "metrics": {"key": "two words"} => cannot be sent as a bearer token
         "limits": {"max_processes": 0} => out of range
         "limits": {"max_processes": "${UNSET}"} => UNSET is not set
         "limits": {"queue_wait": 1} => did you mean `queue_wait_seconds`
