@@ -26,6 +26,7 @@ mod front;
 mod gateway;
 mod reload;
 mod sampling;
+mod telemetry;
 mod workspace;
 
 pub use front::{HttpFront, ListenError, serve_stdio};
@@ -34,3 +35,4 @@ pub use gateway::{ApplyError, ApproveError, Gateway, Options, Origin, ServerStat
 pub use gateway::{Interceptor, LocalTool, Purpose, TaskStorage, ToolCall, Verdict};
 pub use reload::ConfigFile;
 pub use sampling::{Sampler, SamplingError, SamplingRequest};
+pub use telemetry::enable_traces;

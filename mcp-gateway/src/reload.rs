@@ -11,6 +11,7 @@ use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::Gateway;
+use crate::telemetry::{Activity, Denial, Ending, note};
 
 /// A change is applied once it has been seen twice, so within two of these.
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -88,6 +89,7 @@ impl ConfigFile {
         gateway: &Gateway,
         change: Change,
     ) -> Result<Servers, ChangeError> {
+        note(|activity| describe(&change, activity));
         let place = self.0.waiting_changes.try_acquire();
         let _place = place.map_err(|_| ChangeError::Crowded)?;
         let mut applied = self.0.applied.clone().lock_owned().await;
@@ -100,7 +102,18 @@ impl ConfigFile {
                 None => Ok(edited.servers),
             }
         });
-        work.await?
+        let outcome = work.await?;
+        if let Err(ChangeError::Edit(EditError::Refused {
+            server, violation, ..
+        })) = &outcome
+        {
+            note(|activity| {
+                activity.changes(server);
+                activity.deny(Denial::LaunchPolicy);
+                activity.explain(&violation.to_string());
+            });
+        }
+        outcome
     }
 
     async fn poll(self, gateway: Gateway) {
@@ -124,7 +137,10 @@ impl ConfigFile {
             }
             if let Ok(loaded) = loaded {
                 *applied = signature;
-                apply(&gateway, loaded);
+                let mut reload = Activity::change(gateway.telemetry(), None, "reload");
+                let problem = apply(&gateway, loaded);
+                reload.end(problem.as_ref().map_or(Ending::Ok, |_| Ending::Error));
+                problem.inspect(|problem| reload.explain(problem));
             }
         }
     }
@@ -135,6 +151,25 @@ impl ConfigFile {
             .await
             .ok()?
             .ok()
+    }
+}
+
+/// Tells the audit record which servers `change` is about, and nothing of what it sets.
+fn describe(change: &Change, activity: &mut Activity) {
+    match change {
+        Change::Replace(name, _) | Change::Remove(name) => activity.changes(name),
+        Change::SetEnabled(name, is_enabled) => {
+            activity.changes(name);
+            activity.aims_at(if *is_enabled { "enabled" } else { "disabled" });
+        }
+        Change::Add(servers) | Change::ReplaceAll(servers) => {
+            match &servers.iter().map(|(name, _)| name).collect::<Vec<_>>()[..] {
+                [] => {}
+                [name] => activity.changes(name),
+                names => activity.aims_at(&names.join(", ")),
+            }
+        }
+        _ => {}
     }
 }
 

@@ -14,6 +14,7 @@ mod renewal;
 mod reply;
 mod scope;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -47,6 +48,8 @@ pub struct OAuthSource {
     renewing: Arc<RwLock<()>>,
     /// The dynamic registration that last worked, so that users do not each make their own.
     registration: Mutex<Option<(Instant, Client)>>,
+    renewals: AtomicU64,
+    failed_renewals: AtomicU64,
 }
 
 impl OAuthSource {
@@ -67,12 +70,22 @@ impl OAuthSource {
             accounts: Accounts::default(),
             renewing: Arc::default(),
             registration: Mutex::default(),
+            renewals: AtomicU64::new(0),
+            failed_renewals: AtomicU64::new(0),
         }))
     }
 
     /// The entry's `oauth` block.
     pub fn settings(&self) -> &OAuth {
         &self.settings
+    }
+
+    /// How many attempts to get a token without a person have succeeded, and how many have failed.
+    // For the gateway's metrics only.
+    #[doc(hidden)]
+    pub fn renewal_counts(&self) -> (u64, u64) {
+        let read = |count: &AtomicU64| count.load(Ordering::Relaxed);
+        (read(&self.renewals), read(&self.failed_renewals))
     }
 
     /// Waits for the renewals under way. A process that exits during one loses the rotated refresh

@@ -1,5 +1,6 @@
 //! When a token is replaced, and by whom: one task in one process, under the store's lock.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use mcp_config::{OAuthGrant, Secret};
@@ -55,8 +56,12 @@ impl OAuthSource {
         let renewed = self.renew(account, ledger, &*lock, record, rejection).await;
         ledger.failure = renewed.as_ref().err().cloned();
         match &renewed {
-            Ok(_) => ledger.failures = Streak::default(),
+            Ok(_) => {
+                self.renewals.fetch_add(1, Ordering::Relaxed);
+                ledger.failures = Streak::default();
+            }
             Err(error) => {
+                self.failed_renewals.fetch_add(1, Ordering::Relaxed);
                 tracing::warn!(server = self.server, "cannot get a token: {error}");
                 ledger.failures.extend();
             }

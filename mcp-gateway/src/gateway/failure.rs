@@ -6,6 +6,7 @@ use mcp_transport::{Call, Delivery, Error, ErrorKind};
 
 use super::lookup::Lookup;
 use super::{Gateway, Origin, own_result, sign_in};
+use crate::telemetry::note;
 
 pub(crate) const RETRY_AFTER_KEY: &str = "retry_after_seconds";
 
@@ -17,6 +18,7 @@ impl Gateway {
         server: &str,
         method: &str,
     ) -> Outcome {
+        note(|call| call.failed(error.kind()));
         let Some(advice) = self.advice(origin, error, server) else {
             return Err(rpc_error(error, server));
         };
@@ -75,6 +77,7 @@ impl Gateway {
                     known => known,
                 };
                 let down = refusal.map(|error| {
+                    note(|call| call.failed(error.kind()));
                     let plain = || format!("The MCP server {server:?} is down: {error}");
                     self.advice(origin, &error, server).unwrap_or_else(plain)
                 });

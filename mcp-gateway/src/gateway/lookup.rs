@@ -8,6 +8,7 @@ use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::{ListKind, RpcError};
 
 use super::{Gateway, Origin};
+use crate::telemetry::{Denial, note};
 
 /// A name, and the catalog that has the last word on it.
 #[derive(Clone)]
@@ -70,9 +71,39 @@ impl Gateway {
         origin: &Origin,
         lookup: &'a Lookup,
     ) -> Result<&'a Route, RpcError> {
-        match lookup.route(origin) {
-            Some(route) => Ok(route),
-            None => Err(self.explain_unknown(origin, lookup).await),
+        let Some(route) = lookup.route(origin) else {
+            self.note_miss(origin, lookup);
+            return Err(self.explain_unknown(origin, lookup).await);
+        };
+        self.note_route(&lookup.catalog, route);
+        Ok(route)
+    }
+
+    fn note_route(&self, catalog: &Catalog, route: &Route) {
+        self.note_server(catalog.server_of(route).name());
+        note(|call| call.found(route.own_name()));
+    }
+
+    /// The caller is not told whether the name exists, but the operator is.
+    fn note_miss(&self, origin: &Origin, lookup: &Lookup) {
+        let (catalog, kind, name) = (&*lookup.catalog, lookup.kind, &lookup.name);
+        let view = match &origin.server {
+            Some(server) => catalog.server(server).map(|server| server.view()),
+            None => Some(catalog.merged()),
+        };
+        let ungranted = view.and_then(|view| Some((view.route(kind, name)?, Denial::Grant)));
+        let withheld = || {
+            let (route, _) = view.filter(|_| kind == ListKind::Tools)?.withheld(name)?;
+            Some((route, Denial::Guard))
+        };
+        if let Some((route, denial)) = ungranted.or_else(withheld) {
+            self.note_route(catalog, route);
+            note(|call| call.deny(denial));
+            return;
+        }
+        note(|call| call.aims_at(name));
+        if let Some(server) = origin.likely_server(catalog, kind, name) {
+            self.note_server(server);
         }
     }
 }

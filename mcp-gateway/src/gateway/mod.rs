@@ -18,6 +18,7 @@ mod personal;
 mod personal_source;
 mod pins_file;
 mod pipeline;
+mod readings;
 mod resources;
 mod roots;
 mod roster;
@@ -55,6 +56,7 @@ pub(crate) use roster::Roster;
 pub use status::ServerStatus;
 pub use tasks::TaskStorage;
 
+use crate::telemetry::Telemetry;
 use crate::workspace::Workspaces;
 use source::Source;
 
@@ -87,6 +89,8 @@ pub(crate) struct Inner {
     pub(crate) promotions: search::Promotions,
     own_tools: Vec<Arc<dyn own_tools::OwnTool>>,
     tasks: tasks::Tasks,
+    telemetry: Arc<Telemetry>,
+    database_check: readings::DatabaseCheck,
     workspaces: Workspaces,
     options: Options,
     /// Why the config file's latest content is not in use.
@@ -98,6 +102,7 @@ impl Gateway {
     /// Starts every server of `config` in the background. Needs a tokio runtime.
     pub fn start(config: Config, options: Options) -> Result<Self, ApplyError> {
         let warnings = options.check(&config)?;
+        roster::open_audit_file(&config)?;
         let claims_path = data_file::path(&options, "names");
         let claims = claims_path
             .as_deref()
@@ -119,6 +124,8 @@ impl Gateway {
             promotions: search::Promotions::default(),
             own_tools: own_tools::all(&options),
             tasks: Default::default(),
+            telemetry: Arc::default(),
+            database_check: Default::default(),
             workspaces: Workspaces::new(options.data_dir.join("workspaces")),
             options,
             config_error: Mutex::default(),
@@ -138,6 +145,7 @@ impl Gateway {
         }
         gateway.spawn(gateway.clone().prune_personal_catalogs());
         gateway.spawn(gateway.clone().expire_workspaces());
+        gateway.spawn(gateway.telemetry().clone().write_behind());
         Ok(gateway)
     }
 
@@ -168,6 +176,7 @@ impl Gateway {
             .collect();
         let renewals = join_all(sources.iter().map(|source| source.finish()));
         let _ = tokio::time::timeout(LONGEST_RENEWAL, renewals).await;
+        self.telemetry().finish().await;
     }
 
     /// The config in use.
@@ -177,6 +186,10 @@ impl Gateway {
 
     pub(crate) fn roster(&self) -> Arc<Roster> {
         self.0.roster.load_full()
+    }
+
+    pub(crate) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.0.telemetry
     }
 
     fn source(&self, server: &str) -> Option<Arc<Source>> {

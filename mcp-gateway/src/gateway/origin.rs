@@ -9,6 +9,8 @@ use mcp_transport::Client;
 use mcp_transport::wire::{ListKind, Object, RpcError};
 use percent_encoding::percent_decode_str;
 
+use crate::telemetry::TraceHeaders;
+
 /// Who makes a request, through what client, and of which part of the gateway.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -30,6 +32,8 @@ pub struct Origin {
     pub uses_tool_search: bool,
     /// Whether a front tells the client when this caller's lists change.
     pub(crate) is_watched: bool,
+    /// The trace that the request's HTTP headers name.
+    pub(crate) trace_headers: Option<Arc<TraceHeaders>>,
     pub(crate) roots: super::roots::KnownRoots,
     /// Set where the name in this one request has been looked up already.
     pub(super) lookup: Option<super::lookup::Lookup>,
@@ -47,6 +51,7 @@ impl Origin {
             session: None,
             uses_tool_search: true,
             is_watched: false,
+            trace_headers: None,
             roots: Arc::default(),
             lookup: None,
         }
@@ -122,11 +127,20 @@ impl Origin {
         catalog: &'a Catalog,
         uri: &'a str,
     ) -> Option<(&'a ServerCatalog, &'a str)> {
-        let resolved = match &self.server {
+        let resolved = self.locate_uri(catalog, uri);
+        resolved.filter(|(server, own_uri)| self.may_read(server.name(), own_uri))
+    }
+
+    /// The same whatever the caller may read, so it is for the operator's eyes only.
+    pub(super) fn locate_uri<'a>(
+        &self,
+        catalog: &'a Catalog,
+        uri: &'a str,
+    ) -> Option<(&'a ServerCatalog, &'a str)> {
+        match &self.server {
             Some(name) => catalog.server(name).map(|server| (server, uri)),
             None => catalog.resolve_uri(uri),
-        };
-        resolved.filter(|(server, own_uri)| self.may_read(server.name(), own_uri))
+        }
     }
 
     pub(super) fn may_read(&self, server: &str, own_uri: &str) -> bool {

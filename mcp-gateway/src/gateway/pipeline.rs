@@ -1,5 +1,6 @@
 //! The way of one request: resolve its name, pick its connection, call, and translate the reply.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use mcp_cache::{Catalog, Route, ServerCatalog};
@@ -12,30 +13,40 @@ use super::origin::no_such_server;
 use super::roots;
 use super::source::Source;
 use super::{Gateway, Origin, Purpose, own_result};
+use crate::telemetry::{Activity, ClientSpan, Denial, note};
 
 impl Gateway {
     /// Answers one request of any era. Dropping the future cancels it upstream.
     ///
     /// What needs a session or a stream (the handshake, log levels, subscriptions) is the business
     /// of a front.
-    pub async fn handle(&self, origin: &Origin, request: Request) -> Outcome {
+    pub async fn handle(&self, origin: &Origin, mut request: Request) -> Outcome {
         if let Some(kind) = ListKind::read_by(request.method()) {
             return self.list(origin, kind, &request.params).await;
         }
+        if request.method() == method::DISCOVER && origin.client.version.is_modern() {
+            return self.describe(origin).await;
+        }
+        let call = Activity::call(self.telemetry(), origin, &mut request);
+        let answer = pin!(self.answer(origin, request));
+        call.run(answer, Activity::answered).await
+    }
+
+    async fn answer(&self, origin: &Origin, request: Request) -> Outcome {
         match (request.method(), &origin.server) {
             (method::CALL_TOOL, _) => self.call_tool(origin, request).await,
             (method::GET_PROMPT, _) => self.get_prompt(origin, request).await,
             (method::READ_RESOURCE, _) => self.read_resource(origin, request).await,
             (method::COMPLETE, _) => self.complete(origin, request).await,
-            (method::DISCOVER, _) if origin.client.version.is_modern() => {
-                self.describe(origin).await
-            }
             (name, _) if name.starts_with("tasks/") => {
                 self.serve_task_request(origin, &request).await
             }
-            (unknown, Some(server))
-                if !belongs_to_a_hop(unknown) && origin.grant.covers(server) =>
-            {
+            (unknown, Some(server)) if !belongs_to_a_hop(unknown) => {
+                self.note_server(server);
+                if !origin.grant.covers(server) {
+                    note(|call| call.deny(Denial::Grant));
+                    return Err(RpcError::method_not_found(unknown));
+                }
                 self.send(origin, server, &request, ParamHeaders::NONE)
                     .await
             }
@@ -72,6 +83,7 @@ impl Gateway {
     pub(super) async fn call_tool(&self, origin: &Origin, mut request: Request) -> Outcome {
         let name = routing_text(&request.params, "name")?;
         if let Some(own) = self.own_tool(origin, &name) {
+            note(|call| call.found(&name));
             return own.run(self, origin, request).await;
         }
         let lookup = self.look_up(origin, ListKind::Tools, name).await;
@@ -178,14 +190,19 @@ impl Gateway {
         headers: &ParamHeaders,
     ) -> Outcome {
         let source = self.source(server).ok_or_else(|| no_such_server(server))?;
-        let call = Call::new(request)
+        let mut span = ClientSpan::start(source.upstream.server(), request);
+        let call = Call::new(span.as_ref().map_or(request, |span| &span.request))
             .for_client(&origin.client)
             .counted_against(origin.caller.user())
             .mirroring(headers);
         let send = |source: Arc<Source>, partition| async move {
             source.upstream.call(&partition, call).await
         };
-        match self.on_current(origin, source, send).await {
+        let reply = self.on_current(origin, source, send).await;
+        if let Some(span) = &mut span {
+            span.end(&reply);
+        }
+        match reply {
             Ok(outcome) => outcome.map(|result| self.scoped(origin, result)),
             Err(error) => self.explain(origin, &error, server, request.method()),
         }
@@ -224,6 +241,13 @@ impl Gateway {
             source = successor
                 .filter(|it| !Arc::ptr_eq(it, &source))
                 .ok_or(error)?;
+        }
+    }
+
+    /// Counts the call that is running as one of `server`'s.
+    pub(super) fn note_server(&self, server: &str) {
+        if let Some(source) = self.0.roster.load().sources.get(server) {
+            note(|call| call.calls(&source.meter));
         }
     }
 

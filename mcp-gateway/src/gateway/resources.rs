@@ -7,15 +7,17 @@ use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 
 use super::pipeline::{rename, routing_member, routing_text};
 use super::{Gateway, Origin, own_result};
+use crate::telemetry::{Denial, note};
 
 impl Gateway {
     pub(super) async fn read_resource(&self, origin: &Origin, mut request: Request) -> Outcome {
         let uri = routing_text(&request.params, "uri")?;
+        note(|call| call.reads(&uri));
         if let Some(outcome) = self.read_workspace_file(origin, &uri).await {
             return outcome;
         }
         let catalog = self.catalog_for_uris(origin).await;
-        let (server, own_uri) = resolve_uri(origin, &catalog, &uri)?;
+        let (server, own_uri) = self.route_uri(origin, &catalog, &uri)?;
         if own_uri != uri {
             request.params.set("uri", own_uri);
         }
@@ -25,6 +27,25 @@ impl Gateway {
             respell(&mut result, &exposed, &uri);
         }
         Ok(result)
+    }
+
+    /// [`resolve_uri`], which the call's record is told of.
+    fn route_uri<'a>(
+        &self,
+        origin: &Origin,
+        catalog: &'a Catalog,
+        uri: &'a str,
+    ) -> Result<(&'a ServerCatalog, &'a str), RpcError> {
+        let resolved = resolve_uri(origin, catalog, uri);
+        let located = resolved.as_ref().ok().copied();
+        if let Some((server, own_uri)) = located.or_else(|| origin.locate_uri(catalog, uri)) {
+            self.note_server(server.name());
+            note(|call| call.reads(own_uri));
+            if resolved.is_err() {
+                note(|call| call.deny(Denial::Grant));
+            }
+        }
+        resolved
     }
 
     async fn read_workspace_file(&self, origin: &Origin, uri: &str) -> Option<Outcome> {
@@ -63,7 +84,7 @@ impl Gateway {
             uri = routing_text(&reference, "uri")?;
             reference.set("type", "ref/resource");
             catalog = self.catalog_for_uris(origin).await;
-            let (server, own_uri) = resolve_uri(origin, &catalog, &uri)?;
+            let (server, own_uri) = self.route_uri(origin, &catalog, &uri)?;
             reference.set("uri", own_uri);
             server
         };

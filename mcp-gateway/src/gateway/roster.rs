@@ -15,6 +15,7 @@ use super::intercept::Interceptors;
 use super::source::Source;
 use super::tasks::{Held, upstream_id};
 use crate::sampling;
+use crate::telemetry::check_audit_file;
 
 /// Immutable, so that requests read it without a lock.
 #[derive(Default)]
@@ -52,6 +53,9 @@ pub enum ApplyError {
          `gateway.auth` it cannot be skipped, so remove it or replace it with a hook"
     )]
     UnknownInterceptor(String),
+    /// Calls would go unrecorded.
+    #[error("`gateway.audit.file` cannot be written: {0}")]
+    AuditFile(String),
 }
 
 impl Gateway {
@@ -63,6 +67,9 @@ impl Gateway {
             return Err(ApplyError::NeedsAuth);
         }
         let warnings = self.0.options.check(&config)?;
+        if config.settings.audit.file != self.config().settings.audit.file {
+            open_audit_file(&config)?;
+        }
         self.adopt(config, &warnings);
         Ok(())
     }
@@ -95,6 +102,7 @@ impl Gateway {
         let before = self.0.roster.load_full();
         let (config, held) = self.hold_back(&before, wanted);
         let settings = &config.settings;
+        self.telemetry().configure(&config);
         self.0.pool.set_limits(settings.limits.clone());
         let mut osv = settings.osv.clone();
         osv.enabled &= self.0.options.may_ask_osv;
@@ -198,8 +206,17 @@ impl Gateway {
             upstream,
             chain,
             oauth,
+            meter: self.telemetry().meter(&server.name),
         })
     }
+}
+
+pub(super) fn open_audit_file(config: &Config) -> Result<(), ApplyError> {
+    let Some(path) = &config.settings.audit.file else {
+        return Ok(());
+    };
+    let unusable = |error| ApplyError::AuditFile(format!("{}: {error}", path.display()));
+    check_audit_file(path).map_err(unusable)
 }
 
 #[cfg(test)]

@@ -9,11 +9,14 @@ use mcp_config::Redactor;
 use mcp_transport::wire::{Outcome, Peer, Request};
 use mcp_transport::{Call, Partition, State, Upstream};
 
+use crate::telemetry::Meter;
+
 pub(super) struct Source {
     pub(super) upstream: Arc<Upstream>,
     /// Only a remote server with more than static headers has one.
     pub(super) chain: Option<Arc<Chain>>,
     pub(super) oauth: Option<Arc<OAuthSource>>,
+    pub(super) meter: Arc<Meter>,
 }
 
 impl Source {

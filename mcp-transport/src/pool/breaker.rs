@@ -66,6 +66,11 @@ impl Breakers {
             .for_each(|mut record| record.open_until = now);
     }
 
+    pub(super) fn open_count(&self) -> usize {
+        let records = self.0.iter();
+        records.filter(|it| it.failures >= FAILURES_TO_OPEN).count()
+    }
+
     pub(super) fn reset(&self) {
         self.0.clear();
     }

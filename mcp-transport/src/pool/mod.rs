@@ -71,6 +71,11 @@ impl Pool {
         })
     }
 
+    /// How many child processes count against `limits.max_processes`.
+    pub fn process_count(&self) -> usize {
+        self.seats.process_count()
+    }
+
     /// The servers on which some connection of `owner` [has its own lists](Upstream::own_lists).
     pub fn servers_with_own_lists(&self, owner: &str) -> Vec<String> {
         self.divergence.servers_of(owner)

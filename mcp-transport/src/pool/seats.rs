@@ -53,6 +53,11 @@ impl Seats {
             .any(|occupant| matches(&occupant.slot.partition))
     }
 
+    pub(super) fn process_count(&self) -> usize {
+        let taken = self.taken.lock();
+        taken.iter().filter(|it| it.is_process()).count()
+    }
+
     /// Takes a seat, evicting an idle connection if it must, or waits briefly and gives up.
     pub(super) async fn take<'a>(
         &'a self,

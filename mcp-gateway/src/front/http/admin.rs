@@ -1,14 +1,16 @@
 //! The operator's routes, behind the admin key. Errors have DeerFlow's shape.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
+use axum::extract::{FromRequestParts, MatchedPath, Path, RawPathParams, Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use http::StatusCode;
 use http::header::WWW_AUTHENTICATE;
+use http::{HeaderMap, StatusCode};
+use mcp_auth::Caller;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
@@ -16,6 +18,9 @@ use super::authenticate::{bearer, identify};
 use super::openapi::{Access, Operation};
 use super::{App, approve, config, console, observe, sign_in, tasks};
 use crate::ServerStatus;
+use crate::telemetry::{Activity, Denial, Ending};
+
+const RECORDED_AS_A_CALL: &str = "POST /api/mcp/console/call";
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
@@ -56,26 +61,71 @@ pub(super) fn operations() -> Vec<Operation> {
     ]
 }
 
+/// Lets admins through, and records what they change.
 async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let token = bearer(request.headers());
+    let (mut parts, body) = request.into_parts();
+    let route = parts.extensions.get::<MatchedPath>();
+    let action = format!("{} {}", parts.method, route.map_or("", MatchedPath::as_str));
+    let admin = match admit_admin(&app, &parts.headers, &action).await {
+        Ok(admin) => admin,
+        Err(refusal) => return refusal,
+    };
+    if parts.method.is_safe() || action == RECORDED_AS_A_CALL {
+        return next.run(Request::from_parts(parts, body)).await;
+    }
+    let mut change = Activity::change(app.front.gateway.telemetry(), Some(admin), &action);
+    let named = RawPathParams::from_request_parts(&mut parts, &app).await;
+    for (key, value) in named.iter().flatten() {
+        match key {
+            "server" | "name" => change.changes(value),
+            _ => change.aims_at(value),
+        }
+    }
+    let response = pin!(next.run(Request::from_parts(parts, body)));
+    change.run(response, judge).await
+}
+
+/// The admin who sent `headers`, or else the refusal, which is recorded. The admin key is `local`'s.
+pub(super) async fn admit_admin(
+    app: &App,
+    headers: &HeaderMap,
+    action: &str,
+) -> Result<Caller, Response> {
+    let (gateway, token) = (&app.front.gateway, bearer(headers));
     let is_admin_key = token
         .zip(app.admin_key.as_ref())
         .is_some_and(|(token, key)| key.matches(token));
     if is_admin_key {
-        return next.run(request).await;
+        return Ok(Caller::local());
     }
-    match identify(&app.front.gateway, token).await {
-        Ok(identity) if identity.is_admin => next.run(request).await,
+    let telemetry = gateway.telemetry();
+    match identify(gateway, token).await {
+        Ok(identity) if identity.is_admin => Ok(identity.caller),
         Ok(identity) if !identity.caller.is_local() => {
-            failure(StatusCode::FORBIDDEN, "This token is not an admin's")
+            let caller = Some(&identity.caller);
+            telemetry.denied(Denial::Forbidden, caller, action, "not an admin");
+            Err(failure(
+                StatusCode::FORBIDDEN,
+                "This token is not an admin's",
+            ))
         }
         _ => {
+            telemetry.denied(Denial::Authentication, None, action, "no admin key");
             let refusal = failure(
                 StatusCode::UNAUTHORIZED,
                 "Send the admin key as a bearer token",
             );
-            ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+            Err(([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response())
         }
+    }
+}
+
+fn judge(change: &mut Activity, response: &Response) {
+    if response.status().is_success() {
+        change.end(Ending::Ok);
+    } else if !change.is_denied() {
+        change.end(Ending::Error);
+        change.explain(&format!("HTTP {}", response.status()));
     }
 }
 

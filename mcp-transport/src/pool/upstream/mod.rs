@@ -287,6 +287,12 @@ impl Upstream {
         self.slots.len()
     }
 
+    /// How many of its breakers have opened and seen no success since. A local server has one for
+    /// each owner.
+    pub fn open_breaker_count(&self) -> usize {
+        self.breakers.open_count()
+    }
+
     /// For a URL of no declared type, the transport that it turned out to speak.
     pub fn detected_transport(&self) -> Option<RemoteTransport> {
         let Endpoint::Remote(remote) = &self.server().endpoint else {

@@ -1,4 +1,6 @@
-//! What concerns the process as a whole: logging, open files and signals.
+//! What concerns the process as a whole: logs, traces, open files and signals.
+
+mod traces;
 
 use std::io::{self, IsTerminal};
 
@@ -8,16 +10,36 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 pub(crate) fn prepare(default_log_filter: &str) {
-    let filter = EnvFilter::try_from_env("MCP_GATEWAY_LOG");
-    tracing_subscriber::fmt()
-        .with_env_filter(filter.unwrap_or_else(|_| default_log_filter.into()))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    start_logging(default_log_filter);
+    if let Err(problem) = traces::start() {
+        tracing::warn!("no traces are sent: {problem:#}");
+    }
     #[cfg(unix)]
     allow_more_open_files();
+}
+
+/// Sends what must not end with the process.
+pub(crate) fn finish() {
+    traces::flush();
+}
+
+fn start_logging(default_filter: &str) {
+    let filter = EnvFilter::try_from_env("MCP_GATEWAY_LOG");
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter.unwrap_or_else(|_| default_filter.into()))
+        .with_writer(super::progress::stderr)
+        .log_internal_errors(false);
+    let format = std::env::var_os("MCP_GATEWAY_LOG_FORMAT").unwrap_or_default();
+    if format.eq_ignore_ascii_case("json") {
+        let logs = logs.json().flatten_event(true).with_span_list(false);
+        return logs.with_target(false).init();
+    }
+    logs.with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .with_target(false)
+        .init();
+    if !format.is_empty() && !format.eq_ignore_ascii_case("text") {
+        tracing::warn!("MCP_GATEWAY_LOG_FORMAT is {format:?}; write text or json");
+    }
 }
 
 /// Each child takes four descriptors, so the usual 1,024 would run out before `max_processes` does.
