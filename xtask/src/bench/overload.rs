@@ -21,8 +21,6 @@ const BYSTANDER_KEY: &str = "bystander-e4a71c05b93d4f268a50d7c1f36b892e";
 
 const MAX_MESSAGE_BYTES: u32 = 8 << 20;
 const MAX_BUFFERED_BYTES: u32 = 16 << 20;
-/// The gateway may grow by three times what it may buffer, and by this for each connection.
-const BYTES_PER_CONNECTION: f64 = 128.0 * 1024.0;
 const BYSTANDER_PATIENCE_SECONDS: f64 = 3.0;
 const RECOVERY: Duration = Duration::from_secs(10);
 
@@ -223,7 +221,7 @@ impl<'a> Play<'a> {
                 "stalled clients were kept".into(),
             );
         }
-        let most = 3.0 * f64::from(MAX_BUFFERED_BYTES) + clients * BYTES_PER_CONNECTION;
+        let most = 3.0 * f64::from(MAX_BUFFERED_BYTES) + clients * scene.kib_per_client * 1024.0;
         require(
             outcome.growth <= most,
             format!("grew by over {:.0} MiB", most / MIB),

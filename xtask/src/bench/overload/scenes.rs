@@ -11,6 +11,8 @@ pub(super) struct Scene {
     pub(super) least_served_per_client_second: Option<f64>,
     /// By then the gateway must have closed every connection of the crowd.
     pub(super) dropped_within_seconds: Option<u64>,
+    /// The gateway may grow by this for each client, beside three times what it may buffer.
+    pub(super) kib_per_client: f64,
     pub(super) descriptors: Descriptors,
 }
 
@@ -28,6 +30,9 @@ const SLOW_CALLS: &[&str] = &["--delay-ms=500", "--interval-ms=500"];
 /// Half of what fits.
 const HALF_OF_CAPACITY: Option<f64> = Some(0.1);
 
+/// A connection that has carried a large request keeps a large read buffer.
+const WITH_READ_BUFFER: f64 = 512.0;
+
 const FLOOD: Scene = Scene {
     name: "Ten times the calls that the gateway admits",
     clients: [200, 4000],
@@ -35,6 +40,7 @@ const FLOOD: Scene = Scene {
     tenth: Some("max_requests"),
     least_served_per_client_second: HALF_OF_CAPACITY,
     dropped_within_seconds: None,
+    kib_per_client: 64.0,
     descriptors: Descriptors::Plenty,
 };
 
@@ -70,6 +76,7 @@ pub(super) const SCENES: [Scene; 12] = [
             "--interval-ms=1000",
         ],
         tenth: Some("max_calls_per_server"),
+        kib_per_client: WITH_READ_BUFFER,
         ..STALL
     },
     Scene {
@@ -82,6 +89,7 @@ pub(super) const SCENES: [Scene; 12] = [
             "--interval-ms=1000",
         ],
         tenth: Some("max_calls_per_server"),
+        kib_per_client: WITH_READ_BUFFER,
         ..STALL
     },
     Scene {
@@ -95,6 +103,7 @@ pub(super) const SCENES: [Scene; 12] = [
         name: "Clients that stall in an 8 MB request",
         crowd: &["--manner=unfinished", "--bytes=8000000"],
         dropped_within_seconds: Some(40),
+        kib_per_client: WITH_READ_BUFFER,
         ..STALL
     },
     Scene {
