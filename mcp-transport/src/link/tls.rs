@@ -19,42 +19,57 @@ const MAX_IDLE_CONNECTIONS_PER_HOST: usize = 256;
 const IDLE_CONNECTION: Duration = Duration::from_secs(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Loading the system's roots is slow, so servers with no TLS settings share one client. It
-/// goes, with its idle sockets, when the last of them does.
+/// Servers with no TLS settings share a client. It goes, with its idle sockets, when the last of
+/// them does.
 #[derive(Clone, Default)]
-pub(crate) struct HttpClients(Arc<Mutex<Weak<Client>>>);
+pub(crate) struct HttpClients {
+    plain: Arc<Shared>,
+    secure: Arc<Shared>,
+}
+
+type Shared = Mutex<Weak<Client>>;
 
 impl HttpClients {
     /// Certificate files are read for each new session, so a renewed one is picked up.
     pub(crate) async fn client(&self, remote: &Remote) -> Result<Arc<Client>, Error> {
-        let (shared, tls) = (self.0.clone(), remote.tls.clone());
+        let (clients, tls) = (self.clone(), remote.tls.clone());
+        let is_plain = Url::parse(remote.url.expose()).is_ok_and(|url| url.scheme() == "http");
         let built = tokio::task::spawn_blocking(move || {
-            if tls != Tls::default() {
-                return build(&tls).map(Arc::new);
+            if is_plain && !has_tls_proxy() {
+                share(&clients.plain, build_plain)
+            } else if tls == Tls::default() {
+                share(&clients.secure, || build(&tls))
+            } else {
+                build(&tls).map(Arc::new)
             }
-            let mut shared = shared.lock();
-            let client = shared
-                .upgrade()
-                .map_or_else(|| build(&tls).map(Arc::new), Ok)?;
-            *shared = Arc::downgrade(&client);
-            Ok(client)
         });
         let built = built.await.map_err(|_| Error::stopped())?;
-        // A machine with no roots at all, such as a slim container, can still speak plain HTTP.
-        let is_plain = Url::parse(remote.url.expose()).is_ok_and(|url| url.scheme() == "http");
-        let built = built.or_else(|problem| {
-            if is_plain {
-                builder()
-                    .tls_certs_only([])
-                    .build()
-                    .map(Arc::new)
-                    .map_err(|_| problem)
-            } else {
-                Err(problem)
-            }
-        });
         built.map_err(|problem| Error::not_sent(ErrorKind::Setup, problem))
     }
+}
+
+fn share(
+    shared: &Shared,
+    build: impl FnOnce() -> Result<Client, String>,
+) -> Result<Arc<Client>, String> {
+    let mut shared = shared.lock();
+    let client = shared.upgrade().map_or_else(|| build().map(Arc::new), Ok)?;
+    *shared = Arc::downgrade(&client);
+    Ok(client)
+}
+
+/// Whether even plain HTTP may travel over TLS, as far as a proxy.
+fn has_tls_proxy() -> bool {
+    let proxies = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].map(std::env::var);
+    (proxies.iter().flatten()).any(|url| url.to_ascii_lowercase().starts_with("https:"))
+}
+
+/// The system's roots are slow to load, and a slim container has none. Retries are for HTTP/2, which
+/// needs TLS, and cost a copy of each request.
+fn build_plain() -> Result<Client, String> {
+    let never = reqwest::retry::never().max_retries_per_request(0);
+    let client = builder().tls_certs_only([]).retry(never).build();
+    client.map_err(|error| format!("cannot set up HTTP: {}", causes(error)))
 }
 
 fn builder() -> ClientBuilder {

@@ -38,8 +38,6 @@ use super::Front;
 use super::admission::Admission;
 use crate::{ConfigFile, Gateway};
 
-/// After a drain delay, how long connections that are already open may still bring a request.
-const LAST_REQUESTS: Duration = Duration::from_secs(1);
 /// How long the errors of calls that a shutdown cut short get to reach their clients.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
@@ -158,8 +156,10 @@ impl HttpFront {
             delay = stopping => delay,
         };
         connections.stop_listening(self.listener);
-        let _ = timeout(delay.min(LAST_REQUESTS), connections.all_ended()).await;
-        connections.close_idle();
+        // A delay means that there is a proxy, which may be writing to a connection just as we close it.
+        if delay.is_zero() {
+            connections.close_idle();
+        }
         let grace = gateway.config().settings.limits.shutdown_grace;
         let _ = timeout(grace, connections.all_ended()).await;
         gateway.shutdown().await;
