@@ -22,6 +22,7 @@
 //!
 //! This crate composes the others. Logic that fits one of them belongs there.
 
+pub mod blocking;
 mod front;
 mod gateway;
 mod reload;

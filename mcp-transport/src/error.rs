@@ -60,6 +60,7 @@ pub enum Delivery {
 
 /// Which side failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Side {
     /// We refused or gave up.
     Local,

@@ -1,5 +1,29 @@
 //! MCP clients for stdio, Streamable HTTP and HTTP+SSE that relay raw JSON in either protocol era.
 //!
+//! ```
+//! # #[cfg(feature = "client")]
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use mcp_config::{Config, Environment};
+//! use mcp_transport::wire::{Object, Request};
+//! use mcp_transport::{Call, Partition, Pool, Target, Upstream};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! # let path = directory.path().join("servers.json");
+//! # std::fs::write(&path, r#"{"mcpServers": {}}"#)?;
+//! let config = Config::load(&path, &Environment::current())?;
+//! let pool = Pool::new(config.settings.limits.clone());
+//! for server in config.servers() {
+//!     let upstream = Upstream::start(&pool, Target::new(server.clone()));
+//!     let list = Request::new("tools/list", Object::new());
+//!     // The outer error is the way to the server, and the inner one the server's own.
+//!     let tools = upstream.call(&Partition::home(), Call::new(&list)).await??;
+//!     println!("{}: {}", server.name, tools.to_json());
+//! }
+//! pool.shutdown().await;
+//! # Ok(()) }
+//! # #[cfg(not(feature = "client"))] fn main() {}
+//! ```
+//!
 //! From the bottom up: [`wire`] is messages and framing; a `Connector` opens one `Connection`,
 //! finding out which era the server speaks and bridging it to the caller's; an `Upstream` keeps a
 //! server's connections alive within the limits of a `Pool`. Everything but [`wire`] is behind the

@@ -8,6 +8,7 @@
 mod admin;
 mod audit;
 mod bad_input;
+mod blocking;
 mod breaker;
 mod caching;
 mod callers;

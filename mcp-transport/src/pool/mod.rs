@@ -64,6 +64,7 @@ impl Pool {
     }
 
     /// Whether a connection of this pool has its workspace at `directory`.
+    #[doc(hidden)] // For the gateway's workspaces.
     pub fn works_in(&self, directory: &Path) -> bool {
         self.seats.any(|partition| {
             let workspace = partition.workspace.as_ref();
@@ -77,11 +78,13 @@ impl Pool {
     }
 
     /// The servers on which some connection of `owner` [has its own lists](Upstream::own_lists).
+    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn servers_with_own_lists(&self, owner: &str) -> Vec<String> {
         self.divergence.servers_of(owner)
     }
 
     /// Ticks when a connection comes to have its own lists, or such a connection ends.
+    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn own_lists_changed(&self) -> watch::Receiver<()> {
         self.divergence.changed.subscribe()
     }
@@ -154,6 +157,7 @@ impl Partition {
     }
 
     /// Its owner and key, which tell it from every other partition.
+    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn identity(&self) -> (Arc<str>, Arc<str>) {
         (self.owner.clone(), self.key.clone())
     }

@@ -195,13 +195,14 @@ impl Frame {
     }
 
     /// Whether it holds only white space.
-    pub fn is_blank(&self) -> bool {
+    pub(super) fn is_blank(&self) -> bool {
         self.bytes()
             .is_some_and(|bytes| without_mark(bytes).trim_ascii().is_empty())
     }
 
     /// The start of the frame as text, for a log line or an error.
-    pub fn excerpt(&self) -> String {
+    #[cfg(feature = "client")]
+    pub(crate) fn excerpt(&self) -> String {
         let bytes = self.bytes().unwrap_or_default();
         let start = String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]);
         start.trim().to_owned()

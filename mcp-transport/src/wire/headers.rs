@@ -79,6 +79,7 @@ pub fn verify(
 }
 
 /// The specification's error for a header that is missing or wrong.
+#[doc(hidden)] // For the gateway's own checks of headers.
 pub fn mismatch(name: &HeaderName, problem: &str) -> RpcError {
     let message = format!("Header mismatch: {name} {problem}");
     RpcError::new(RpcError::HEADER_MISMATCH, message)

@@ -113,6 +113,7 @@ impl Json {
     }
 
     /// Whether `needle` occurs in the text: a quick way to rule out opening a large value.
+    #[doc(hidden)] // A shortcut for the workspace's hot paths.
     pub fn mentions(&self, needle: &str) -> bool {
         memchr::memmem::find(self.0.as_bytes(), needle.as_bytes()).is_some()
     }

@@ -3,6 +3,16 @@
 //! Payloads stay raw JSON: a message is opened only as far as routing needs, and everything below
 //! that is a slice of the bytes that arrived. Unknown fields, key order and the digits of numbers
 //! therefore leave as they came. This module does no I/O.
+//!
+//! ```
+//! use mcp_transport::wire::{LineDecoder, Message, Packet, WireLimits};
+//!
+//! let line = r#"{"jsonrpc":"2.0","id":1,"result":{"n":1.00000000000000000001}}"#;
+//! let mut decoder = LineDecoder::new(WireLimits::new(1 << 20, 64));
+//! let frame = decoder.decode(&mut format!("{line}\n").into()).unwrap();
+//! let Packet::Single(Ok(message @ Message::Response(..))) = frame.parse() else { panic!() };
+//! assert_eq!(message.to_bytes(), line);
+//! ```
 
 mod encode;
 mod error;

@@ -231,11 +231,13 @@ impl Upstream {
 
     /// Set if `partition`'s connection has announced a change, so that its lists may not be home's.
     /// The number tells that connection from its successors.
+    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn own_lists(&self, partition: &Partition) -> Option<u64> {
         self.pool.divergence.serial(&self.server().name, partition)
     }
 
     /// The lists that are announced as changed, from now on, to `partition`'s connections.
+    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn changes_for(
         &self,
         partition: &Partition,
