@@ -99,7 +99,11 @@ impl Gateway {
     fn status_of(&self, entry: &Entry, catalog: &Catalog) -> ServerStatus {
         let mut status = ServerStatus {
             name: entry.name.clone(),
-            state: if entry.enabled { "failed" } else { "disabled" },
+            state: if entry.enabled && !entry.skipped {
+                "failed"
+            } else {
+                "disabled"
+            },
             transport: entry.transport,
             enabled: entry.enabled,
             error: entry.problem.clone(),

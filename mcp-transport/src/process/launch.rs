@@ -72,6 +72,9 @@ fn prepare(entry: &Stdio, workspace: Option<&Workspace>) -> Result<Command, Stri
     for (name, value) in &entry.env {
         variables.insert(environment::normalised(name).into(), value.expose().into());
     }
+    if let Some((name, value)) = entry.loop_marker() {
+        variables.insert(name.into(), value.into());
+    }
     let (program, leading_args) = resolve(entry, &variables)?;
     put_on_path(&program, &mut variables);
 

@@ -1,5 +1,7 @@
 //! Other clients' config files, through the binary.
 
+mod loops;
+
 use std::fs;
 
 use crate::support::*;
