@@ -22,6 +22,7 @@ fn main() -> ExitCode {
             runtime.shutdown_background();
             outcome
         });
+    cli::process::finish();
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

@@ -8,6 +8,7 @@ use super::failure::text_result;
 use super::pipeline::routing_text;
 use super::resources::not_found;
 use super::{Gateway, Origin};
+use crate::telemetry::{Denial, note};
 
 impl Gateway {
     /// Each belongs to one server, so it speaks that server's own names and URIs.
@@ -76,6 +77,7 @@ impl Gateway {
                 .filter(|(owner, _)| owner.name() == server.name());
             let own_uri = resolved.map_or(&*uri, |(_, own_uri)| own_uri);
             if !origin.may_read(server.name(), own_uri) {
+                note(|call| call.deny(Denial::Grant));
                 return Err(not_found(origin, &uri));
             }
             params.set("uri", own_uri);
@@ -83,6 +85,7 @@ impl Gateway {
         } else {
             let name = routing_text(&arguments, "name")?;
             if !origin.grant.admits(server.name(), &name) {
+                note(|call| call.deny(Denial::Grant));
                 return Err(RpcError::invalid_params(format!(
                     "Unknown prompt: {name:.200}"
                 )));

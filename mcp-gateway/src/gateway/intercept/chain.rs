@@ -9,6 +9,7 @@ use mcp_transport::wire::{Object, Outcome, Request, Version};
 use super::hook::Hook;
 use super::{Interceptor, Purpose, ToolCall, Verdict, denial};
 use crate::gateway::{Gateway, Options, Origin, own_result};
+use crate::telemetry::{Denial, note};
 
 #[derive(Clone, Default)]
 pub(in crate::gateway) struct Interceptors(Arc<[Arc<dyn Interceptor>]>);
@@ -91,7 +92,10 @@ impl Gateway {
             match interceptor.before(&mut shown).await {
                 Verdict::Continue => passage.passed += 1,
                 Verdict::Answer(result) => passage.answer = Some(result),
-                Verdict::Deny(reason) => passage.answer = Some(denial(&reason)),
+                Verdict::Deny(reason) => {
+                    note(|call| call.deny(Denial::Interceptor));
+                    passage.answer = Some(denial(&reason));
+                }
             }
             passage.call.arguments = shown.arguments;
         }

@@ -112,3 +112,47 @@ async fn a_caller_without_a_credential_is_a_denial() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn an_interceptors_denial_is_one_but_its_answer_is_not() {
+    let hook = Mock::start("hook", Upstream::MODERN_HTTP);
+    hook.script().intercept(|asked| {
+        let verdict = match asked["arguments"]["deny"].as_bool() {
+            Some(true) => json!({"action": "deny", "reason": "hush"}),
+            _ => json!({"action": "answer", "result": {"content": [], "isError": true}}),
+        };
+        Some(HttpReply::new(200, "application/json", verdict.to_string()))
+    });
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let hooks = json!({"mcpInterceptors": [hook.url()]});
+    let gateway = setup().server(&mock).top_level(hooks).serve().await;
+    let client = gateway.connect(Era::Modern).await;
+    client.call("mock_echo", json!({"deny": true})).await;
+    let wanted = json!({"server": "mock", "target": "echo", "detail": "interceptor"});
+    assert_denied(&gateway, "interceptor", wanted).await;
+    client.call("mock_echo", json!({})).await;
+    assert_newest(&gateway, json!({"kind": "call", "outcome": "tool_error"})).await;
+}
+
+#[tokio::test]
+async fn a_utility_tool_records_the_grant_that_stops_it() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script()
+        .add_prompt("greet")
+        .add_resource("docs://a", "a");
+    let settings = json!({
+        "auth": {"keys": [key("ada", json!({"groups": ["few"]}))]},
+        "groups": {"few": {"include": ["mock/read_resource", "mock/get_prompt"]}},
+    });
+    let utilities = json!({"tools": {"resources": true, "prompts": true}});
+    let gateway = setup().server_with(&mock, utilities).settings(settings);
+    let gateway = gateway.serve().await;
+    let client = gateway.connect(holder(Era::Modern, "ada")).await;
+    for (tool, arguments) in [
+        ("read_resource", json!({"uri": "docs://a"})),
+        ("get_prompt", json!({"name": "greet"})),
+    ] {
+        client.call(&format!("mock_{tool}"), arguments).await;
+        assert_denied(&gateway, "grant", json!({"target": tool})).await;
+    }
+}

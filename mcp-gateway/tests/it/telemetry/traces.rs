@@ -218,3 +218,13 @@ async fn a_collector_that_refuses_costs_no_call_and_is_logged() {
     client.gateway().wait_for_log(&["ExportError"]).await;
     assert_eq!(client.send(echo()).await.text(), "echo");
 }
+
+#[tokio::test]
+async fn an_exit_sends_the_last_spans() {
+    let (receiver, mock) = (Receiver::start().await, fallible(Upstream::MODERN_HTTP));
+    let setup = receiver
+        .setup(&mock)
+        .env("OTEL_BSP_SCHEDULE_DELAY", "600000");
+    assert_eq!(setup.run(&["call", "mock_echo"]).await.code, Some(0));
+    assert_eq!(receiver.spans().len(), 2);
+}
