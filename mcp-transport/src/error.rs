@@ -41,7 +41,7 @@ pub enum ErrorKind {
     BadReply,
     /// A pool or queue of ours is full.
     Busy,
-    /// So much is waiting already that the request was turned away at once.
+    /// There is more work than the limits allow, so the request was shed.
     Overloaded,
     /// The upstream was replaced or is shutting down.
     Stopped,

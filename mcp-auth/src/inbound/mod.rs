@@ -152,7 +152,7 @@ impl Authenticator {
             .jwt
             .as_ref()
             .ok_or(AuthError::Invalid("the token is not a known key"))?;
-        let claims = verifier.verify(token).await?;
+        let claims = Box::pin(verifier.verify(token)).await?;
         let caller = authenticated(&claims.user)
             .ok_or(AuthError::Invalid("the token names no usable user"))?;
         let grant = if self.groups.is_empty() {

@@ -1,6 +1,7 @@
 //! Which requests are let in. No user can take all of a limit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use mcp_auth::{Caller, RateLimiter};
@@ -11,6 +12,7 @@ use mcp_transport::wire::{ListKind, Object, RpcError};
 use super::Front;
 use super::shares::{Shares, Standing, Ticket};
 use crate::gateway::RETRY_AFTER_KEY;
+use crate::telemetry::Denial;
 
 /// Smaller messages are not counted. The limits on connections and requests bound them.
 pub(super) const UNCOUNTED_BYTES: usize = 16 * 1024;
@@ -70,14 +72,36 @@ impl Front {
     /// A listen lasts for hours, and must not use up the room for calls.
     pub(super) fn admit(&self, caller: &Caller, name: &str) -> Result<Ticket, RpcError> {
         let ticket = match name {
-            method::LISTEN => self.admit_stream(caller),
-            _ => self.admit_request(caller),
-        }?;
+            method::LISTEN => self.take_stream(caller),
+            _ => self.take_request(caller),
+        };
+        let ticket = self.recorded(ticket, caller, name)?;
         self.check_rate(caller, name)?;
         Ok(ticket)
     }
 
+    /// For a request that has no MCP method, or whose method costs nothing against the rate.
     pub(super) fn admit_request(&self, caller: &Caller) -> Result<Ticket, RpcError> {
+        self.recorded(self.take_request(caller), caller, "request")
+    }
+
+    pub(super) fn admit_stream(&self, caller: &Caller) -> Result<Ticket, RpcError> {
+        self.recorded(self.take_stream(caller), caller, "stream")
+    }
+
+    fn recorded<T>(
+        &self,
+        verdict: Result<T, RpcError>,
+        caller: &Caller,
+        action: &str,
+    ) -> Result<T, RpcError> {
+        verdict.inspect_err(|error| {
+            let denial = retry_after(error).map_or(Denial::Overload, |_| Denial::RateLimit);
+            (self.gateway.telemetry()).denied(denial, Some(caller), action, &error.message());
+        })
+    }
+
+    fn take_request(&self, caller: &Caller) -> Result<Ticket, RpcError> {
         let (admission, limits) = (&self.admission, &self.gateway.config().settings.limits);
         let limit = (limits.max_requests, "limits.max_requests");
         let (ticket, before) = admission.take(&admission.requests, caller, limits, limit)?;
@@ -91,7 +115,7 @@ impl Front {
         Ok(ticket)
     }
 
-    pub(super) fn admit_stream(&self, caller: &Caller) -> Result<Ticket, RpcError> {
+    fn take_stream(&self, caller: &Caller) -> Result<Ticket, RpcError> {
         let (admission, limits) = (&self.admission, &self.gateway.config().settings.limits);
         let limit = (limits.max_sessions, "limits.max_sessions");
         Ok(admission.take(&admission.streams, caller, limits, limit)?.0)
@@ -100,7 +124,8 @@ impl Front {
     /// Raises `ticket`, from [`Meter::ticket`], to the `bytes` of a body that have now arrived.
     pub(super) fn admit_bytes(&self, ticket: &mut Ticket, bytes: usize) -> Result<(), RpcError> {
         let before = ticket.add(bytes.saturating_sub(ticket.amount()));
-        check_bytes(before, &self.gateway.config().settings.limits)
+        let verdict = check_bytes(before, &self.gateway.config().settings.limits);
+        self.recorded(verdict, ticket.caller(), "request")
     }
 
     pub(super) fn meter(&self, caller: &Caller) -> Meter {
@@ -120,7 +145,8 @@ impl Front {
             return Ok(());
         };
         let admitted = self.admission.rates.admit(caller.user(), limit);
-        admitted.map_err(|wait| over_quota("limits.calls_per_minute", wait.as_secs() + 1))
+        let refuse = |wait: Duration| over_quota("limits.calls_per_minute", wait.as_secs() + 1);
+        self.recorded(admitted.map_err(refuse), caller, name)
     }
 }
 
@@ -141,10 +167,11 @@ impl Meter {
     }
 }
 
-/// One message of the largest size always fits.
+/// One message of the largest size always fits. Replies can pass the limit, and must not then keep
+/// out a user who holds nothing.
 fn check_bytes(standing: Standing, limits: &Limits) -> Result<(), RpcError> {
     let least = limits.max_message_bytes.saturating_mul(2);
-    if standing.allows_more(limits.max_buffered_bytes.max(least)) {
+    if standing.own == 0 || standing.allows_more(limits.max_buffered_bytes.max(least)) {
         Ok(())
     } else {
         Err(overloaded("limits.max_buffered_bytes"))

@@ -145,7 +145,7 @@ impl Session {
                 let level = log_level(&request.params.get("level").cloned().unwrap_or(Json::NULL))?;
                 self.origin.lock().client.log_level = Some(level);
             }
-            method::SUBSCRIBE => self.subscribe(&origin, &uri()?).await?,
+            method::SUBSCRIBE => Box::pin(self.subscribe(&origin, &uri()?)).await?,
             method::UNSUBSCRIBE => drop(self.subscriptions.lock().remove(&*uri()?)),
             _ => {
                 let gateway = self.gateway.clone();

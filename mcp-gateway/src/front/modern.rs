@@ -26,7 +26,7 @@ impl Front {
         outbox: Arc<Outbox>,
     ) -> Outcome {
         match request.method() {
-            method::LISTEN => self.listen(&origin, id, &request.params, &outbox).await,
+            method::LISTEN => Box::pin(self.listen(&origin, id, &request.params, &outbox)).await,
             _ => self.call_or_resume(origin, request, outbox).await,
         }
     }

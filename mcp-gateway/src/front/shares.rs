@@ -65,6 +65,10 @@ impl Ticket {
         Standing { own, total }
     }
 
+    pub(super) fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
     pub(super) fn amount(&self) -> usize {
         self.amount
     }

@@ -1,27 +1,42 @@
 //! Who a request is from, once its token, its headers and its `_meta` have had their say.
 
+use std::sync::Arc;
+
 use mcp_auth::{Caller, Identity, Supplied};
 use mcp_transport::Client;
 use mcp_transport::wire::RpcError;
 
-use crate::Origin;
+use crate::telemetry::{Denial, TraceHeaders};
+use crate::{Gateway, Origin};
 
 #[derive(Clone)]
 pub(super) struct Visit {
     pub(super) identity: Identity,
     pub(super) caller: Caller,
     pub(super) supplied: Supplied,
+    pub(super) trace_headers: Option<Arc<TraceHeaders>>,
 }
 
 /// Why a request cannot be taken as it says.
 pub(super) enum VisitError {
     Malformed(RpcError),
-    Forbidden(RpcError),
+    /// With the user who tried to act as another.
+    Forbidden(RpcError, Caller),
+}
+
+impl VisitError {
+    /// Leaves an audit record, if it is a denial.
+    pub(super) fn recorded(self, gateway: &Gateway) -> Self {
+        if let Self::Forbidden(_, caller) = &self {
+            (gateway.telemetry()).denied(Denial::Forbidden, Some(caller), "act_as_user", "");
+        }
+        self
+    }
 }
 
 impl From<VisitError> for RpcError {
     fn from(error: VisitError) -> Self {
-        let (VisitError::Malformed(error) | VisitError::Forbidden(error)) = error;
+        let (VisitError::Malformed(error) | VisitError::Forbidden(error, _)) = error;
         error
     }
 }
@@ -32,6 +47,7 @@ impl Visit {
             caller: identity.caller.clone(),
             identity,
             supplied: Supplied::default(),
+            trace_headers: None,
         }
     }
 
@@ -40,7 +56,8 @@ impl Visit {
         if !self.identity.may_act_as(user) {
             let problem =
                 "Naming a user needs a key with `act_as_user`, and a user other than `local`";
-            return Err(VisitError::Forbidden(RpcError::invalid_request(problem)));
+            let error = RpcError::invalid_request(problem);
+            return Err(VisitError::Forbidden(error, self.identity.caller.clone()));
         }
         self.caller = caller;
         Ok(())
@@ -55,6 +72,7 @@ impl Visit {
         let mut origin = Origin::new(self.caller, client);
         origin.grant = self.identity.grant;
         origin.supplied = self.supplied;
+        origin.trace_headers = self.trace_headers;
         origin
     }
 }

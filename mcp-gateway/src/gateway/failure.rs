@@ -153,7 +153,7 @@ pub(super) fn rpc_error(error: &Error, server: &str) -> RpcError {
     RpcError::internal(message).with_data(data)
 }
 
-/// Whether `error` says that a call was turned away at once, because too many wait for its server.
+/// Whether `error` says that a call was shed because its server has too many.
 pub(crate) fn is_shed(error: &RpcError) -> bool {
     let data = error.data().filter(|data| data.mentions(RETRY_AFTER_KEY));
     data.and_then(|data| data.object().ok())

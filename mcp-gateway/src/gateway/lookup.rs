@@ -32,10 +32,7 @@ impl Gateway {
         let mut catalog = cache.for_name(kind, origin.server.as_deref(), &name).await;
         let mut refusal = None;
         if origin.route(&catalog, kind, &name).is_none() {
-            match self
-                .catalog_after_sign_in(origin, &catalog, kind, &name)
-                .await
-            {
+            match Box::pin(self.catalog_after_sign_in(origin, &catalog, kind, &name)).await {
                 Some(Ok(signed_in)) => catalog = signed_in,
                 Some(Err(error)) => refusal = Some(error),
                 None => {}
@@ -73,7 +70,7 @@ impl Gateway {
     ) -> Result<&'a Route, RpcError> {
         let Some(route) = lookup.route(origin) else {
             self.note_miss(origin, lookup);
-            return Err(self.explain_unknown(origin, lookup).await);
+            return Err(Box::pin(self.explain_unknown(origin, lookup)).await);
         };
         self.note_route(&lookup.catalog, route);
         Ok(route)

@@ -22,24 +22,25 @@ impl Gateway {
     /// of a front.
     pub async fn handle(&self, origin: &Origin, mut request: Request) -> Outcome {
         if let Some(kind) = ListKind::read_by(request.method()) {
-            return self.list(origin, kind, &request.params).await;
+            return Box::pin(self.list(origin, kind, &request.params)).await;
         }
         if request.method() == method::DISCOVER && origin.client.version.is_modern() {
-            return self.describe(origin).await;
+            return Box::pin(self.describe(origin)).await;
         }
         let call = Activity::call(self.telemetry(), origin, &mut request);
         let answer = pin!(self.answer(origin, request));
         call.run(answer, Activity::answered).await
     }
 
+    /// A future is as large as its largest branch, and is copied whole, so the rare ones are boxed.
     async fn answer(&self, origin: &Origin, request: Request) -> Outcome {
         match (request.method(), &origin.server) {
             (method::CALL_TOOL, _) => self.call_tool(origin, request).await,
-            (method::GET_PROMPT, _) => self.get_prompt(origin, request).await,
-            (method::READ_RESOURCE, _) => self.read_resource(origin, request).await,
-            (method::COMPLETE, _) => self.complete(origin, request).await,
+            (method::GET_PROMPT, _) => Box::pin(self.get_prompt(origin, request)).await,
+            (method::READ_RESOURCE, _) => Box::pin(self.read_resource(origin, request)).await,
+            (method::COMPLETE, _) => Box::pin(self.complete(origin, request)).await,
             (name, _) if name.starts_with("tasks/") => {
-                self.serve_task_request(origin, &request).await
+                Box::pin(self.serve_task_request(origin, &request)).await
             }
             (unknown, Some(server)) if !belongs_to_a_hop(unknown) => {
                 self.note_server(server);
@@ -47,8 +48,7 @@ impl Gateway {
                     note(|call| call.deny(Denial::Grant));
                     return Err(RpcError::method_not_found(unknown));
                 }
-                self.send(origin, server, &request, ParamHeaders::NONE)
-                    .await
+                Box::pin(self.send(origin, server, &request, ParamHeaders::NONE)).await
             }
             (unknown, _) => Err(RpcError::method_not_found(unknown)),
         }
@@ -107,7 +107,7 @@ impl Gateway {
             None => self.run_tool(origin, catalog, route, request).await,
         };
         match passage {
-            Some(passage) => passage.finish(outcome).await,
+            Some(passage) => Box::pin(passage.finish(outcome)).await,
             None => outcome,
         }
     }
@@ -121,7 +121,7 @@ impl Gateway {
     ) -> Outcome {
         let server = catalog.server_of(route);
         if let Some(utility) = route.utility() {
-            return self.run_utility(origin, server, utility, request).await;
+            return Box::pin(self.run_utility(origin, server, utility, request)).await;
         }
         // We declare no legacy tasks, so the specification has us ignore a request for one.
         request.params.remove("task");
@@ -154,7 +154,7 @@ impl Gateway {
             }
         };
         if let Some((tree, prefix)) = tree {
-            tree.translate(&mut result, prefix).await;
+            Box::pin(tree.translate(&mut result, prefix)).await;
         }
         Ok(expose(origin, catalog, server, result))
     }

@@ -82,7 +82,7 @@ async fn one_user_cannot_take_every_call_of_a_shared_server() {
     let (mock, client) = start(json!({"max_calls_per_server": 9, "queue_wait_seconds": 0})).await;
     let _held = hold_many(&client, &mock, 8).await;
     let refused = client.send(by("greedy", echo())).await;
-    refused.assert_error_names("max_calls_per_server");
+    assert_shed(&refused, 503, "max_calls_per_server");
     client.send(by("modest", echo())).await.result();
 }
 
@@ -147,12 +147,15 @@ async fn large_requests_in_memory_are_bounded_for_each_user_and_given_back() {
 
 #[tokio::test]
 async fn a_reply_that_is_not_read_counts_until_its_client_leaves() {
-    let limits = json!({"max_message_bytes": 21_000_000, "max_buffered_bytes": 42_000_000});
+    let limits = json!({"max_message_bytes": 9_000_000, "max_buffered_bytes": 18_000_000});
     let (mock, client) = start(limits).await;
-    let mut unread = Vec::new();
-    for _ in 0..2 {
+    let (mut calls, mut unread) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
         let sending = tokio::spawn(client.http_request(&hold()).send());
-        mock.next_call().await.reply_text(&"x".repeat(20_000_000));
+        calls.push((sending, mock.next_call().await));
+    }
+    for (sending, call) in calls {
+        call.reply_text(&"x".repeat(8_000_000));
         unread.push(sending.await.unwrap().unwrap());
     }
     assert_shed(&client.send(echo()).await, 503, "max_buffered_bytes");

@@ -91,7 +91,11 @@ async fn calls_past_the_cap_are_refused_and_open_no_breaker() {
         .await;
         let _held = begin_held(&client, &mock, hold()).await;
         for _ in 0..5 {
-            assert_busy(&client.send(hold()).await, cap);
+            let reply = client.send(hold()).await;
+            match cap {
+                "max_concurrency" => assert_busy(&reply, cap),
+                _ => reply.assert_refused(503, -32603),
+            }
         }
         assert_eq!(mock.count("tools/call"), 1);
     })

@@ -40,7 +40,7 @@ impl Session {
             if rounds_done == MAX_ROUNDS {
                 break;
             }
-            match self.answer_all(questions, call.client).await {
+            match Box::pin(self.answer_all(questions, call.client)).await {
                 Ok(answers) => retry = Some(with_answers(call.request, &result, answers)),
                 Err(error) => return Ok(Err(error)),
             }

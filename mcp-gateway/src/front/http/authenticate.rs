@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
 use http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use mcp_auth::{AuthError, Identity};
 use mcp_transport::wire::RpcError;
 use serde_json::json;
@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use super::App;
 use super::reply::{Refusal, StreamKind};
 use crate::Gateway;
+use crate::telemetry::Denial;
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
@@ -66,7 +67,11 @@ pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
     let reloads = gateway.0.reloads.subscribe();
     let token = bearer(request.headers()).map(str::to_owned);
     let host = request.headers().get(HOST).cloned();
-    let refuse = |error| challenge(gateway, host.as_ref(), &error);
+    let method = request.method().clone();
+    let refuse = |error| {
+        record_stranger(gateway, &method, &error);
+        challenge(gateway, host.as_ref(), &error)
+    };
     let identity = match identify(gateway, token.as_deref()).await {
         Ok(identity) => identity,
         Err(error) => return refuse(error),
@@ -87,6 +92,12 @@ pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
     };
     let lapsed = async move { proof.lapsed(kind).map(drop).await };
     response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapsed)))
+}
+
+/// The path is left out, since some hold a secret.
+pub(super) fn record_stranger(gateway: &Gateway, method: &Method, error: &AuthError) {
+    let why = error.to_string();
+    (gateway.telemetry()).denied(Denial::Authentication, None, method.as_str(), &why);
 }
 
 /// What a response in progress rests on.

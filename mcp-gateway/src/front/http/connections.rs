@@ -39,9 +39,11 @@ const MAX_REFUSALS: usize = 16;
 const REFUSAL_PATIENCE: Duration = Duration::from_millis(100);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Phase {
     Serving,
+    /// Nearly every connection is taken. Idle ones end, and so do those whose request is refused.
+    Crowded,
     /// Each reply ends its connection.
     Draining,
     /// Idle connections end too.
@@ -52,7 +54,6 @@ enum Phase {
 pub(super) struct Connections {
     front: Arc<Front>,
     dispatcher: Arc<Dispatcher>,
-    /// Said again with no change, it means that there is a crowd.
     phase: watch::Sender<Phase>,
     open: TaskTracker,
 }
@@ -77,10 +78,20 @@ impl Connections {
             let limits = &self.front.gateway.config().settings.limits;
             let limit = self.front.admission.max_connections(limits);
             let is_crowded = accepted.is_err() || self.open.len() >= limit - limit / 8;
-            if is_crowded && next_notice <= Instant::now() {
-                next_notice = Instant::now() + CROWD_NOTICE_INTERVAL;
-                self.phase.send_modify(|_| {});
-            }
+            self.phase.send_if_modified(|phase| {
+                if *phase <= Phase::Crowded {
+                    *phase = if is_crowded {
+                        Phase::Crowded
+                    } else {
+                        Phase::Serving
+                    };
+                }
+                let is_due = is_crowded && next_notice <= Instant::now();
+                if is_due {
+                    next_notice = Instant::now() + CROWD_NOTICE_INTERVAL;
+                }
+                is_due
+            });
             let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
             match accepted {
                 Ok((stream, _)) if self.open.len() < limit => self.serve(stream),
@@ -147,7 +158,9 @@ async fn converse(
             // Boxed, so that an idle connection does not keep room for it.
             let mut response: Response =
                 Box::pin(dispatcher.dispatch(request.map(Body::new))).await;
-            if *current.borrow() != Phase::Serving {
+            let is_refused = matches!(response.status().as_u16(), 429 | 503);
+            let phase = *current.borrow();
+            if phase >= Phase::Draining || (phase == Phase::Crowded && is_refused) {
                 let close = HeaderValue::from_static("close");
                 response.headers_mut().insert(CONNECTION, close);
             }
@@ -168,7 +181,7 @@ async fn converse(
         }
         let is_idle = last_request.lock().elapsed() >= IDLE_IN_A_CROWD;
         let phase = *phase.borrow_and_update();
-        if phase == Phase::Closing || (phase == Phase::Serving && is_idle) {
+        if phase == Phase::Closing || (phase == Phase::Crowded && is_idle) {
             // A request in progress is finished first.
             connection.as_mut().graceful_shutdown();
         }

@@ -32,7 +32,7 @@ impl Dispatcher {
     /// to the same checks and the same handler.
     pub(super) async fn dispatch(&self, request: Request) -> Response {
         let app = &self.app;
-        if let Err(refusal) = guard::check_host_and_origin(&app.front.gateway, request.headers()) {
+        if let Err(refusal) = guard::check_host_and_origin(&app.front.gateway, &request) {
             return refusal.into_response();
         }
         let is_plain = request.method() == Method::POST && !request.headers().contains_key(ORIGIN);

@@ -3,6 +3,7 @@
 
 use std::net::IpAddr;
 
+use axum::extract::Request;
 use http::header::{HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
@@ -12,12 +13,18 @@ use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use super::reply::Refusal;
 use crate::Gateway;
+use crate::telemetry::Denial;
 
-pub(super) fn check_host_and_origin(gateway: &Gateway, sent: &HeaderMap) -> Result<(), Refusal> {
-    let settings = &gateway.config().settings;
-    let problem = if !sent.contains_key(HOST)
-        || !sent.get_all(HOST).iter().all(|h| is_our_host(h, settings))
-    {
+pub(super) fn check_host_and_origin(gateway: &Gateway, request: &Request) -> Result<(), Refusal> {
+    let (settings, sent) = (&gateway.config().settings, request.headers());
+    let has_our_host =
+        sent.contains_key(HOST) && sent.get_all(HOST).iter().all(|h| is_our_host(h, settings));
+    // Probes and scrapers dial an address, and these routes tell a stranger nothing once there is auth.
+    let is_probe = || {
+        settings.auth.is_some()
+            && matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics")
+    };
+    let problem = if !has_our_host && !is_probe() {
         "This Host is not allowed; name it in `gateway.public_url`"
     } else if !sent.get_all(ORIGIN).iter().all(|o| {
         is_allowed_origin(o, settings) || (settings.public_url.is_none() && is_same_origin(o, sent))
@@ -26,6 +33,7 @@ pub(super) fn check_host_and_origin(gateway: &Gateway, sent: &HeaderMap) -> Resu
     } else {
         return Ok(());
     };
+    (gateway.telemetry()).denied(Denial::Origin, None, request.method().as_str(), problem);
     Err(Refusal::new(
         StatusCode::FORBIDDEN,
         RpcError::invalid_request(problem),

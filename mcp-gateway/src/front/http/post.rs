@@ -145,7 +145,7 @@ async fn modern(
             headers::mismatch(&headers::VERSION, "is missing or does not match the body").into(),
         );
     }
-    let mut origin = hop.amend(visitor.visit.clone())?.origin(hop.client()?);
+    let mut origin = visitor.amended(app, hop)?.origin(hop.client()?);
     origin.server.clone_from(&visitor.server);
     // A named thread is one conversation. Without one, nothing ties two requests to one client.
     if let Some(thread) = origin.caller.thread() {
@@ -196,7 +196,7 @@ fn legacy(
     hop: &HopMeta,
     outbox: &Arc<Outbox>,
 ) -> Result<Answer, Refusal> {
-    let visit = hop.amend(visitor.visit.clone())?;
+    let visit = visitor.amended(app, hop)?;
     let ticket = app.front.admit(&visit.caller, request.method());
     let ticket = ticket.map_err(Refusal::overloaded)?;
     let (running, outbox) = (session.running.clone(), outbox.clone());

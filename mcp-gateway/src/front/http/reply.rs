@@ -64,7 +64,7 @@ impl From<VisitError> for Refusal {
     fn from(error: VisitError) -> Self {
         match error {
             VisitError::Malformed(error) => error.into(),
-            VisitError::Forbidden(error) => Self::new(StatusCode::FORBIDDEN, error),
+            VisitError::Forbidden(error, _) => Self::new(StatusCode::FORBIDDEN, error),
         }
     }
 }

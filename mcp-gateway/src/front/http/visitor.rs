@@ -12,10 +12,11 @@ use mcp_transport::wire::{RpcError, Version, headers};
 
 use super::App;
 use super::reply::Refusal;
-use crate::front::inbound::unsupported_version;
+use crate::front::inbound::{HopMeta, unsupported_version};
 use crate::front::legacy::Session;
 use crate::front::visit::{Visit, VisitError, malformed};
 use crate::gateway::Roster;
+use crate::telemetry::{Denial, TraceHeaders};
 
 const SECRET_PREFIX: &str = "x-mcp-secret-";
 
@@ -78,6 +79,7 @@ pub(super) fn visit(
     roster: &Roster,
 ) -> Result<Visit, VisitError> {
     let mut visit = Visit::new(identity);
+    visit.trace_headers = TraceHeaders::of(headers);
     for name in headers.keys().map(|name| name.as_str()) {
         let is_forwarded = roster.forwarded_headers.contains(name);
         if !is_forwarded && !name.starts_with("x-mcp-") {
@@ -124,22 +126,38 @@ impl Visitor {
     ) -> Result<Self, Refusal> {
         let (gateway, roster) = (&app.front.gateway, app.front.gateway.roster());
         let group = (scope.group).map(|name| name.trim_end_matches('/').to_owned());
+        let caller = identity.caller.clone();
+        let not_found = |exists: bool| {
+            if exists {
+                (gateway.telemetry()).denied(Denial::Grant, Some(&caller), "endpoint", "");
+            }
+            not_found()
+        };
         if let Some(group) = &group {
             let narrowed = roster.authenticator.narrow(&identity, group);
-            identity.grant = narrowed.ok_or_else(not_found)?;
+            identity.grant = narrowed
+                .ok_or_else(|| not_found(roster.config.settings.groups.contains_key(group)))?;
         }
         let server = scope.server.map(|name| {
             let mut spellings = [&name, name.trim_end_matches('/')].into_iter();
             let known =
                 spellings.find(|name| gateway.has_server(name) && identity.grant.touches(name));
-            known.map(Arc::from).ok_or_else(not_found)
+            known
+                .map(Arc::from)
+                .ok_or_else(|| not_found(gateway.has_server(&name)))
         });
         Ok(Self {
             server: server.transpose()?,
             group,
-            visit: visit(identity, &headers, &roster)?,
+            visit: visit(identity, &headers, &roster).map_err(|error| error.recorded(gateway))?,
             headers,
         })
+    }
+
+    /// The visit as a request's `_meta` would have it.
+    pub(super) fn amended(&self, app: &App, hop: &HopMeta) -> Result<Visit, VisitError> {
+        let visit = hop.amend(self.visit.clone());
+        visit.map_err(|error| error.recorded(&app.front.gateway))
     }
 
     pub(super) fn header(&self, name: &http::HeaderName) -> Option<&str> {

@@ -156,3 +156,46 @@ async fn a_utility_tool_records_the_grant_that_stops_it() {
         assert_denied(&gateway, "grant", json!({"target": tool})).await;
     }
 }
+
+#[tokio::test]
+async fn what_the_front_refuses_is_recorded_too() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let keys = [
+        key("ada", json!({})),
+        key("bob", json!({"groups": ["none"]})),
+    ];
+    let settings = json!({
+        "auth": {"keys": keys},
+        "groups": {"none": {"include": []}},
+        "public_url": "https://gateway.example",
+    });
+    let setup = setup().server(&mock).settings(settings);
+    let gateway = setup.limits(json!({"calls_per_minute": 1})).serve().await;
+    let ada = || holder(Era::Modern, "ada");
+    gateway.client(ada()).send(echo()).await.result();
+    for (profile, reason, user) in [
+        (ada(), "rate_limit", json!("ada")),
+        (ada().header("x-mcp-user", "bob"), "forbidden", json!("ada")),
+        (
+            ada().header("origin", "https://evil.example"),
+            "origin",
+            Value::Null,
+        ),
+        (bearing(Era::Modern, "wrong"), "authentication", Value::Null),
+        (
+            holder(Era::Modern, "bob").path("/mcp/servers/mock"),
+            "grant",
+            json!("bob"),
+        ),
+    ] {
+        gateway.client(profile).send(echo()).await.error();
+        assert_denied(&gateway, reason, json!({"user": user})).await;
+    }
+
+    for (path, status) in [("/readyz", 200), ("/metrics", 401), ("/openapi.json", 403)] {
+        let probe = http_client()
+            .get(gateway.url(path))
+            .header("host", "10.0.0.5");
+        assert_eq!(probe.send().await.unwrap().status(), status, "{path}");
+    }
+}

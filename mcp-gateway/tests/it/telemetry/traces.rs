@@ -228,3 +228,17 @@ async fn an_exit_sends_the_last_spans() {
     assert_eq!(setup.run(&["call", "mock_echo"]).await.code, Some(0));
     assert_eq!(receiver.spans().len(), 2);
 }
+
+#[tokio::test]
+async fn a_traceparent_header_reaches_the_server_in_meta() {
+    const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let gateway = setup().server(&mock).serve().await;
+    for era in Era::ALL {
+        let client = gateway
+            .connect(Profile::from(era).header("traceparent", PARENT))
+            .await;
+        let (_exchange, call) = begin_held(&client, &mock, hold()).await;
+        assert_eq!(call.request.message.meta()["traceparent"], PARENT);
+    }
+}

@@ -182,8 +182,9 @@ impl Upstream {
                  try again shortly"
             );
             let kind = match reason {
-                NoTurn::QueueFull => ErrorKind::Overloaded,
-                NoTurn::TimedOut => ErrorKind::Busy,
+                // A server that takes one call at a time is not overloaded by a second.
+                NoTurn::TimedOut if self.server().max_concurrency.is_some() => ErrorKind::Busy,
+                _ => ErrorKind::Overloaded,
             };
             Error::not_sent(kind, problem)
         })

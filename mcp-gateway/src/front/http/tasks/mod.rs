@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::authenticate::{bearer, identify};
+use super::authenticate::{bearer, identify, record_stranger};
 use super::visitor::visit;
 use crate::Gateway;
 use crate::front::Ticket;
@@ -210,11 +210,13 @@ impl FromRequestParts<Arc<App>> for Desk {
         let identity = if has_admin_key {
             Identity::local()
         } else {
-            identify(&gateway, token).await?
+            let identified = identify(&gateway, token).await;
+            identified.inspect_err(|error| record_stranger(&gateway, &parts.method, error))?
         };
         let sees_all =
             (has_admin_key || identity.is_admin) && !parts.headers.contains_key("x-mcp-user");
-        let mut visit = visit(identity, &parts.headers, &gateway.roster())?;
+        let visit = visit(identity, &parts.headers, &gateway.roster());
+        let mut visit = visit.map_err(|error| error.recorded(&gateway))?;
 
         let place = Path::<Place>::from_request_parts(parts, app).await;
         let Path(place) = place.map_err(|_| unprocessable("The path is malformed"))?;

@@ -56,7 +56,7 @@ impl From<VisitError> for Problem {
     fn from(error: VisitError) -> Self {
         match error {
             VisitError::Malformed(error) => unprocessable(&error.message()),
-            VisitError::Forbidden(error) => Self(StatusCode::FORBIDDEN, error.message().into()),
+            VisitError::Forbidden(error, _) => Self(StatusCode::FORBIDDEN, error.message().into()),
         }
     }
 }
