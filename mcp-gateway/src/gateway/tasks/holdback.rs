@@ -98,9 +98,9 @@ impl Gateway {
                 {
                     let entries = Arc::make_mut(&mut config).entries.iter_mut();
                     let mut servers = entries.filter_map(|entry| entry.server.as_mut());
-                    servers
-                        .find(|s| s.name == name)
-                        .map(|new| keep_reachable(old, new));
+                    if let Some(new) = servers.find(|s| s.name == name) {
+                        keep_reachable(old, new);
+                    }
                     held.changed.insert(name.into(), upstream.clone());
                 }
                 (_, Some(new)) if upstream_id(new) == *upstream => continue,
