@@ -1,22 +1,6 @@
 //! What a value may hold, judged by where in an entry it stands.
 
-/// A key with one of these as whole words holds a secret.
-const SENSITIVE_WORDS: [&str; 14] = [
-    "access_key",
-    "api_key",
-    "apikey",
-    "authorization",
-    "bearer",
-    "cookie",
-    "credential",
-    "credentials",
-    "passphrase",
-    "passwd",
-    "password",
-    "private_key",
-    "secret",
-    "token",
-];
+use crate::Redactor;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -69,7 +53,7 @@ impl Place {
                 Self::Secrets
             }
             (_, "args" | "command" | "env_vars" | "headersHelper") => Self::Arguments,
-            _ if is_sensitive(key) => Self::Secret,
+            _ if Redactor::names_secret(key) => Self::Secret,
             _ => Self::Other,
         }
     }
@@ -82,30 +66,4 @@ impl Place {
             _ => Self::Other,
         }
     }
-}
-
-fn is_sensitive(key: &str) -> bool {
-    let name = format!("_{}_", snake_case(key));
-    let mut words = SENSITIVE_WORDS.iter();
-    words.any(|word| name.contains(&format!("_{word}_")))
-}
-
-/// `X-APIToken` is `x_api_token`.
-fn snake_case(key: &str) -> String {
-    let characters: Vec<char> = key.chars().collect();
-    let mut name = String::new();
-    for (index, character) in characters.iter().enumerate() {
-        let follows_lower = index > 0 && !characters[index - 1].is_ascii_uppercase();
-        let precedes_lower = characters
-            .get(index + 1)
-            .is_some_and(char::is_ascii_lowercase);
-        let starts_word = character.is_ascii_uppercase() && (follows_lower || precedes_lower);
-        if (starts_word || !character.is_ascii_alphanumeric()) && !name.ends_with('_') {
-            name.push('_');
-        }
-        if character.is_ascii_alphanumeric() {
-            name.push(character.to_ascii_lowercase());
-        }
-    }
-    name
 }

@@ -1,5 +1,6 @@
 //! Taking secrets out of text that an operator will read.
 
+mod names;
 mod shapes;
 pub(crate) mod suspects;
 pub(crate) mod written;
@@ -61,6 +62,18 @@ impl Redactor {
     /// pass unchanged.
     pub fn redact_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.mask(text, [])
+    }
+
+    /// Whether a member called `name` should be taken to hold a secret.
+    ///
+    /// ```
+    /// use mcp_config::Redactor;
+    ///
+    /// assert!(["X-Api-Key", "dbpassword", "token_value"].into_iter().all(Redactor::names_secret));
+    /// assert!(!Redactor::names_secret("max_tokens"));
+    /// ```
+    pub fn names_secret(name: &str) -> bool {
+        names::tells_of_secret(name)
     }
 
     fn mask<'t>(

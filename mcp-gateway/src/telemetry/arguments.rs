@@ -8,23 +8,6 @@ use mcp_transport::wire::{Json, Object};
 const MAX_BYTES: usize = 8 * 1024;
 const MAX_DEPTH: usize = 32;
 
-/// A member whose name ends in one of these, in any case and punctuation, is a secret.
-const SECRET_NAMES: [&str; 13] = [
-    "accesskey",
-    "apikey",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "passphrase",
-    "passwd",
-    "password",
-    "privatekey",
-    "secret",
-    "secretkey",
-    "token",
-];
-
 /// Knows the secrets in a config.
 pub(super) struct Scrubber {
     keys: Redactor,
@@ -68,7 +51,7 @@ impl Scrubber {
 fn scrubbed(value: &Json, redact: &impl Fn(&str) -> String, depth: usize) -> Json {
     let inner = |value: &Json| scrubbed(value, redact, depth - 1);
     let member = |kept: Object, (name, value): (&str, &Json)| {
-        let value = if names_secret(name) {
+        let value = if Redactor::names_secret(name) {
             "[REDACTED]".into()
         } else {
             inner(value)
@@ -86,12 +69,6 @@ fn scrubbed(value: &Json, redact: &impl Fn(&str) -> String, depth: usize) -> Jso
         _ => Some(value.clone()),
     };
     checked.unwrap_or_else(|| "[omitted]".into())
-}
-
-fn names_secret(name: &str) -> bool {
-    let letters = name.replace(|c: char| !c.is_ascii_alphabetic(), "");
-    let letters = letters.to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|end| letters.ends_with(end))
 }
 
 #[cfg(test)]

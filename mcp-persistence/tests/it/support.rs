@@ -37,7 +37,7 @@ impl Place {
 
     /// A schema of the test's own, so that a shared database is left as it was found.
     pub(crate) async fn postgres() -> Option<Self> {
-        let server = tokio::task::spawn_blocking(Server::get).await.unwrap()?;
+        let server = Server::get().await?;
         let schema = format!("test_{:x}", getrandom::u64().unwrap());
         let place = Self::Postgres(server, schema.clone());
         place.execute(&format!("CREATE SCHEMA {schema}")).await;

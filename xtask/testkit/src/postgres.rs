@@ -1,4 +1,4 @@
-//! A throwaway PostgreSQL on a private Unix socket.
+//! A throwaway PostgreSQL on a private Unix socket. It syncs its commits, and can be crashed.
 
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
@@ -44,8 +44,13 @@ impl Postgres {
 
     /// The URL of its first database.
     pub fn url(&self) -> String {
+        self.url_of("postgres")
+    }
+
+    /// The URL of a database that the caller creates.
+    pub fn url_of(&self, database: &str) -> String {
         let socket = self.home.path().display();
-        format!("postgres://postgres@localhost:5432/postgres?host={socket}")
+        format!("postgres://postgres@localhost:5432/{database}?host={socket}")
     }
 
     /// An immediate shutdown: transactions are cut off, and the next start replays the log.

@@ -7,7 +7,6 @@ use mcp_persistence::{Database, Location};
 use mcp_tasks::{Claim, Filter, Guard, Status};
 
 use super::*;
-use crate::postgres::Server;
 use crate::support::{MARKER, Place};
 
 for_each_place!(
@@ -163,10 +162,10 @@ async fn an_idle_worker_takes_no_sqlite_write_lock() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_store_outlives_a_crash_of_postgres() {
-    let Some(mut server) = Server::start() else {
+    let Some(mut server) = testkit::Postgres::start().await else {
         return;
     };
-    let (location, key) = (Location::parse(&server.url), Key::new(MARKER).unwrap());
+    let (location, key) = (Location::parse(&server.url()), Key::new(MARKER).unwrap());
     let database = Database::open(&location.unwrap(), &key).await.unwrap();
     let store = database.task_store();
     let ids: Vec<_> = (10..40).map(|number| number.to_string()).collect();
@@ -181,6 +180,6 @@ async fn a_store_outlives_a_crash_of_postgres() {
     };
     server.crash();
     assert!(finish_all().await.iter().all(Result::is_err));
-    server.resume();
+    server.recover().await;
     assert_eq!(finish_all().await, vec![Ok(true); ids.len()]);
 }

@@ -4,11 +4,11 @@
 
 mod api;
 mod audit;
+mod database;
 mod history;
 mod jobs;
 mod owners;
 mod polls;
-mod postgres;
 mod receiver;
 mod replicas;
 mod storm;
@@ -18,10 +18,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use testkit::Postgres;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use self::postgres::Postgres;
 use crate::census::Orphanage;
 use crate::verdict::Verdict;
 
@@ -69,18 +69,19 @@ pub(crate) async fn supervise(options: Options) -> anyhow::Result<()> {
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
-    let mut postgres = Postgres::start(&options.logs.join("postgres.log")).await?;
+    let postgres = Postgres::start().await;
+    let mut postgres = postgres.context("this run needs initdb and postgres on PATH")?;
     let mut verdict = Verdict::default();
     storm::run(&options, &mut postgres, &mut verdict).await?;
 
-    let url = postgres.create_database("polls").await?;
+    let url = database::create(&postgres, "polls").await?;
     for (engine, url) in [("SQLite", None), ("PostgreSQL", Some(url))] {
         polls::measure(&options, engine, url, &mut verdict).await?;
     }
 
     if let [program, arguments @ ..] = &options.then[..] {
         let mut command = Command::new(program);
-        command.env("DATABASE_URL", postgres.create_database("stores").await?);
+        command.env("DATABASE_URL", database::create(&postgres, "stores").await?);
         let status = command.args(arguments).kill_on_drop(true).status().await;
         let status = status.with_context(|| format!("cannot start {program:?}"))?;
         ensure!(status.success(), "{:?} ended with {status}", options.then);

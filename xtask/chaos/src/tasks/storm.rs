@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
-use testkit::Setup;
+use testkit::{Postgres, Setup};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -16,10 +16,9 @@ use tokio::time::{Instant, sleep};
 use super::audit::Evidence;
 use super::jobs::{JobServer, LEASE};
 use super::owners::{Acknowledged, Owners};
-use super::postgres::Postgres;
 use super::receiver::Receiver;
 use super::replicas::{REPLICAS, Replicas};
-use super::{Options, history};
+use super::{Options, database, history};
 use crate::run::tally;
 use crate::verdict::Verdict;
 
@@ -47,7 +46,7 @@ pub(super) async fn run(
     verdict: &mut Verdict,
 ) -> anyhow::Result<()> {
     let mut random = Rng::with_seed(options.seed);
-    let url = postgres.create_database("storm").await?;
+    let url = database::create(postgres, "storm").await?;
     let (server, receiver) = (JobServer::start(), Receiver::start(random.fork()).await?);
     let setup = server.add_to(Setup::new(&options.gateway)).settings(json!({
         "database": url,
@@ -151,7 +150,7 @@ async fn inflict(
                 postgres.crash();
                 // Every lease runs out meanwhile.
                 sleep(LEASE + Duration::from_secs(1)).await;
-                postgres.recover().await?;
+                postgres.recover().await;
             }
         }
         *inflicted.entry(*fault).or_default() += 1;
