@@ -99,6 +99,7 @@ impl TaskToolset {
     }
 
     /// The tools that only the gateway may call.
+    #[doc(hidden)]
     pub fn hidden_tools(&self) -> impl Iterator<Item = &str> {
         [self.status_tool.as_str(), &self.cancel_tool]
             .into_iter()

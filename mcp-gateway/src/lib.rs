@@ -1,7 +1,7 @@
 //! One endpoint in front of any number of MCP servers.
 //!
 //! [`Gateway`] is the whole runtime without a network face: give [`Gateway::handle`] an [`Origin`]
-//! and a request. [`HttpFront`] and [`serve_stdio`] put it before clients of either protocol era.
+//! and a request. [`HttpFront`] and [`StdioFront`] put it before clients of either protocol era.
 //!
 //! ```
 //! use mcp_auth::Caller;
@@ -25,12 +25,13 @@
 pub mod blocking;
 mod front;
 mod gateway;
+mod outside;
 mod reload;
 mod sampling;
 mod telemetry;
 mod workspace;
 
-pub use front::{HttpFront, ListenError, serve_stdio};
+pub use front::{HttpFront, ListenError, StdioFront};
 pub use gateway::search::{HostPrompt, ToolEntry, ToolSet};
 pub use gateway::{ApplyError, ApproveError, Gateway, Options, Origin, ServerStatus};
 pub use gateway::{Interceptor, LocalTool, Purpose, TaskStorage, ToolCall, Verdict};

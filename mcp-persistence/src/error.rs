@@ -15,6 +15,7 @@ pub enum DatabaseError {
         "the database has schema version {found}, and this gateway knows only up to {known}; \
          upgrade the gateway"
     )]
+    #[non_exhaustive]
     NewerSchema {
         /// The database's version.
         found: i64,
@@ -26,6 +27,7 @@ pub enum DatabaseError {
         "the database is sealed with another secret key (its id is {found}, ours is {ours}); \
          set MCP_GATEWAY_SECRET_KEY to that key, or use another database"
     )]
+    #[non_exhaustive]
     WrongKey {
         /// The id of the key that sealed it.
         found: String,

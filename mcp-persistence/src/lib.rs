@@ -35,3 +35,7 @@ pub use database::Database;
 pub use error::DatabaseError;
 pub use location::Location;
 pub use mcp_auth::Key;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

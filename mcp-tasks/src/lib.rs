@@ -45,6 +45,10 @@
 //! | `webhook` (default) | `WebhookNotifier`, and with it an HTTP client |
 //! | `schema` | JSON Schemas of [`Summary`] and [`Detail`] |
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 mod driver;
 mod machine;
 mod notifier;
@@ -66,8 +70,8 @@ pub use mcp_transport::wire::{Json, Object};
 pub use notifier::{Notifier, NotifyError};
 pub use runtime::{Nudge, Setup, Submission, SubmitError, TaskError, TaskRuntime};
 pub use store::{
-    Backlog, Change, Claim, Event, Filter, Guard, MemoryTaskStore, NewEvent, Next, Settlement,
-    StoreError, TaskStore,
+    Backlog, Change, Claim, Event, Filter, Guard, Handle, MemoryTaskStore, NewEvent, Next,
+    Position, Settlement, StoreError, TaskStore,
 };
 pub use task::{Delivery, DeliveryStatus, Task, TaskSpec};
 pub use view::{Detail, Summary};

@@ -25,6 +25,7 @@ pub struct Call<'a> {
     /// Whether only `limits.max_call` bounds the wait, however quiet the server is.
     pub is_patient: bool,
     /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
+    #[doc(hidden)]
     pub claimant: &'a str,
 }
 
@@ -60,6 +61,7 @@ impl<'a> Call<'a> {
     }
 
     /// Counts it against `claimant`, an opaque name, when the server's calls must be shared out.
+    #[doc(hidden)]
     pub fn counted_against(mut self, claimant: &'a str) -> Self {
         self.claimant = claimant;
         self

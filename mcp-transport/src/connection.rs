@@ -9,6 +9,7 @@ use mcp_config::{Limits, Redactor, Server};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::link::userinfo;
 use crate::process::StderrTail;
 use crate::secrets::Secrets;
 use crate::session::Dialect;
@@ -60,17 +61,23 @@ pub trait HeaderSource: Send + Sync {
     /// The headers for the next request. Values marked as sensitive are kept out of errors.
     async fn headers(&self) -> Result<HeaderMap, Error>;
 
-    /// The server answered `sent` with 401, or with 403 and a challenge. True if there are now other
-    /// headers, with which the request is tried once more.
-    async fn rejected(
-        &self,
-        status: u16,
-        challenge: Option<&str>,
-        sent: &HeaderMap,
-    ) -> Result<bool, Error>;
+    /// True if there are now other headers, with which the request is tried once more.
+    async fn rejected(&self, rejected: Rejected<'_>) -> Result<bool, Error>;
 
     /// That second try was not rejected.
     fn recovered(&self) {}
+}
+
+/// A server answered 401, or 403 with a challenge.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Rejected<'a> {
+    /// Which of the two.
+    pub status: u16,
+    /// Its `WWW-Authenticate`.
+    pub challenge: Option<&'a str>,
+    /// What the [`HeaderSource`] had given for the request.
+    pub sent: &'a HeaderMap,
 }
 
 /// Receives notifications that belong to no call. It must not block.
@@ -139,8 +146,12 @@ pub struct Target {
 impl Target {
     /// A target for `server` under the default limits.
     pub fn new(server: Server) -> Self {
+        let basic = userinfo::of(&server);
+        let redactor = basic
+            .iter()
+            .fold(Redactor::for_server(&server), Redactor::with);
         Self {
-            secrets: Secrets::new(Redactor::for_server(&server)),
+            secrets: Secrets::new(redactor),
             headers: None,
             capabilities: None,
             roots: None,

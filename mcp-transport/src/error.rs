@@ -62,7 +62,7 @@ pub enum Delivery {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Side {
-    /// We refused or gave up.
+    /// We refused, gave up, or lacked what it takes to ask.
     Local,
     /// The server, or the way to it.
     Upstream,
@@ -105,11 +105,22 @@ impl Error {
     /// Which side failed.
     pub fn side(&self) -> Side {
         match self.kind {
-            ErrorKind::Busy
+            ErrorKind::Setup
+            | ErrorKind::Denied
+            | ErrorKind::NeedsLogin
+            | ErrorKind::NoCredential
+            | ErrorKind::Busy
             | ErrorKind::Overloaded
             | ErrorKind::Stopped
             | ErrorKind::BreakerOpen(_) => Side::Local,
-            _ => Side::Upstream,
+            ErrorKind::Unreachable
+            | ErrorKind::Closed
+            | ErrorKind::Timeout
+            | ErrorKind::Unauthorized
+            | ErrorKind::SessionLost
+            | ErrorKind::Rejected
+            | ErrorKind::Faulted
+            | ErrorKind::BadReply => Side::Upstream,
         }
     }
 
@@ -124,5 +135,19 @@ impl Error {
                 | ErrorKind::Rejected
         );
         self.delivery == Delivery::NotSent && !needs_a_person
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_not_blamed_for_what_we_lack() {
+        let side = |kind| Error::not_sent(kind, "").side();
+        for kind in [ErrorKind::Setup, ErrorKind::Denied, ErrorKind::Busy] {
+            assert_eq!(side(kind), Side::Local);
+        }
+        assert_eq!(side(ErrorKind::Unauthorized), Side::Upstream);
     }
 }

@@ -31,6 +31,10 @@
 //!
 //! This crate never learns who a user is: it gets an opaque partition key.
 
+#[cfg(all(doctest, feature = "client"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub mod wire;
 
 #[cfg(feature = "client")]
@@ -56,7 +60,7 @@ mod session;
 pub use {
     call::{Call, Client, ClientChannel, ClientId, LogLevel, Responder},
     connection::{
-        Connection, Connector, HeaderSource, Subscription, Target, UpdateSink, Workspace,
+        Connection, Connector, HeaderSource, Rejected, Subscription, Target, UpdateSink, Workspace,
     },
     error::{Delivery, Error, ErrorKind, Side},
     pool::{Changes, Partition, Pinned, Pool, State, Status, Upstream, is_within_share},

@@ -21,8 +21,7 @@ use crate::Caller;
 
 /// Checks bearer tokens against one version of the config.
 ///
-/// Like one for settings with no `auth`, the [`Default`] [is open](Self::is_open) to everyone.
-#[derive(Default)]
+/// One for settings with no `auth` [is open](Self::is_open) to everyone.
 pub struct Authenticator {
     /// `None` when there is no `auth` block.
     keys: Option<Vec<([u8; 32], Identity)>>,
@@ -93,7 +92,12 @@ impl Identity {
 impl Authenticator {
     /// An authenticator for `settings`.
     pub fn new(settings: &Settings) -> Self {
-        Self::default().updated(settings)
+        let empty = Self {
+            keys: None,
+            jwt: None,
+            groups: BTreeMap::new(),
+        };
+        empty.updated(settings)
     }
 
     /// An authenticator for `settings` that keeps the issuer's keys, if it has the same issuer.

@@ -46,8 +46,18 @@ fn is_proxy(name: &str) -> bool {
     let variables = ["https_proxy", "http_proxy", "all_proxy"].into_iter();
     variables
         .flat_map(|variable| [variable.to_owned(), variable.to_uppercase()])
-        .filter_map(|variable| Url::parse(&std::env::var(variable).ok()?).ok())
-        .any(|proxy| proxy.host_str() == Some(name))
+        .filter_map(|variable| std::env::var(variable).ok())
+        .any(|proxy| has_host(&proxy, name))
+}
+
+/// A proxy may be written with no scheme, which [`Url`] would take its host for.
+fn has_host(proxy: &str, name: &str) -> bool {
+    let proxy = proxy.parse::<http::Uri>();
+    proxy.is_ok_and(|proxy| {
+        proxy
+            .host()
+            .is_some_and(|host| host.eq_ignore_ascii_case(name))
+    })
 }
 
 fn allows(address: IpAddr, loopback: bool) -> bool {
@@ -74,6 +84,16 @@ fn address_of(url: &Url) -> Option<IpAddr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxy_is_known_with_or_without_its_scheme() {
+        for proxy in ["localhost:3128", "http://ada:pw@LOCALHOST:3128/"] {
+            assert!(
+                has_host(proxy, "localhost") && !has_host(proxy, "ada"),
+                "{proxy}"
+            );
+        }
+    }
 
     #[test]
     fn a_server_cannot_name_a_weaker_or_a_nearer_address() {

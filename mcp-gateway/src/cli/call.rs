@@ -48,7 +48,7 @@ pub(super) async fn run(
         let call = Request::new(method::CALL_TOOL, params);
         progress::report(&format!("calling {tool}"), None);
         let result = gateway.handle(&origin, call).await?;
-        match task_in(gateway, &result) {
+        match task_in(gateway, &result).await {
             Some(id) => follow(gateway, &id).await,
             None => Ok(result),
         }
@@ -86,7 +86,7 @@ fn read_arguments(given: String, most_bytes: usize) -> anyhow::Result<Json> {
 }
 
 /// The id in a result that is one of the gateway's own task handles.
-fn task_in(gateway: &Gateway, result: &Object) -> Option<String> {
+async fn task_in(gateway: &Gateway, result: &Object) -> Option<String> {
     let handle = result.object("structuredContent")?;
     let is_ours = gateway
         .config()
@@ -95,7 +95,10 @@ fn task_in(gateway: &Gateway, result: &Object) -> Option<String> {
         && handle.has("task_name")
         && handle.text("status").as_deref() == Some("submitted")
         && !handle.has("created_at");
-    handle.text("task_id").filter(|_| is_ours).map(Into::into)
+    let id = handle.text("task_id").filter(|_| is_ours)?;
+    // A server that is itself a gateway has handles of the same shape.
+    let found = gateway.tasks().await.ok()?.get(&id).await;
+    (!matches!(found, Err(TaskError::NotFound))).then(|| id.into())
 }
 
 /// The job may live in this process or its child, so leaving now could lose it.

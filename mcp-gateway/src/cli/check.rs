@@ -1,15 +1,14 @@
 //! `check`.
 
 use std::collections::HashSet;
-use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use mcp_config::Entry;
-use mcp_gateway::ServerStatus;
+use mcp_gateway::{HttpFront, ListenError, ServerStatus};
 use mcp_transport::wire::{Json, Object};
 
 use super::output::{count, plain, print, server_states, table};
-use super::setup::{DEFAULT_ADDRESS, HOW_TO_ADD_A_SERVER, Loaded, Places};
+use super::setup::{HOW_TO_ADD_A_SERVER, Loaded, Places};
 
 const SHOWN_STDERR_LINES: usize = 10;
 
@@ -46,8 +45,13 @@ fn unopened_options() -> anyhow::Result<mcp_gateway::Options> {
 
 async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     let mut report = Report::default();
-    let loaded = match load_like_serve(places) {
-        Ok(loaded) => loaded,
+    let loaded = match load_like_serve(places).await {
+        Ok((loaded, objection)) => {
+            report
+                .errors
+                .extend(objection.as_ref().map(ToString::to_string));
+            loaded
+        }
         Err(error) => {
             report.errors.push(error.to_string());
             return Ok(report);
@@ -80,20 +84,17 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     Ok(report)
 }
 
-/// So that an entry that leads to where `serve` would listen is shown as skipped.
-fn load_like_serve(places: &Places) -> anyhow::Result<Loaded> {
+/// So that an entry that leads to where `serve` would listen is shown as skipped. It also gives what
+/// `serve` would have against that address.
+async fn load_like_serve(places: &Places) -> anyhow::Result<(Loaded, Option<ListenError>)> {
     let loaded = places.load()?;
-    let listen = std::env::var("MCP_GATEWAY_LISTEN").ok();
-    let listen = listen
-        .as_deref()
-        .or(loaded.config.settings.listen.as_deref());
-    let listen = listen
-        .unwrap_or(DEFAULT_ADDRESS)
-        .replace("localhost", "127.0.0.1");
-    match listen.parse::<SocketAddr>() {
-        Ok(address) => places.load_as(address, &loaded),
-        Err(_) => Ok(loaded),
-    }
+    let given = std::env::var("MCP_GATEWAY_LISTEN").ok();
+    let address = loaded.address(given.as_deref());
+    let found = HttpFront::resolve(address, &loaded.config.settings).await;
+    Ok(match found.as_deref() {
+        Ok([first, ..]) => (places.load_as(*first, &loaded)?, None),
+        _ => (loaded, found.err()),
+    })
 }
 
 impl Report {

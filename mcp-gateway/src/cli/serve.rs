@@ -3,21 +3,17 @@
 use std::io::{IsTerminal, stdout};
 use std::process::ExitCode;
 
-use mcp_gateway::{Gateway, HttpFront, Options, serve_stdio};
+use mcp_gateway::{Gateway, HttpFront, Options, StdioFront};
 
 use super::output::{print, server_states};
 use super::process::{reload_on_hangup, stop_signal};
-use super::setup::{DEFAULT_ADDRESS, Loaded, Places, key, secret_key};
+use super::setup::{Loaded, Places, key, secret_key};
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
     let mut options = places.serving_options(&loaded).await?;
-    let address = listen.or_else(|| loaded.config.settings.listen.clone());
-    let front = HttpFront::bind(
-        address.as_deref().unwrap_or(DEFAULT_ADDRESS),
-        &loaded.config.settings,
-    )
-    .await?;
+    let address = loaded.address(listen.as_deref());
+    let front = HttpFront::bind(address, &loaded.config.settings).await?;
     let loaded = places.load_as(front.address(), &loaded)?;
     options.secret_key = secret_key(&options.data_dir)?;
     let mut front = front.with_admin_key(key(
@@ -51,7 +47,8 @@ pub(super) async fn over_stdio(places: &Places) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
     let (options, stop) = (places.serving_options(&loaded).await?, stop_signal()?);
     let gateway = start(loaded, options)?;
-    serve_stdio(gateway, tokio::io::stdin(), tokio::io::stdout(), stop).await?;
+    let front = StdioFront::new(tokio::io::stdin(), tokio::io::stdout());
+    front.serve(gateway, stop).await?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -15,7 +15,7 @@ use super::process::stop_signal;
 use super::progress;
 use super::storage::Storage;
 
-pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
 
@@ -45,6 +45,24 @@ pub(super) struct Loaded {
     pub(super) config: Config,
     pub(super) file: Option<ConfigFile>,
     pub(super) path: Option<PathBuf>,
+}
+
+impl Loaded {
+    /// Where `serve` listens, given its flag or variable.
+    pub(super) fn address<'a>(&'a self, given: Option<&'a str>) -> &'a str {
+        let in_file = self.config.settings.listen.as_deref();
+        given.or(in_file).unwrap_or(DEFAULT_ADDRESS)
+    }
+}
+
+/// The same for every way to a config's folder. A link to the file itself is not followed, since
+/// swapping that is a way to edit it.
+fn identity(config: &Path) -> std::io::Result<String> {
+    let mut path = std::path::absolute(config)?;
+    if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+        path = folder.canonicalize()?.join(name);
+    }
+    Ok(path.to_string_lossy().into_owned())
 }
 
 impl Places {
@@ -83,8 +101,7 @@ impl Places {
             let storage = storage.clone();
             async move { storage.task_store().await }
         }));
-        let path = loaded.path.as_ref().map(std::path::absolute).transpose()?;
-        options.identity = path.map(|path| path.to_string_lossy().into_owned());
+        options.identity = loaded.path.as_deref().map(identity).transpose()?;
         Ok(options)
     }
 
@@ -168,4 +185,18 @@ pub(super) fn make_data_dir(data_dir: &Path) -> anyhow::Result<()> {
             data_dir.display()
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_has_one_identity_however_its_folder_is_spelt() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("below")).unwrap();
+        let of = |path| identity(&folder.path().join(path)).unwrap();
+        assert_eq!(of("below/../a.json"), of("a.json"));
+        assert_ne!(of("below/a.json"), of("a.json"));
+    }
 }

@@ -20,7 +20,7 @@ use mcp_transport::wire::{RpcError, WireLimits};
 use tokio_util::sync::CancellationToken;
 
 pub use http::{HttpFront, ListenError};
-pub use stdio::serve_stdio;
+pub use stdio::StdioFront;
 
 use self::admission::Admission;
 use self::shares::Ticket;

@@ -32,9 +32,27 @@ const READ_BYTES: usize = 64 * 1024;
 const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
-/// Serves one client until `input` ends or `stop` is ready. Requests in progress then get
-/// `limits.shutdown_grace` to finish, and the gateway is shut down.
-pub async fn serve_stdio(
+/// The gateway's face to one client at the other end of a pair of streams. That client is `local`.
+#[derive(Debug)]
+pub struct StdioFront<Input, Output> {
+    input: Input,
+    output: Output,
+}
+
+impl<Input: AsyncRead + Unpin, Output: AsyncWrite + Unpin> StdioFront<Input, Output> {
+    /// A front that reads the client's lines from `input`, and writes its own to `output`.
+    pub fn new(input: Input, output: Output) -> Self {
+        Self { input, output }
+    }
+
+    /// Serves until the input ends or `stop` is ready. Requests in progress then get
+    /// `limits.shutdown_grace` to finish, and the gateway is shut down, for all of its clones.
+    pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) -> io::Result<()> {
+        serve(gateway, self.input, self.output, stop).await
+    }
+}
+
+async fn serve(
     gateway: Gateway,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use mcp_auth::{Credential, CredentialError, OAuthSource, Rejection};
 use mcp_cache::Catalog;
 use mcp_transport::wire::ListKind;
-use mcp_transport::{Error, ErrorKind, HeaderSource};
+use mcp_transport::{Error, ErrorKind, HeaderSource, Rejected};
 
 use super::{Gateway, Origin};
 
@@ -37,15 +37,11 @@ impl HeaderSource for Headers {
         Ok(headers)
     }
 
-    async fn rejected(
-        &self,
-        status: u16,
-        challenge: Option<&str>,
-        sent: &HeaderMap,
-    ) -> Result<bool, Error> {
-        let mut rejection = Rejection::new(status);
-        rejection.challenge = challenge.map(Into::into);
-        rejection.sent = sent
+    async fn rejected(&self, rejected: Rejected<'_>) -> Result<bool, Error> {
+        let mut rejection = Rejection::new(rejected.status);
+        rejection.challenge = rejected.challenge.map(Into::into);
+        rejection.sent = rejected
+            .sent
             .get(AUTHORIZATION)
             .and_then(|value| Some(value.to_str().ok()?.into()));
         self.0.rejected(&rejection).await.map_err(refusal)

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mcp_auth::Caller;
 use mcp_cache::Catalog;
 use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 
 use super::own_tools::OwnTool;
-use super::{Gateway, Origin, Purpose, own_result};
+use super::{Gateway, Origin, Purpose, ToolCall, own_result};
 
 /// The server name under which groups grant such tools, as in `gateway/clock`.
-const SERVER: &str = "gateway";
+pub(super) const SERVER: &str = "gateway";
 
 /// A tool that runs in the gateway's process. It is always listed, never deferred by search, and wins
 /// its name from any server's tool.
@@ -21,7 +20,7 @@ pub trait LocalTool: Send + Sync {
     fn definition(&self) -> Object;
 
     /// Runs it, and gives a tool result.
-    async fn call(&self, caller: &Caller, arguments: Object) -> Outcome;
+    async fn call(&self, call: ToolCall) -> Outcome;
 }
 
 pub(super) struct Registered {
@@ -73,8 +72,15 @@ impl OwnTool for Registered {
                 Err(RpcError::invalid_params(format!("`arguments` {error}")))
             }
             (None, arguments) => {
-                let arguments = arguments.and_then(Result::ok).unwrap_or_default();
-                self.tool.call(&origin.caller, arguments).await
+                let call = ToolCall {
+                    caller: origin.caller.clone(),
+                    server: None,
+                    tool: self.name.clone(),
+                    arguments: arguments.and_then(Result::ok).unwrap_or_default(),
+                    purpose: Purpose::Call,
+                    task_id: None,
+                };
+                self.tool.call(call).await
             }
         };
         match passage {

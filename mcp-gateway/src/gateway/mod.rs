@@ -110,7 +110,7 @@ impl Gateway {
             .unwrap_or_default();
         let (pins_file, pins) = pins_file::PinsFile::open(&options);
         let gateway = Self(Arc::new(Inner {
-            roster: ArcSwap::default(),
+            roster: ArcSwap::from_pointee(Roster::empty(&config.settings)),
             applying: Mutex::new(()),
             reloads: watch::Sender::new(()),
             is_exposed: AtomicBool::new(false),
@@ -144,7 +144,7 @@ impl Gateway {
             ));
         }
         gateway.spawn(gateway.clone().prune_personal_catalogs());
-        gateway.spawn(gateway.clone().expire_workspaces());
+        gateway.spawn(gateway.clone().sweep());
         gateway.spawn(gateway.telemetry().clone().write_behind());
         Ok(gateway)
     }
@@ -209,7 +209,8 @@ impl Gateway {
         tokio::spawn(self.0.stopped.clone().run_until_cancelled_owned(task));
     }
 
-    async fn expire_workspaces(self) {
+    /// Ends the sign-ins and workspaces that have had their time.
+    async fn sweep(self) {
         loop {
             self.0.sign_ins.expire();
             let unused_for = self.config().settings.workspaces.expire_after;

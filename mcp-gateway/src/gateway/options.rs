@@ -10,6 +10,7 @@ use mcp_config::Config;
 use mcp_tasks::Notifier;
 
 use super::intercept::Interceptors;
+use super::local_tools;
 use crate::{ApplyError, Interceptor, LocalTool, Sampler, TaskStorage};
 
 /// How to start a [`Gateway`](crate::Gateway).
@@ -20,8 +21,9 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// Seals session ids and input handles. They survive a restart only if the key does.
     pub secret_key: Key,
-    /// Tells this gateway's stored names from those of others in the same data directory: the path
-    /// of its config file, say. With `None`, names are not stored.
+    /// Tells what this gateway stores from what others do in the same data directory: the path of
+    /// its config file, say. With `None`, neither contested names nor the hashes of definitions are
+    /// stored, so a tool that changes during a restart is trusted.
     pub identity: Option<String>,
     /// Keeps OAuth tokens.
     pub token_store: Arc<dyn TokenStore>,
@@ -29,7 +31,7 @@ pub struct Options {
     pub sampler: Option<Arc<dyn Sampler>>,
     /// When false, OSV is never asked, whatever `gateway.osv` says. It starts as false if
     /// `MCP_GATEWAY_OSV` is `off`.
-    pub may_ask_osv: bool,
+    pub(super) may_ask_osv: bool,
     /// Keeps tasks. With `None` no call becomes one.
     pub task_storage: Option<TaskStorage>,
     /// Is told of tasks' events, in place of `gateway.tasks.webhook`.
@@ -78,10 +80,27 @@ impl Options {
         };
         let needy = config.servers().find(|server| server.has_task_bindings());
         if let Some((server, lack)) = needy.zip(lack) {
-            return Err(ApplyError::NeedsTasks(server.name.clone(), lack));
+            return Err(ApplyError::NeedsTasks {
+                server: server.name.clone(),
+                lack: lack.into(),
+            });
+        }
+        if !self.local_tools.is_empty() && config.servers().any(|it| it.name == local_tools::SERVER)
+        {
+            return Err(ApplyError::ReservedName);
+        }
+        if let Some(path) = &config.settings.audit.file
+            && path
+                .parent()
+                .is_some_and(|folder| !Path::new(".").join(folder).is_dir())
+        {
+            return Err(ApplyError::AuditFile {
+                path: path.clone(),
+                cause: io::ErrorKind::NotFound.into(),
+            });
         }
         let skipped = |entry: String| match config.settings.auth {
-            Some(_) => Err(ApplyError::UnknownInterceptor(entry)),
+            Some(_) => Err(ApplyError::UnknownInterceptor { entry }),
             None => Ok(format!(
                 "INTERCEPTOR SKIPPED: `mcpInterceptors` lists {entry:?}, which is neither a \
                  registered name nor an http(s) URL, so it sees and guards no call"

@@ -18,7 +18,6 @@ use crate::sampling;
 use crate::telemetry::check_audit_file;
 
 /// Immutable, so that requests read it without a lock.
-#[derive(Default)]
 pub(crate) struct Roster {
     pub(crate) config: Arc<Config>,
     pub(crate) authenticator: Authenticator,
@@ -37,25 +36,64 @@ pub(crate) struct Roster {
     pub(super) interceptors: Interceptors,
 }
 
+impl Roster {
+    /// What stands before the first config is adopted: no server, and already that config's `auth`.
+    pub(super) fn empty(settings: &mcp_config::Settings) -> Self {
+        Self {
+            config: Arc::default(),
+            authenticator: Authenticator::new(settings),
+            forwarded_headers: BTreeSet::new(),
+            sources: HashMap::new(),
+            personal_sources: Vec::new(),
+            malware_check: Arc::default(),
+            task_sources: HashMap::new(),
+            task_servers: Vec::new(),
+            held: Held::default(),
+            interceptors: Interceptors::default(),
+        }
+    }
+}
+
 /// A config that the gateway will not move to.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ApplyError {
     /// Anyone who can reach the gateway could call every tool.
     #[error("`gateway.auth` cannot be removed while the gateway listens beyond loopback")]
     NeedsAuth,
     /// A job would be started that nothing follows.
-    #[error("the server {0:?} has `task_toolsets` or `background_tools`, but {1}")]
-    NeedsTasks(String, &'static str),
+    #[error("the server {server:?} has `task_toolsets` or `background_tools`, but {lack}")]
+    #[non_exhaustive]
+    NeedsTasks {
+        /// Its name.
+        server: String,
+        #[doc(hidden)]
+        lack: String,
+    },
+    /// A group that is granted that server would also get the [`LocalTool`](crate::LocalTool)s.
+    #[error(
+        "groups know the in-process tools as those of \"gateway\"; rename the server of that name"
+    )]
+    ReservedName,
     /// It may have been a guard.
     #[error(
-        "`mcpInterceptors` lists {0:?}, which is neither a registered name nor an http(s) URL; with \
+        "`mcpInterceptors` lists {entry:?}, which is neither a registered name nor an http(s) URL; with \
          `gateway.auth` it cannot be skipped, so remove it or replace it with a hook"
     )]
-    UnknownInterceptor(String),
+    #[non_exhaustive]
+    UnknownInterceptor {
+        /// What is listed.
+        entry: String,
+    },
     /// Calls would go unrecorded.
-    #[error("`gateway.audit.file` cannot be written: {0}")]
-    AuditFile(String),
+    #[error("`gateway.audit.file` cannot be written: {}: {cause}", path.display())]
+    #[non_exhaustive]
+    AuditFile {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What stands in the way.
+        cause: std::io::Error,
+    },
 }
 
 impl Gateway {
@@ -215,7 +253,10 @@ pub(super) fn open_audit_file(config: &Config) -> Result<(), ApplyError> {
     let Some(path) = &config.settings.audit.file else {
         return Ok(());
     };
-    let unusable = |error| ApplyError::AuditFile(format!("{}: {error}", path.display()));
+    let unusable = |cause| ApplyError::AuditFile {
+        path: path.clone(),
+        cause,
+    };
     check_audit_file(path).map_err(unusable)
 }
 

@@ -17,7 +17,6 @@ use super::Gateway;
 #[non_exhaustive]
 pub struct ServerStatus {
     /// Its name in the config.
-    #[serde(skip)]
     pub name: String,
     /// `starting`, `ready`, `idle`, `reconnecting`, `needs_login`, `failed` or `disabled`.
     pub state: &'static str,
@@ -91,6 +90,7 @@ impl Gateway {
 
     /// Waits until the servers that start with the gateway are up or have failed, for at most
     /// `limits.first_list_wait`.
+    #[doc(hidden)]
     pub async fn warm_up(&self) {
         let patience = self.config().settings.limits.first_list_wait;
         self.0.cache.for_handshake(None, patience).await;

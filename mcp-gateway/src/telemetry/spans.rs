@@ -25,6 +25,7 @@ static TRACER: OnceLock<BoxedTracer> = OnceLock::new();
 /// Has every gateway in this process record its calls as OpenTelemetry spans.
 ///
 /// They go to the global tracer provider of the `opentelemetry` crate, which must be set first.
+/// Each version of that crate has its own, so use the one that this crate depends on.
 /// Without this, a caller's trace context still reaches the server.
 pub fn enable_traces() {
     let scope = InstrumentationScope::builder(env!("CARGO_PKG_NAME"));

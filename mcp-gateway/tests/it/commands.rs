@@ -75,6 +75,31 @@ async fn check_fails_on_a_bad_entry_or_file() {
 }
 
 #[tokio::test]
+async fn check_fails_on_what_serve_would_refuse() {
+    for (settings, words) in [
+        (json!({"listen": "0.0.0.0:8765"}), "loopback only"),
+        (json!({"audit": {"file": "no/such/audit.log"}}), "audit.log"),
+    ] {
+        let output = setup().settings(settings).run(&["check", "--json"]).await;
+        assert_eq!(output.code, Some(1), "{output:?}");
+        assert_contains(&output.json()["errors"], words);
+    }
+}
+
+#[tokio::test]
+async fn call_prints_a_result_that_only_looks_like_a_task() {
+    let mock = crate::tasks::job_server(Upstream::MODERN_HTTP);
+    mock.script().tool("relay", async |call| {
+        let theirs = json!({"task_id": "theirs", "task_name": "Job", "status": "submitted"});
+        call.reply(json!({"content": [], "structuredContent": theirs}));
+    });
+    let setup = crate::tasks::with_toolset(&mock);
+    let output = setup.run(&["call", "mock_relay", "{}"]).await;
+    assert_eq!(output.code, Some(0), "{output:?}");
+    assert_eq!(output.json()["structuredContent"]["task_id"], "theirs");
+}
+
+#[tokio::test]
 async fn check_connect_reports_each_server_and_fails_if_one_does() {
     let good = Mock::start("good", Upstream::MODERN_HTTP);
     let bad = Mock::start("bad", Upstream::LEGACY_STDIO);

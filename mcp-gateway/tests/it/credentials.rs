@@ -271,3 +271,27 @@ async fn a_credential_follows_a_redirect_only_within_its_origin() {
     }
     assert_eq!(elsewhere.connections(), 0);
 }
+
+#[tokio::test]
+async fn the_password_in_a_url_is_sent_as_basic_unless_a_header_replaces_it() {
+    const TOKEN: &str = "YWRhOm9wZW5Ac2VzYW1l";
+    each(Upstream::remote(), async |upstream| {
+        let basic = format!("Basic {TOKEN}");
+        for (headers, sent) in [
+            (json!({}), basic.as_str()),
+            (json!({"authorization": "Bearer static"}), "Bearer static"),
+        ] {
+            let mock = Mock::start("mock", upstream);
+            mock.script().tool("tell", async |call| {
+                call.reply(json!({"content": [{"type": "text", "text": TOKEN}], "isError": true}));
+            });
+            let url = mock.url().replace("://", "://ada:open%40sesame@");
+            let entry = json!({"url": url, "headers": headers});
+            let client = any_client(setup().server_with(&mock, entry)).await;
+            let reply = client.call("mock_tell", json!({})).await;
+            assert_eq!(reply.text(), "[REDACTED]");
+            assert_eq!(values(&mock.last("tools/call"), "authorization"), [sent]);
+        }
+    })
+    .await;
+}

@@ -1,6 +1,6 @@
 //! Storing, changing and deleting a task.
 
-use mcp_tasks::{Change, DeliveryStatus, Guard, Next, StoreError, Task, TaskSpec};
+use mcp_tasks::{Change, DeliveryStatus, Guard, Handle, Next, StoreError, Task, TaskSpec};
 use sqlx::any::AnyRow;
 
 use super::columns::{self, MAX_KEY_BYTES, handle_key, key, millis, number};
@@ -40,7 +40,7 @@ pub(super) fn insert(
         .bind(key(&spec.user))
         .bind(key(&spec.thread))
         .bind(key(&spec.server))
-        .bind(handle_key([&spec.upstream, &spec.scope, &spec.remote_id]))
+        .bind(handle_key(&Handle::of(spec)))
         .bind(spec.encode());
     Ok(Write::new(insert).then(attachments(&spec.id, first)))
 }

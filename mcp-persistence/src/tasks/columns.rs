@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use mcp_tasks::{Backlog, DeliveryStatus, Event, State, StoreError, Task, TaskSpec};
+use mcp_tasks::{
+    Backlog, DeliveryStatus, Event, Handle, Position, State, StoreError, Task, TaskSpec,
+};
 use mcp_transport::wire::Json;
 use sqlx::any::AnyRow;
 use sqlx::{Any, Decode, Row, Type};
@@ -51,8 +53,9 @@ pub(super) fn task(row: &AnyRow) -> Result<Task, StoreError> {
 }
 
 /// Where a task's row stands in a list.
-pub(super) fn position(row: &AnyRow) -> sqlx::Result<(SystemTime, String)> {
-    Ok((time(row.try_get("created_ms")?), row.try_get("id")?))
+pub(super) fn position(row: &AnyRow) -> sqlx::Result<Position> {
+    let id: String = row.try_get("id")?;
+    Ok(Position::new(time(row.try_get("created_ms")?), id))
 }
 
 pub(super) fn event(row: &AnyRow) -> Result<Event, StoreError> {
@@ -87,8 +90,8 @@ pub(super) fn key(text: &str) -> String {
 }
 
 /// One key for an upstream, a scope and a remote id.
-pub(super) fn handle_key(handle: [&String; 3]) -> String {
-    key(&serde_json::json!(handle).to_string())
+pub(super) fn handle_key(handle: &Handle) -> String {
+    key(&serde_json::json!([handle.upstream, handle.scope, handle.remote_id]).to_string())
 }
 
 /// The distinct keys of `texts`, as one parameter for [`Engine::elements`].

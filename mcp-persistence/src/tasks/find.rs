@@ -1,6 +1,6 @@
 //! Listing and counting tasks.
 
-use mcp_tasks::Filter;
+use mcp_tasks::{Filter, Position};
 
 use super::columns::{self, epoch_millis, handle_key, key, keys, number};
 use crate::engine::Engine;
@@ -74,16 +74,13 @@ impl Search {
             ("user_key", filter.user.as_deref().map(key)),
             ("thread_key", filter.thread.as_deref().map(key)),
             ("server_key", filter.server.as_deref().map(key)),
-            (
-                "handle_key",
-                filter.handle.as_ref().map(|h| handle_key(h.each_ref())),
-            ),
+            ("handle_key", filter.handle.as_ref().map(handle_key)),
         ] {
             if let Some(wanted) = wanted {
                 search.equal(column, wanted);
             }
         }
-        if let Some((created_at, id)) = &filter.after {
+        if let Some(Position { created_at, id, .. }) = &filter.after {
             let time = search.parameter(epoch_millis(*created_at));
             let (id, bytewise) = (search.parameter(key(id)), engine.bytewise());
             search.require(&format!(

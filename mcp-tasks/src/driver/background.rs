@@ -40,17 +40,17 @@ impl BackgroundDriver {
     }
 
     /// A job that consists in making `call`.
-    pub fn submission(
+    pub fn submission<Calling: Future<Output = Outcome> + Send + 'static>(
         &self,
         mut spec: TaskSpec,
-        call: impl FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Outcome> + Send + 'static,
+        call: impl FnOnce(Arc<LiveCall>) -> Calling + Send + 'static,
     ) -> Submission {
         spec.driver = NAME.into();
         spec.remote_id.clone_from(&spec.id);
         spec.is_pinned = true;
         self.unstarted
             .lock()
-            .insert(spec.id.clone(), Box::new(call));
+            .insert(spec.id.clone(), Box::new(|live| call(live).boxed()));
         Submission::new(spec, Snapshot::submitted())
     }
 }

@@ -11,6 +11,8 @@ use super::inquiry::Question;
 use crate::text::{compact, cut, first_text};
 
 pub(crate) const MAX_ERROR_CHARS: usize = 4000;
+/// What is held until it has been redacted, since half a secret could not be recognised.
+const MAX_UNREDACTED_CHARS: usize = 4 * MAX_ERROR_CHARS;
 /// Of a question, an answer or an artifact, as compact JSON.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 65_536;
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
@@ -137,13 +139,13 @@ impl Snapshot {
 
     /// With what went wrong, cut to 4,000 characters.
     pub fn with_error(mut self, error: &str) -> Self {
-        self.error = Some(cut(error, MAX_ERROR_CHARS));
+        self.error = Some(cut(error, MAX_UNREDACTED_CHARS));
         self
     }
 
     /// With a few words on how the job is doing, cut to 4,000 characters.
     pub fn with_message(mut self, message: &str) -> Self {
-        self.message = Some(cut(message, MAX_ERROR_CHARS));
+        self.message = Some(cut(message, MAX_UNREDACTED_CHARS));
         self
     }
 
@@ -170,7 +172,7 @@ impl Snapshot {
     /// Without secrets in what it says of a failure. What a job produced is left as it is.
     pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
         for text in self.error.iter_mut().chain(&mut self.message) {
-            *text = cut(&redactor.redact(text), MAX_ERROR_CHARS);
+            *text = redactor.redact(text).into_owned();
         }
         let failed_result = self
             .result
@@ -199,4 +201,19 @@ fn bounded(name: &str, payload: &Object) -> Result<Json, InvalidSnapshot> {
         return Err(InvalidSnapshot(problem));
     }
     Ok(payload)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::State;
+
+    #[test]
+    fn a_secret_that_crosses_the_cut_leaves_no_beginning() {
+        let redactor = Redactor::default().with(&"open-sesame".into());
+        let padding = ".".repeat(MAX_ERROR_CHARS - 5);
+        let mut state = State::default();
+        state.observe(Snapshot::failed(&format!("{padding}open-sesame")).redacted(&redactor));
+        assert_eq!(state.error, Some(format!("{padding}[REDA")));
+    }
 }

@@ -4,8 +4,10 @@ use mcp_transport::wire::{Json, Object};
 use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
+use super::snapshot::MAX_ERROR_CHARS;
 use super::{Answer, Snapshot, Status};
 use crate::StoreError;
+use crate::text::cut;
 
 /// All that changes in a task, apart from its result. Only [`Task::after`](crate::Task::after) makes
 /// another, and a store keeps it as the text of [`State::encode`].
@@ -106,8 +108,8 @@ impl State {
     /// Takes over what the server reports, and gives back the result, which is stored apart.
     pub(super) fn observe(&mut self, snapshot: Snapshot) -> Option<Json> {
         self.status = snapshot.status;
-        self.message = snapshot.message;
-        self.error = snapshot.error;
+        self.message = snapshot.message.map(|text| cut(&text, MAX_ERROR_CHARS));
+        self.error = snapshot.error.map(|text| cut(&text, MAX_ERROR_CHARS));
         self.rpc_error = snapshot.rpc_error;
         self.result_bytes = snapshot.result.as_ref().map(|result| result.as_str().len());
         self.is_tool_result = snapshot.is_tool_result;

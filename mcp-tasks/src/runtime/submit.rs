@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::TaskRuntime;
-use crate::{Filter, InvalidSnapshot, Snapshot, StoreError, Task, TaskSpec, Transition};
+use crate::{Filter, Handle, InvalidSnapshot, Snapshot, StoreError, Task, TaskSpec, Transition};
 
 const MAX_REMOTE_ID_CHARS: usize = 255;
 const COMPENSATION_LIMIT: Duration = Duration::from_secs(10);
@@ -180,7 +180,7 @@ impl TaskRuntime {
 /// The unfinished tasks, of any user, that track the job of `spec`.
 fn handle_of(spec: &TaskSpec) -> Filter {
     Filter {
-        handle: Some([&spec.upstream, &spec.scope, &spec.remote_id].map(String::clone)),
+        handle: Some(Handle::of(spec)),
         is_unfinished: true,
         ..Filter::default()
     }

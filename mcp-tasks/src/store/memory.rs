@@ -15,7 +15,7 @@ use super::{
     Backlog, Change, Claim, Event, Filter, Guard, Next, Settlement, StoreError, TaskStore,
 };
 use crate::text::cut;
-use crate::{Delivery, DeliveryStatus, Task, TaskSpec};
+use crate::{Delivery, DeliveryStatus, Handle, Task, TaskSpec};
 
 const FORGET_WORKERS_AFTER: Duration = Duration::from_secs(7 * 86_400);
 /// Longer waits are cut to this, so that no sum overflows.
@@ -100,7 +100,7 @@ impl TaskStore for MemoryTaskStore {
     ) -> Result<Option<Task>, StoreError> {
         let (mut tables, now) = self.lock();
         let mut rival = Filter::user(&spec.user).unfinished();
-        rival.handle = Some([&spec.upstream, &spec.scope, &spec.remote_id].map(String::clone));
+        rival.handle = Some(Handle::of(spec));
         if tables.matching(&rival).next().is_some() {
             return Ok(None);
         }
@@ -378,15 +378,14 @@ impl Row {
     fn matches(&self, filter: &Filter) -> bool {
         let spec = &self.task.spec;
         let allows = |wanted: &Option<String>, value| wanted.as_ref().is_none_or(|w| w == value);
-        let handle = [&spec.upstream, &spec.scope, &spec.remote_id];
         let position = (self.task.created_at, &spec.id);
         (filter.ids.as_ref()).is_none_or(|ids| ids.contains(&spec.id))
             && allows(&filter.user, &spec.user)
             && allows(&filter.thread, &spec.thread)
             && allows(&filter.server, &spec.server)
-            && (filter.handle.as_ref()).is_none_or(|wanted| wanted.each_ref() == handle)
+            && (filter.handle.as_ref()).is_none_or(|wanted| *wanted == Handle::of(spec))
             && (!filter.is_unfinished || self.due_at.is_some())
-            && (filter.after.as_ref()).is_none_or(|(time, id)| position < (*time, id))
+            && (filter.after.as_ref()).is_none_or(|last| position < (last.created_at, &last.id))
     }
 }
 

@@ -10,7 +10,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use memory::MemoryTaskStore;
-pub use operands::{Backlog, Change, Claim, Event, Filter, Guard, NewEvent, Next, Settlement};
+pub use operands::{
+    Backlog, Change, Claim, Event, Filter, Guard, Handle, NewEvent, Next, Position, Settlement,
+};
 
 use crate::{Task, TaskSpec};
 

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use mcp_transport::wire::Json;
 
-use crate::{Delivery, State};
+use crate::{Delivery, State, TaskSpec};
 
 /// One write to a task, as the state machine made it.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,12 +53,55 @@ pub struct Filter {
     pub thread: Option<String>,
     /// The server's name.
     pub server: Option<String>,
-    /// The upstream, the scope and the remote id.
-    pub handle: Option<[String; 3]>,
+    /// The remote job.
+    pub handle: Option<Handle>,
     /// Only those that have not finished.
     pub is_unfinished: bool,
-    /// Only those that come after this task in a list: its `created_at` and its id.
-    pub after: Option<(SystemTime, String)>,
+    /// Only those that come after this task in a list.
+    pub after: Option<Position>,
+}
+
+/// Tells one remote job from all others. The fields are those of [`TaskSpec`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Handle {
+    /// Who runs it.
+    pub upstream: String,
+    /// Where its id has a meaning.
+    pub scope: String,
+    /// Its id there.
+    pub remote_id: String,
+}
+
+impl Handle {
+    /// The job that `spec` tracks.
+    pub fn of(spec: &TaskSpec) -> Self {
+        Self {
+            upstream: spec.upstream.clone(),
+            scope: spec.scope.clone(),
+            remote_id: spec.remote_id.clone(),
+        }
+    }
+}
+
+/// A task's place in a list, which has the greatest first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Position {
+    /// When it was stored.
+    pub created_at: SystemTime,
+    /// Its id, which decides between tasks of one age.
+    pub id: String,
+}
+
+impl Position {
+    /// The place of the task with this `created_at` and id.
+    pub fn new(created_at: SystemTime, id: impl Into<String>) -> Self {
+        Self {
+            created_at,
+            id: id.into(),
+        }
+    }
 }
 
 impl Filter {

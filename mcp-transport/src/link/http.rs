@@ -9,9 +9,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use mcp_config::Remote;
 use reqwest::{Client, Request, Response, Url};
 
+use super::userinfo;
 use crate::secrets::Secrets;
 use crate::wire::{Frame, FrameBuffer, Message, WireLimits};
-use crate::{Error, ErrorKind, HeaderSource, Target};
+use crate::{Error, ErrorKind, HeaderSource, Rejected, Target};
 
 /// For requests whose answer we can do without: the rest of a stream, the DELETE of a session.
 pub(super) const COURTESY: Duration = Duration::from_secs(2);
@@ -35,9 +36,12 @@ impl Endpoint {
     ) -> Result<Self, Error> {
         let setup = |problem: String| Error::not_sent(ErrorKind::Setup, problem);
         let url = Url::parse(remote.url.expose());
-        let url = url.map_err(|error| setup(format!("`url` is not a URL: {error}")))?;
+        let mut url = url.map_err(|error| setup(format!("`url` is not a URL: {error}")))?;
         let mut headers = HeaderMap::new();
-        for (name, value) in &remote.headers {
+        let basic = userinfo::take(&mut url);
+        let basic = basic.as_ref().map(|value| ("authorization", value));
+        let written = remote.headers.iter().map(|(name, it)| (name.as_str(), it));
+        for (name, value) in basic.into_iter().chain(written) {
             let header = HeaderName::try_from(name).ok();
             let header = header.zip(HeaderValue::from_str(value.expose()).ok());
             let (name, mut value) =
@@ -99,9 +103,12 @@ impl Endpoint {
             if !is_rejected && !may_retry {
                 source.recovered();
             }
-            if !(is_rejected
-                && std::mem::take(&mut may_retry)
-                && source.rejected(status, challenge, &credentials).await?)
+            let rejected = Rejected {
+                status,
+                challenge,
+                sent: &credentials,
+            };
+            if !(is_rejected && std::mem::take(&mut may_retry) && source.rejected(rejected).await?)
             {
                 return Ok(response);
             }

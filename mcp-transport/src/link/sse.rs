@@ -46,12 +46,9 @@ impl SseLink {
             }
         };
         let url = base.join(&address).ok();
-        let mut url = url
+        endpoint.url = url
             .filter(|url| url.origin() == endpoint.url.origin())
             .ok_or_else(|| rejected("the server named an endpoint on another origin"))?;
-        let _ = url.set_username(endpoint.url.username());
-        let _ = url.set_password(endpoint.url.password());
-        endpoint.url = url;
 
         router.spawn(read_events(events, router.clone()));
         Ok(Arc::new(Self {

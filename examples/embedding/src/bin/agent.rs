@@ -7,7 +7,7 @@
 
 use anyhow::bail;
 use mcp_config::{Config, Environment};
-use mcp_gateway::{Gateway, Options, serve_stdio};
+use mcp_gateway::{Gateway, Options, StdioFront};
 use rmcp::ServiceExt;
 use rmcp::model::CallToolRequestParams;
 
@@ -24,7 +24,8 @@ async fn main() -> anyhow::Result<()> {
 
     let (agent_end, gateway_end) = tokio::io::duplex(PIPE_BYTES);
     let (input, output) = tokio::io::split(gateway_end);
-    let serving = tokio::spawn(serve_stdio(gateway, input, output, std::future::pending()));
+    let serving =
+        tokio::spawn(StdioFront::new(input, output).serve(gateway, std::future::pending()));
 
     let agent = ().serve(agent_end).await?;
     println!("{} tools", agent.list_all_tools().await?.len());

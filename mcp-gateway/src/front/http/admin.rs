@@ -63,16 +63,48 @@ pub(super) fn operations() -> Vec<Operation> {
 
 /// Lets admins through, and records what they change.
 async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (mut parts, body) = request.into_parts();
-    let route = parts.extensions.get::<MatchedPath>();
-    let action = format!("{} {}", parts.method, route.map_or("", MatchedPath::as_str));
-    let admin = match admit_admin(&app, &parts.headers, &action).await {
-        Ok(admin) => admin,
-        Err(refusal) => return refusal,
-    };
-    if parts.method.is_safe() || action == RECORDED_AS_A_CALL {
-        return next.run(Request::from_parts(parts, body)).await;
+    match admit_admin(&app, request.headers(), &action_of(&request)).await {
+        Ok(admin) => serve_recorded(app, admin, request, next).await,
+        Err(refusal) => refusal,
     }
+}
+
+/// For routes that any caller may use, and on which an admin reaches what is others'.
+pub(super) async fn record_if_admin(
+    State(app): State<Arc<App>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let token = bearer(request.headers());
+    let admin = if request.method().is_safe() {
+        None
+    } else if app.is_admin_key(token) {
+        Some(Caller::local())
+    } else {
+        let identity = identify(&app.front.gateway, token).await.ok();
+        identity.filter(|it| it.is_admin).map(|it| it.caller)
+    };
+    match admin {
+        Some(admin) => serve_recorded(app, admin, request, next).await,
+        None => next.run(request).await,
+    }
+}
+
+fn action_of(request: &Request) -> String {
+    let route = request.extensions().get::<MatchedPath>();
+    format!(
+        "{} {}",
+        request.method(),
+        route.map_or("", MatchedPath::as_str)
+    )
+}
+
+async fn serve_recorded(app: Arc<App>, admin: Caller, request: Request, next: Next) -> Response {
+    let action = action_of(&request);
+    if request.method().is_safe() || action == RECORDED_AS_A_CALL {
+        return next.run(request).await;
+    }
+    let (mut parts, body) = request.into_parts();
     let mut change = Activity::change(app.front.gateway.telemetry(), Some(admin), &action);
     let named = RawPathParams::from_request_parts(&mut parts, &app).await;
     for (key, value) in named.iter().flatten() {
@@ -92,10 +124,7 @@ pub(super) async fn admit_admin(
     action: &str,
 ) -> Result<Caller, Response> {
     let (gateway, token) = (&app.front.gateway, bearer(headers));
-    let is_admin_key = token
-        .zip(app.admin_key.as_ref())
-        .is_some_and(|(token, key)| key.matches(token));
-    if is_admin_key {
+    if app.is_admin_key(token) {
         return Ok(Caller::local());
     }
     let telemetry = gateway.telemetry();

@@ -77,7 +77,7 @@ fn router(app: Arc<App>) -> Router {
             metadata,
         )
         .merge(sign_in::pages())
-        .merge(tasks::thread_routes())
+        .merge(tasks::thread_routes(app.clone()))
         .merge(console::routes())
         .merge(observe::routes())
         .route("/healthz", get(async || "ok\n"))

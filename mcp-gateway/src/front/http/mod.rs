@@ -55,13 +55,23 @@ pub struct HttpFront {
 pub enum ListenError {
     /// Anyone who could reach that address could call every tool.
     #[error(
-        "refusing to listen on {0}: without `gateway.auth` the gateway listens on loopback only; \
+        "refusing to listen on {address}: without `gateway.auth` the gateway listens on loopback only; \
          add that, or use an address such as 127.0.0.1:8765"
     )]
-    NotLoopback(String),
+    #[non_exhaustive]
+    NotLoopback {
+        /// As it was given.
+        address: String,
+    },
     /// The address is malformed or taken.
-    #[error("cannot listen on {0}: {1}")]
-    Unavailable(String, io::Error),
+    #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// As it was given.
+        address: String,
+        /// What the system said.
+        cause: io::Error,
+    },
 }
 
 struct App {
@@ -71,19 +81,19 @@ struct App {
     config_file: Option<ConfigFile>,
 }
 
+impl App {
+    /// Whether `token` is the admin key, or the console's stand-in for it. Either is the user `local`.
+    fn is_admin_key(&self, token: Option<&str>) -> bool {
+        let both = token.zip(self.admin_key.as_ref());
+        both.is_some_and(|(token, key)| key.matches(token))
+    }
+}
+
 impl HttpFront {
     /// Binds `host:port`, which must be on loopback unless `settings` has `auth`.
     pub async fn bind(address: &str, settings: &Settings) -> Result<Self, ListenError> {
-        let unavailable = |cause| ListenError::Unavailable(address.to_owned(), cause);
-        let mut candidates: Vec<_> = lookup_host(address).await.map_err(unavailable)?.collect();
-        if settings.auth.is_none()
-            && candidates
-                .iter()
-                .any(|candidate| !candidate.ip().is_loopback())
-        {
-            return Err(ListenError::NotLoopback(address.to_owned()));
-        }
-        candidates.sort_by_key(SocketAddr::is_ipv6);
+        let unavailable = |cause| unavailable(address, cause);
+        let candidates = Self::resolve(address, settings).await?;
         let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
         for candidate in candidates {
             bound = bound.or_else(|_| listen(candidate));
@@ -97,7 +107,23 @@ impl HttpFront {
         })
     }
 
-    /// Opens the `/api/mcp` routes to callers who present `key`. Without one they refuse everyone.
+    /// The addresses that [`HttpFront::bind`] would try, in order.
+    #[doc(hidden)]
+    pub async fn resolve(
+        address: &str,
+        settings: &Settings,
+    ) -> Result<Vec<SocketAddr>, ListenError> {
+        let found = lookup_host(address).await;
+        let mut found = Vec::from_iter(found.map_err(|cause| unavailable(address, cause))?);
+        if settings.auth.is_none() && found.iter().any(|it| !it.ip().is_loopback()) {
+            let address = address.into();
+            return Err(ListenError::NotLoopback { address });
+        }
+        found.sort_by_key(SocketAddr::is_ipv6);
+        Ok(found)
+    }
+
+    /// Opens the admin routes to callers who present `key`, besides those whose API key has `admin`.
     pub fn with_admin_key(mut self, key: Key) -> Self {
         self.admin_key = Some(key.into());
         self
@@ -116,6 +142,7 @@ impl HttpFront {
     }
 
     /// The OpenAPI document that is served at `/openapi.json`.
+    #[doc(hidden)]
     pub fn openapi() -> &'static str {
         &openapi::DOCUMENT
     }
@@ -165,6 +192,11 @@ impl HttpFront {
         gateway.shutdown().await;
         let _ = timeout(LAST_WRITES, connections.all_ended()).await;
     }
+}
+
+fn unavailable(address: &str, cause: io::Error) -> ListenError {
+    let address = address.into();
+    ListenError::Unavailable { address, cause }
 }
 
 /// The usual queue of 128 overflows in a burst, and each client that misses it waits a second.

@@ -20,6 +20,7 @@ use super::App;
 use super::admin::{failure, success};
 use super::visitor::Visitor;
 use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, Owner, SignInError};
+use crate::outside::escaped;
 
 const MAX_BODY_BYTES: usize = 1024;
 const POLICY: &str =
@@ -204,13 +205,6 @@ fn page(status: StatusCode, title: &str, body: &str) -> Response {
          <title>{title}</title><h1>{title}</h1>{body}</html>"
     );
     (status, Html(html)).into_response()
-}
-
-/// Only for text between tags; nothing from outside is put in an attribute.
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
 }
 
 fn status(error: &SignInError) -> StatusCode {

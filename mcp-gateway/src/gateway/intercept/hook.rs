@@ -12,6 +12,7 @@ use reqwest::{Client, StatusCode};
 use url::Url;
 
 use super::{Interceptor, ToolCall, Verdict, denial};
+use crate::outside::read_at_most;
 
 /// A redirect would take calls and results somewhere that nobody configured.
 static CLIENT: LazyLock<Option<Client>> =
@@ -56,13 +57,10 @@ impl Hook {
             StatusCode::OK => {}
             _ => return Err("answered with a status other than 200 or 204"),
         }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > self.max_bytes {
-                return Err("answered with more than `limits.max_message_bytes`");
-            }
-            body.extend_from_slice(&chunk);
-        }
+        let body = read_at_most(&mut response, self.max_bytes)
+            .await
+            .map_err(failed)?;
+        let body = body.ok_or("answered with more than `limits.max_message_bytes`")?;
         let reply = String::from_utf8(body)
             .ok()
             .and_then(|text| Json::parse(text).ok());

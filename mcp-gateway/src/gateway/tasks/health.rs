@@ -16,6 +16,7 @@ const MAX_INSPECTED: usize = 10_000;
 impl Gateway {
     /// How much work waits in the task store, for all gateways that share it. `None` until the
     /// store has been needed. It fails after two seconds.
+    #[doc(hidden)]
     pub async fn task_backlog(&self) -> Result<Option<Backlog>, StoreError> {
         match self.open_task_store() {
             Some(store) => promptly(store.backlog()).await.map(Some),
@@ -24,6 +25,7 @@ impl Gateway {
     }
 
     /// Fails unless the task store answers a read within two seconds, or has never been needed.
+    #[doc(hidden)]
     pub async fn ping_task_store(&self) -> Result<(), StoreError> {
         match self.open_task_store() {
             Some(store) => promptly(store.count(&Filter::id(""))).await.map(drop),

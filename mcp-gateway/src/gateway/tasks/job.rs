@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use mcp_cache::Route;
 use mcp_config::{Endpoint, Isolation, Server, TaskToolset};
 use mcp_tasks::{
@@ -104,7 +103,7 @@ impl Job {
         let running = running.map_err(|e| Unstarted(Err(RpcError::internal(e.to_string()))))?;
         Ok(running
             .background
-            .submission(spec, |live| self.run_in_background(live).boxed()))
+            .submission(spec, |live| self.run_in_background(live)))
     }
 
     async fn run_in_background(mut self, live: Arc<LiveCall>) -> Outcome {

@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Sampler, SamplingError, SamplingRequest};
+use crate::outside::read_at_most;
 
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 
@@ -82,14 +83,11 @@ impl ChatCompletions {
         let post = post.header(CONTENT_TYPE, "application/json");
         let sent = post.body(body.to_json().to_string()).send().await;
         let mut response = sent.map_err(unreachable)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
-                let problem = format!("the model's reply exceeds {MAX_REPLY_BYTES} bytes");
-                return Err(SamplingError::failed(problem));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
+        let bytes = read_at_most(&mut response, MAX_REPLY_BYTES)
+            .await
+            .map_err(unreachable)?;
+        let too_long = || format!("the model's reply exceeds {MAX_REPLY_BYTES} bytes");
+        let bytes = bytes.ok_or_else(|| SamplingError::failed(too_long()))?;
         Ok((response.status(), String::from_utf8_lossy(&bytes).into()))
     }
 

@@ -35,6 +35,24 @@ async fn a_link_buys_one_token_that_stands_in_for_the_admin_key() {
     assert_eq!(redeem(code).await.status(), 400);
     assert_eq!(redeem(token).await.status(), 400);
 
+    let audit = http_client().get(format!("{base}/api/mcp/audit?limit=4"));
+    let audit: Value = audit
+        .bearer_auth(token)
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
+    let records = audit["records"].as_array().unwrap();
+    assert!(
+        records
+            .iter()
+            .all(|it| it["action"] == "POST /console/session")
+    );
+    let outcomes = Vec::from_iter(records.iter().map(|it| &it["outcome"]));
+    assert_eq!(outcomes, ["denied", "denied", "ok", "denied"]);
+
     for bearer in [Setup::ADMIN_KEY, token] {
         assert_eq!(status(Method::GET, "/servers", token).await, 200);
         let signed_out = status(Method::DELETE, "/console/session", bearer).await;

@@ -24,9 +24,9 @@ impl LocalTool for Mirror {
         object(json!({"name": "mock_echo", "description": "Ours"}))
     }
 
-    async fn call(&self, caller: &Caller, arguments: Object) -> Outcome {
-        Ok(object(json!({"content": [], "user": caller.user()}))
-            .with("structuredContent", arguments))
+    async fn call(&self, call: ToolCall) -> Outcome {
+        Ok(object(json!({"content": [], "user": call.caller.user()}))
+            .with("structuredContent", call.arguments))
     }
 }
 
@@ -114,5 +114,14 @@ async fn a_gateway_with_no_store_refuses_background_tools() {
     let config =
         config(&json!({"mcpServers": {"s": {"command": "true", "background_tools": ["slow"]}}}));
     let started = Gateway::start(config, Options::new("unused").unwrap());
-    assert!(matches!(started, Err(ApplyError::NeedsTasks(..))));
+    assert!(matches!(started, Err(ApplyError::NeedsTasks { .. })));
+}
+
+#[test]
+fn no_server_takes_the_name_under_which_local_tools_are_granted() {
+    let config = config(&json!({"mcpServers": {"gateway": {"command": "true"}}}));
+    let options = Options::new("unused").unwrap();
+    options.check(&config).unwrap();
+    let refusal = options.with_tool(Arc::new(Mirror)).check(&config);
+    assert_contains(refusal.unwrap_err(), "rename");
 }

@@ -148,6 +148,28 @@ async fn an_admin_change_is_recorded_and_logged_and_a_read_is_not() {
 }
 
 #[tokio::test]
+async fn an_admin_who_cancels_a_task_by_its_thread_is_recorded() {
+    let mock = crate::tasks::job_server(Upstream::MODERN_HTTP);
+    let setup = crate::tasks::with_toolset(&mock).settings(keys_for(&["ada"]));
+    let gateway = setup.serve().await;
+    let profile = holder(Era::Modern, "ada").header("x-mcp-thread", "t1");
+    let id = crate::tasks::submit(&gateway.connect(profile).await).await;
+    let path = format!("/api/threads/t1/mcp-tasks/{id}/cancel");
+    for token in [token_of("ada").as_str(), Setup::ADMIN_KEY] {
+        let cancel = http_client().post(gateway.url(&path)).bearer_auth(token);
+        assert!(cancel.send().await.unwrap().status().is_success());
+    }
+    let [record] = &records(&gateway, "kind=admin").await[..] else {
+        panic!("the owner's own cancel is no admin change");
+    };
+    assert_eq!(
+        record["action"],
+        "POST /api/threads/{thread}/mcp-tasks/{id}/cancel"
+    );
+    assert_eq!([&record["user"], &record["target"]], ["local", &id]);
+}
+
+#[tokio::test]
 async fn a_bad_query_is_refused_by_name() {
     let gateway = setup().serve().await;
     for (query, words) in [

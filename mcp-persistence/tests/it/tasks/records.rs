@@ -1,7 +1,9 @@
 //! What every task store must do to keep, find and delete tasks.
 
 use futures_util::future::join_all;
-use mcp_tasks::{DeliveryStatus, Filter, Guard, Next, Snapshot, Status, Transition};
+use mcp_tasks::{
+    DeliveryStatus, Filter, Guard, Handle, Next, Position, Snapshot, Status, TaskSpec, Transition,
+};
 
 use super::*;
 use crate::support::Place;
@@ -39,7 +41,7 @@ async fn any_text_is_kept_and_found_again(place: &Place) {
 
         let mut filter = Filter::user(text).in_thread(text);
         filter.server = Some(text.into());
-        filter.handle = Some([UPSTREAM, text, text].map(Into::into));
+        filter.handle = Some(job(UPSTREAM, text, text));
         assert_eq!(other.find(&filter, 9).await.unwrap(), [task]);
         assert_eq!(other.find(&Filter::id(text), 9).await.unwrap(), []);
         assert_eq!(other.result(text, None).await.unwrap(), None);
@@ -139,7 +141,7 @@ async fn filters_narrow_lists_and_counts_alike(place: &Place) {
         filter
     };
     let ids = with(|f| f.ids = Some(["d", "a", "a", "nobody"].map(Into::into).into()));
-    let handle = with(|f| f.handle = Some(["x", "", "job-b"].map(Into::into)));
+    let handle = with(|f| f.handle = Some(job("x", "", "job-b")));
     for (filter, expected) in [
         (Filter::default(), "abcd"),
         (Filter::default().unfinished(), "ac"),
@@ -174,7 +176,7 @@ async fn pages_cover_every_task_once_newest_first(place: &Place) {
     let mut filter = Filter::user("ada");
     for page in expected.chunks(7) {
         assert_eq!(store.find(&filter, 7).await.unwrap(), page);
-        filter.after = (page.last()).map(|task| (task.created_at, task.spec.id.clone()));
+        filter.after = (page.last()).map(|task| Position::new(task.created_at, &task.spec.id));
     }
     assert_eq!(store.find(&filter, 7).await.unwrap(), []);
 }
@@ -219,4 +221,10 @@ async fn purging_takes_only_expired_tasks_with_all_they_have(place: &Place) {
     let events = store.claim_events(&Claim::new("w", "t", HOUR, 9)).await;
     let events: Vec<_> = events.unwrap().iter().map(|event| event.id()).collect();
     assert_eq!(events, ["kept-1"]);
+}
+
+fn job(upstream: &str, scope: &str, remote_id: &str) -> Handle {
+    let mut handle = Handle::of(&TaskSpec::new("", upstream, "").unwrap());
+    (handle.scope, handle.remote_id) = (scope.into(), remote_id.into());
+    handle
 }

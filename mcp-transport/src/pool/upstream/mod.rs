@@ -258,6 +258,7 @@ impl Upstream {
     }
 
     /// Whether this upstream already behaves as `server` under `limits` would.
+    #[doc(hidden)]
     pub fn runs(&self, server: &Server, limits: &Limits) -> bool {
         let fixed = &self.target.limits;
         self.server().runs_like(server)
@@ -292,6 +293,7 @@ impl Upstream {
 
     /// How many of its breakers have opened and seen no success since. A local server has one for
     /// each owner.
+    #[doc(hidden)]
     pub fn open_breaker_count(&self) -> usize {
         self.breakers.open_count()
     }

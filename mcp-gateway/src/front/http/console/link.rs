@@ -12,7 +12,7 @@ use axum::routing::{MethodRouter, post};
 use bytes::Bytes;
 use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
-use mcp_auth::Key;
+use mcp_auth::{Caller, Key};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,7 @@ use crate::front::http::admin::{Success, failure, success};
 use crate::front::http::authenticate::bearer;
 use crate::front::http::openapi::{Access, Operation};
 use crate::front::nonce;
+use crate::telemetry::{Activity, Denial, Ending};
 
 const CODE_LIFE: Duration = Duration::from_secs(10 * 60);
 const TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -146,15 +147,21 @@ pub(super) fn redeem_route() -> MethodRouter<Arc<App>> {
 }
 
 async fn redeem(State(app): State<Arc<App>>, body: Bytes) -> Response {
+    const ACTION: &str = "POST /console/session";
+    let telemetry = app.front.gateway.telemetry();
     let sent = serde_json::from_slice::<ConsoleCode>(&body).ok();
     match sent.and_then(|sent| app.admin_key.as_ref()?.redeem(&sent.code)) {
         Some(token) => {
+            Activity::change(telemetry, Some(Caller::local()), ACTION).end(Ending::Ok);
             ([(CACHE_CONTROL, "no-store")], Json(ConsoleToken { token })).into_response()
         }
-        None => failure(
-            StatusCode::BAD_REQUEST,
-            "This link has been used, or is over ten minutes old",
-        ),
+        None => {
+            telemetry.denied(Denial::Authentication, None, ACTION, "no such code");
+            failure(
+                StatusCode::BAD_REQUEST,
+                "This link has been used, or is over ten minutes old",
+            )
+        }
     }
 }
 

@@ -31,9 +31,10 @@ impl FromRequestParts<Arc<App>> for Operator {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
         let token = bearer(&parts.headers);
-        let identity = match token.zip(app.admin_key.as_ref()) {
-            Some((token, key)) if key.matches(token) => Some(Identity::local()),
-            _ => identify(&app.front.gateway, token).await.ok(),
+        let identity = if app.is_admin_key(token) {
+            Some(Identity::local())
+        } else {
+            identify(&app.front.gateway, token).await.ok()
         };
         let lapsed = || failure(StatusCode::UNAUTHORIZED, "The token is no longer valid");
         parts.extensions.insert(identity.ok_or_else(lapsed)?);

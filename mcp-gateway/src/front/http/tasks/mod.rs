@@ -8,6 +8,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{FromRequestParts, Path, Query};
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -15,12 +16,13 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use mcp_auth::Identity;
-use mcp_tasks::{Answer, Detail, Filter, Summary, Task};
+use mcp_tasks::{Answer, Detail, Filter, Position, Summary, Task};
 use mcp_transport::wire;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
+use super::admin::record_if_admin;
 use super::authenticate::{bearer, identify, record_stranger};
 use super::visitor::visit;
 use crate::Gateway;
@@ -34,11 +36,12 @@ const MAX_LIMIT: usize = 100;
 /// Room for the largest answer, however it is spaced and escaped.
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 
-pub(super) fn thread_routes() -> Router<Arc<App>> {
+pub(super) fn thread_routes(app: Arc<App>) -> Router<Arc<App>> {
     let list = "/api/threads/{thread}/mcp-tasks";
     Router::new()
         .route(list, get(list_thread))
         .nest(&format!("{list}/{{id}}"), one_task())
+        .route_layer(from_fn_with_state(app, record_if_admin))
 }
 
 pub(super) fn admin_routes() -> Router<Arc<App>> {
@@ -113,7 +116,7 @@ async fn list_all(
     filter.is_unfinished = query.active_only;
     if let Some(id) = query.after {
         let last = desk.gateway.task_for(&desk.viewer, &id).await?;
-        filter.after = Some((last.created_at, id));
+        filter.after = Some(Position::new(last.created_at, id));
     }
     desk.viewer.user = query.user.or(desk.viewer.user);
     (desk.viewer.thread, desk.viewer.server) = (query.thread, query.server);
@@ -204,9 +207,7 @@ impl FromRequestParts<Arc<App>> for Desk {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Reply<Self> {
         let (gateway, token) = (app.front.gateway.clone(), bearer(&parts.headers));
-        let has_admin_key = token
-            .zip(app.admin_key.as_ref())
-            .is_some_and(|(token, key)| key.matches(token));
+        let has_admin_key = app.is_admin_key(token);
         let identity = if has_admin_key {
             Identity::local()
         } else {
