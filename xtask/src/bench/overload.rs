@@ -22,6 +22,8 @@ const BYSTANDER_KEY: &str = "bystander-e4a71c05b93d4f268a50d7c1f36b892e";
 const MAX_MESSAGE_BYTES: u32 = 8 << 20;
 const MAX_BUFFERED_BYTES: u32 = 16 << 20;
 const BYSTANDER_PATIENCE_SECONDS: f64 = 3.0;
+/// Unoptimised, the scan of a few large results alone takes seconds.
+const DEV_BYSTANDER_PATIENCE_SECONDS: f64 = 15.0;
 const RECOVERY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -74,6 +76,7 @@ struct Play<'a> {
     seconds: u64,
     /// Whether it lasts long enough for the gateway to give up on the crowd.
     outlasts_patience: bool,
+    bystander_patience_seconds: f64,
 }
 
 struct Outcome {
@@ -86,10 +89,11 @@ struct Outcome {
 impl<'a> Play<'a> {
     fn new(rig: &'a Rig, scene: &'a Scene, is_dev: bool) -> Self {
         let [few, many] = scene.clients;
-        let (clients, seconds) = if is_dev {
-            (few, 5)
+        let (clients, seconds, bystander_patience_seconds) = if is_dev {
+            (few, 5, DEV_BYSTANDER_PATIENCE_SECONDS)
         } else {
-            (many, scene.dropped_within_seconds.unwrap_or(10))
+            let seconds = scene.dropped_within_seconds.unwrap_or(10);
+            (many, seconds, BYSTANDER_PATIENCE_SECONDS)
         };
         Self {
             rig,
@@ -97,6 +101,7 @@ impl<'a> Play<'a> {
             clients,
             seconds,
             outlasts_patience: !is_dev && scene.dropped_within_seconds.is_some(),
+            bystander_patience_seconds,
         }
     }
 
@@ -202,7 +207,7 @@ impl<'a> Play<'a> {
                 bystander("shed")? <= tolerated,
                 "the user was refused".into(),
             );
-            let is_prompt = bystander("slowest_seconds")? <= BYSTANDER_PATIENCE_SECONDS;
+            let is_prompt = bystander("slowest_seconds")? <= self.bystander_patience_seconds;
             require(is_prompt, "the user was kept waiting".into());
         }
         if scene.tenth.is_some() {
