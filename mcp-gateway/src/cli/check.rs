@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use mcp_config::Entry;
 use mcp_gateway::{HttpFront, ListenError, ServerStatus};
+use mcp_persistence::Location;
 use mcp_transport::wire::{Json, Object};
 
 use super::output::{count, plain, print, server_states, table};
@@ -64,6 +65,9 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     report
         .warnings
         .extend(loaded.config.warnings.iter().map(ToString::to_string));
+    if let Some(Err(error)) = places.database(&loaded).map(Location::parse) {
+        report.errors.push(error.to_string());
+    }
     match unopened_options()?.check(&loaded.config) {
         Ok(warnings) => report.warnings.extend(warnings),
         Err(error) => {

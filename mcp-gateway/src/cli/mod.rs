@@ -46,7 +46,8 @@ enum Command {
             long,
             env = "MCP_GATEWAY_LISTEN",
             hide_env_values = true,
-            value_name = "HOST:PORT"
+            value_name = "HOST:PORT",
+            value_parser = serve::parse_address
         )]
         listen: Option<String>,
     },
@@ -120,7 +121,7 @@ impl Arguments {
     /// A command that prints its own findings does not log them as well.
     pub(crate) fn default_log_filter(&self) -> &'static str {
         match self.command {
-            Command::Serve { .. } | Command::Stdio => "info",
+            Command::Serve { .. } | Command::Stdio => "info,opentelemetry=warn",
             Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
             Command::Login { .. } | Command::Logout { .. } => "warn",
             Command::Check { .. } | Command::Completions { .. } => "off",

@@ -60,3 +60,10 @@ fn start(loaded: Loaded, options: Options) -> anyhow::Result<Gateway> {
     }
     Ok(gateway)
 }
+
+pub(super) fn parse_address(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.into()),
+        _ => Err("write HOST:PORT, such as 127.0.0.1:8765"),
+    }
+}

@@ -15,6 +15,7 @@ use super::process::stop_signal;
 use super::progress;
 use super::storage::Storage;
 
+const SHORTEST_KEY: usize = 16;
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
@@ -123,15 +124,19 @@ impl Places {
         Ok(std::path::absolute(data_dir)?)
     }
 
+    /// The URL of the database, if one is named.
+    pub(super) fn database<'a>(&'a self, loaded: &'a Loaded) -> Option<&'a str> {
+        let in_file = loaded.config.settings.database.as_ref();
+        let given = self.database.as_deref().filter(|url| !url.is_empty());
+        given.or(in_file.map(|url| url.expose()))
+    }
+
     pub(super) async fn storage(&self, loaded: &Loaded) -> anyhow::Result<Arc<Storage>> {
         if let Some(storage) = self.storage.get() {
             return Ok(storage.clone());
         }
         let path = loaded.path.as_ref().map(std::path::absolute).transpose()?;
-        let in_file = loaded.config.settings.database.as_ref();
-        let given = self.database.as_deref().filter(|url| !url.is_empty());
-        let database = given.or(in_file.map(|url| url.expose()));
-        let storage = Storage::new(database, path.as_deref(), &self.data_dir()?)?;
+        let storage = Storage::new(self.database(loaded), path.as_deref(), &self.data_dir()?)?;
         storage.verify().await?;
         Ok(self.storage.get_or_init(|| storage).clone())
     }
@@ -164,7 +169,13 @@ impl Places {
 /// The key in the environment `variable`, or else the one in the data directory's `file`.
 pub(super) fn key(variable: &str, data_dir: &Path, file: &str) -> anyhow::Result<Key> {
     if let Some(text) = std::env::var_os(variable) {
-        return Key::new(&text.to_string_lossy()).with_context(|| variable.to_owned());
+        let text = text.to_string_lossy();
+        anyhow::ensure!(
+            text.trim().len() >= SHORTEST_KEY,
+            "{variable} is under {SHORTEST_KEY} bytes, and could be guessed; \
+             make one with `openssl rand -hex 32`"
+        );
+        return Ok(Key::new(&text)?);
     }
     make_data_dir(data_dir)?;
     Ok(Key::from_file(&data_dir.join(file))?)

@@ -114,10 +114,22 @@ async fn open(places: &Places) -> anyhow::Result<TaskRuntime> {
     Ok(TaskRuntime::new(store, Vec::new(), setup)?)
 }
 
+#[derive(serde::Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    user_id: &'a str,
+    thread_id: &'a str,
+}
+
 fn list(tasks: &[Task], json: bool) -> anyhow::Result<()> {
     if json {
-        let summaries: Vec<_> = tasks.iter().map(Summary::from).collect();
-        print_json(&serde_json::to_string_pretty(&summaries)?);
+        let listed = Vec::from_iter(tasks.iter().map(|task| Listed {
+            summary: task.into(),
+            user_id: &task.spec.user,
+            thread_id: &task.spec.thread,
+        }));
+        print_json(&serde_json::to_string_pretty(&listed)?);
     } else if tasks.is_empty() {
         note("There are no such tasks.");
     } else {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use mcp_auth::Caller;
 use mcp_cache::search::SearchError;
-use mcp_gateway::{Origin, ToolSet};
+use mcp_gateway::{Origin, ServerStatus, ToolSet};
 use mcp_transport::Client;
 use mcp_transport::wire::{Json, Version};
 
@@ -19,16 +19,20 @@ pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Res
     let listing = places.with_gateway(places.load()?, async |gateway| {
         gateway.discover_all().await;
         let origin = Origin::new(Caller::local(), Client::new(Version::MODERN));
-        match query {
+        let found = match query {
             "" => Ok(gateway.tools(&origin).await),
             query => gateway.search_tools(&origin, query).await,
-        }
+        };
+        (found, gateway.status().iter().any(ServerStatus::is_down))
     });
-    let found = match listing.await? {
+    let (found, is_any_down) = listing.await?;
+    let found = match found {
         Err(error @ SearchError::QueryTooLong) => Err(BadUsage(error.to_string()))?,
         found => found?,
     };
     let remark = remark(&found, query);
+    // With a server down, an empty answer would pass for "there is none".
+    let has_failed = found.tools.is_empty() && is_any_down;
     let tools = found.tools.into_iter();
     if json {
         print_json(Json::from_iter(tools.map(|tool| tool.definition)).as_str());
@@ -39,7 +43,7 @@ pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Res
         }));
     }
     remark.inspect(|remark| note(plain(remark)));
-    Ok(ExitCode::SUCCESS)
+    Ok(ExitCode::from(u8::from(has_failed)))
 }
 
 /// Why there is less than was asked for.

@@ -96,7 +96,7 @@ impl Options {
         {
             return Err(ApplyError::AuditFile {
                 path: path.clone(),
-                cause: io::ErrorKind::NotFound.into(),
+                cause: io::Error::new(io::ErrorKind::NotFound, "its folder does not exist"),
             });
         }
         let skipped = |entry: String| match config.settings.auth {

@@ -78,12 +78,35 @@ async fn check_fails_on_a_bad_entry_or_file() {
 async fn check_fails_on_what_serve_would_refuse() {
     for (settings, words) in [
         (json!({"listen": "0.0.0.0:8765"}), "loopback only"),
+        (json!({"database": "mysql://db"}), "postgres"),
         (json!({"audit": {"file": "no/such/audit.log"}}), "audit.log"),
     ] {
         let output = setup().settings(settings).run(&["check", "--json"]).await;
         assert_eq!(output.code, Some(1), "{output:?}");
         assert_contains(&output.json()["errors"], words);
     }
+}
+
+#[tokio::test]
+async fn serve_refuses_a_malformed_address_and_a_key_that_could_be_guessed() {
+    let output = setup().run(&["serve", "--listen", "8765"]).await;
+    assert_eq!(output.code, Some(2));
+    assert_contains(output.stderr, "HOST:PORT, such as");
+    for variable in ["MCP_GATEWAY_ADMIN_KEY", "MCP_GATEWAY_SECRET_KEY"] {
+        let setup = setup().env(variable, "hunter2");
+        let output = setup.run(&["serve", "--listen", "127.0.0.1:0"]).await;
+        assert_eq!(output.code, Some(1));
+        assert_contains(&output.stderr, variable);
+        assert_lacks(&output.stderr, "hunter2");
+    }
+}
+
+#[tokio::test]
+async fn tools_fails_when_it_finds_nothing_and_a_server_is_down() {
+    let down = setup().entry("down", json!({"command": "no-such-program"}));
+    assert_eq!(down.run(&["tools"]).await.code, Some(1));
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    assert_eq!(down.server(&mock).run(&["tools"]).await.code, Some(0));
 }
 
 #[tokio::test]
