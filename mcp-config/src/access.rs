@@ -3,6 +3,16 @@
 use crate::Secret;
 use crate::filter::matches;
 
+/// The user that everyone is when there is no `auth`.
+pub const LOCAL_USER: &str = "local";
+/// The longest id of a user or a thread.
+pub const MAX_ID_BYTES: usize = 256;
+
+/// Whether `id` can name a user or a thread.
+pub fn is_usable_id(id: &str) -> bool {
+    (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
+}
+
 /// How callers prove who they are. With this block, every request needs a bearer token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -15,7 +15,10 @@ pub(crate) const CLIENT_LISTS: [(&[&str], Dialect); 5] = [
     (&["mcp", "servers"], Dialect::VsCode),
     (&["mcp"], Dialect::OpenCode),
 ];
-const ENDPOINT_KEYS: [&str; 5] = ["command", "httpUrl", "serverUrl", "transport", "url"];
+const ENDPOINT_KEYS: [&str; 5] = {
+    let [first, second, third] = crate::normalize::URL_KEYS;
+    ["command", "transport", first, second, third]
+};
 
 /// Whose defaults and units apply. An entry's keys are understood in any file, since people paste
 /// between products.

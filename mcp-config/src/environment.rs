@@ -74,6 +74,14 @@ impl Environment {
         self
     }
 
+    /// `path` below the home directory if it starts with `~`, and else below `base`.
+    pub(crate) fn resolve(&self, base: &Path, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => base.join(path),
+        }
+    }
+
     /// The value of a variable, if it is set.
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         let value = self.variables.get(&key(name.as_ref()))?;

@@ -8,7 +8,8 @@ use std::path::Path;
 use crate::Diagnostic;
 use crate::diagnostic::Position;
 
-const MAX_BYTES: usize = 8 * 1024 * 1024;
+/// The largest config.
+pub const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
@@ -60,21 +61,21 @@ pub(crate) fn read(path: &Path) -> io::Result<(Vec<u8>, Metadata)> {
         return Err(io::Error::other("not a regular file; name the file itself"));
     }
     let mut bytes = Vec::new();
-    let limit = MAX_BYTES as u64 + 1;
+    let limit = MAX_FILE_BYTES as u64 + 1;
     File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     check_size(bytes.len())?;
     Ok((bytes, metadata))
 }
 
 pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
-    if bytes <= MAX_BYTES {
+    if bytes <= MAX_FILE_BYTES {
         return Ok(());
     }
     Err(io::Error::new(
         io::ErrorKind::FileTooLarge,
         format!(
             "larger than {} MiB; move the servers to a file of their own",
-            MAX_BYTES >> 20
+            MAX_FILE_BYTES >> 20
         ),
     ))
 }

@@ -49,6 +49,8 @@ mod locate;
 mod loops;
 mod normalize;
 mod osv;
+#[doc(hidden)] // For the other crates of this workspace, as is `internal`.
+pub mod private_file;
 mod redact;
 mod search;
 mod secret;
@@ -82,6 +84,13 @@ pub use server::{
 pub use settings::{Audit, Limits, Llm, Metrics, Naming, Settings, Workspaces};
 pub use signature::Signature;
 pub use tasks::{TaskToolset, Tasks, Webhook};
+
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::access::{LOCAL_USER, MAX_ID_BYTES, is_usable_id};
+    pub use crate::file::MAX_FILE_BYTES;
+    pub use crate::words::split as split_command;
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -34,10 +34,7 @@ pub fn locate(
 
 fn existing(named_by: &str, path: &Path, environment: &Environment) -> Result<PathBuf, Diagnostic> {
     // A client that launches the gateway uses no shell, so `~` arrives unexpanded.
-    let path = match (path.strip_prefix("~"), environment.home()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => environment.working_dir().join(path),
-    };
+    let path = environment.resolve(environment.working_dir(), path);
     match path.metadata() {
         Ok(_) => Ok(path),
         Err(error) => Err(Diagnostic::new(

@@ -1,6 +1,8 @@
 //! Text that must never be printed.
 
 use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 
 /// A value that may be a credential. It has no `Display`, and its `Debug` shows nothing.
 #[derive(Clone, Default)]
@@ -11,6 +13,12 @@ impl Secret {
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
+
+    /// Whether `presented` is this text, in a time that reveals neither its content nor its length.
+    pub fn matches(&self, presented: &str) -> bool {
+        let digest = |text: &str| Sha256::digest(text);
+        digest(self.expose()).ct_eq(&digest(presented)).into()
+    }
 }
 
 impl<T: Into<String>> From<T> for Secret {
@@ -19,7 +27,7 @@ impl<T: Into<String>> From<T> for Secret {
     }
 }
 
-/// For noticing a changed config. Not constant-time, so not for checking a presented key.
+/// For noticing a changed config. A presented key is checked with [`Secret::matches`].
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
         self.expose() == other.expose()

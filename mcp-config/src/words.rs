@@ -11,7 +11,7 @@ const SCRIPT_FLAGS: [&str; 6] = ["-c", "-lc", "-ic", "-ec", "/c", "-command"];
 ///
 /// This is not a shell's splitting, which would silently eat the backslashes of `C:\data` and
 /// everything from `#general` on: here a backslash escapes only a quote or a space.
-pub(crate) fn split(line: &str) -> Option<Vec<String>> {
+pub fn split(line: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
     let mut open_quote = None;

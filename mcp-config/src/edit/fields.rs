@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::tree::{Members, Number, Tree};
-use crate::{Entry, normalize};
+use crate::{Endpoint, Entry, OAuthGrant, Server, normalize};
 
 /// A key, its JSON type and its default.
 type Field = (&'static str, Kind, Preset);
@@ -105,14 +105,22 @@ pub(super) fn resets_if_omitted(key: &str) -> bool {
         && !CREDENTIAL_BLOCKS.contains(&key)
 }
 
-/// Adds what is not written. `enabled` and a missing `type` are what the loader made of `entry`.
+/// Adds what is not written. Where other keys or the dialect decide, it is what the loader made of
+/// `entry`.
 pub(super) fn complete(server: &mut Members, entry: &Entry) {
     server.insert("enabled".into(), Tree::Bool(entry.enabled));
     if server.get("type").is_none_or(Tree::is_blank) {
         server.insert("type".into(), entry.transport.into());
     }
+    let loaded = entry.server.as_ref();
+    if let Some(limit) = loaded.and_then(|server| server.start_timeout) {
+        let seconds = Tree::Number(Number(limit.as_secs_f64().to_string()));
+        server
+            .entry("session_init_timeout".into())
+            .or_insert(seconds);
+    }
     fill(server, SERVER);
-    let signs_in = server.get("auth") == Some(&"oauth".into());
+    let signs_in = server.get("auth") == Some(&"oauth".into()) || loaded.is_some_and(signs_in);
     for (key, fields) in BLOCKS {
         if let Some(Tree::Map(block)) = server.get_mut(key) {
             let has = |key: &str| block.get(key).is_some_and(|value| !value.is_blank());
@@ -136,6 +144,14 @@ pub(super) fn complete(server: &mut Members, entry: &Entry) {
             }
         }
     }
+}
+
+fn signs_in(server: &Server) -> bool {
+    let Endpoint::Remote(remote) = &server.endpoint else {
+        return false;
+    };
+    let oauth = remote.credentials.oauth.as_ref();
+    oauth.is_some_and(|oauth| oauth.grant == OAuthGrant::AuthorizationCode)
 }
 
 fn fill(members: &mut Members, fields: &[Field]) {

@@ -80,13 +80,6 @@ impl Editor {
         }
     }
 
-    /// Uses another launch policy.
-    #[must_use]
-    pub fn with_policy(mut self, policy: Policy) -> Self {
-        self.policy = policy;
-        self
-    }
-
     /// The file's servers, masked, whatever its format.
     ///
     /// # Errors

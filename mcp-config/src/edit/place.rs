@@ -1,6 +1,7 @@
 //! What a value may hold, judged by where in an entry it stands.
 
 use crate::Redactor;
+use crate::redact::suspects::names_credential;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -53,7 +54,8 @@ impl Place {
                 Self::Secrets
             }
             (_, "args" | "command" | "env_vars" | "headersHelper") => Self::Arguments,
-            _ if Redactor::names_secret(key) => Self::Secret,
+            (Self::Entry, "auth" | "client_key") => Self::Other,
+            _ if Redactor::names_secret(key) || names_credential(key) => Self::Secret,
             _ => Self::Other,
         }
     }

@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use super::EditError;
 use super::tree::{Members, Tree};
 use crate::launch::{Policy, Violation};
+use crate::normalize::URL_KEYS;
 use crate::{Config, Entry, Secret, Server, Stdio, words};
 
 /// The keys under which clients name a child's variables.
 const VARIABLE_KEYS: [&str; 3] = ["env", "environment", "env_vars"];
 const LAUNCH_KEYS: [&str; 5] = ["args", "command", "disabled", "enabled", "envFile"];
-const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "transport"];
 
 /// An entry that a change wrote.
 pub(super) struct Touched {
@@ -111,7 +111,10 @@ pub(super) fn is_surely_remote(entry: &Members) -> bool {
         (Some("http" | "sse"), _) => true,
         (Some("stdio"), _) | (_, Some(_)) => false,
         (Some(_), None) => true,
-        (None, None) => URL_KEYS.into_iter().any(|key| written(key).is_some()),
+        (None, None) => URL_KEYS
+            .into_iter()
+            .chain(["transport"])
+            .any(|key| written(key).is_some()),
     }
 }
 

@@ -5,13 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use super::field::Field;
 use super::keys;
 use super::table::{Table, set};
-use crate::access::halves;
+use crate::access::{LOCAL_USER, MAX_ID_BYTES, halves, is_usable_id};
 use crate::document::Value;
 use crate::{ApiKey, Auth, Group, Jwt};
-
-/// The user that everyone is when there is no `auth`.
-const LOCAL_USER: &str = "local";
-const MAX_USER_BYTES: usize = 256;
 
 pub(super) fn auth(field: &Field<'_>, groups: &BTreeMap<String, Group>) -> Option<Auth> {
     if field.is_absent() {
@@ -84,9 +80,9 @@ fn user(field: &Field<'_>) -> Option<String> {
     let user = field.require("write whose key this is").word()?;
     if user == LOCAL_USER {
         field.reject("this id belongs to callers of a gateway with no `auth`; choose another")
-    } else if user.len() > MAX_USER_BYTES || user.contains(char::is_control) {
+    } else if !is_usable_id(&user) {
         field.reject(format_args!(
-            "unusable user id; write up to {MAX_USER_BYTES} bytes of printable text"
+            "unusable user id; write up to {MAX_ID_BYTES} bytes of printable text"
         ))
     } else {
         Some(user)

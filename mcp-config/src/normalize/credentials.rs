@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::endpoint::Transport;
 use super::field::Field;
 use super::oauth;
-use super::remote::{NOT_A_HEADER_NAME, SAME_HEADER_TWICE, header_members, is_header_name};
+use super::remote::{
+    NOT_A_HEADER_NAME, SAME_HEADER_TWICE, header_members, is_header_name, is_header_value,
+};
 use super::table::Table;
 use crate::document::Value;
 use crate::{ContextHeaders, Credentials, OnMissing, Secret, UserAuth};
@@ -144,7 +146,7 @@ fn user_value(field: &Field<'_>) -> Secret {
     let value = expansion.text;
     if value.is_empty() {
         field.warn("this user has no credential: the value is empty; write the header's value");
-    } else if value.trim() != value || !value.chars().all(|c| matches!(c, ' '..='~' | '\t')) {
+    } else if !is_header_value(&value) {
         field.warn(
             "this user's calls are refused: not a legal header value; \
              write printable ASCII with no white space at either end",

@@ -19,7 +19,7 @@ const REMOTE_KEYS: [&str; 7] = [
 ];
 /// Of several that are written, the first counts.
 pub(super) const TYPE_KEYS: [&str; 3] = ["type", "transport", "transportType"];
-pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+pub(crate) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 
 const TYPES: [(&str, Transport); 9] = [
     ("stdio", Transport::Stdio),

@@ -28,6 +28,7 @@ mod unhonoured;
 
 use std::path::Path;
 
+pub(crate) use self::endpoint::URL_KEYS;
 pub(crate) use self::entry::unusable_name;
 use self::field::{Part, Scope};
 pub(crate) use self::oauth::is_clients_sign_in;

@@ -79,8 +79,11 @@ pub(super) fn header_members<'a>(field: &Field<'a>) -> Vec<Field<'a>> {
 }
 
 pub(super) fn is_header_name(name: &str) -> bool {
-    let is_legal = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
-    !name.is_empty() && name.chars().all(is_legal)
+    http::HeaderName::from_bytes(name.as_bytes()).is_ok()
+}
+
+pub(super) fn is_header_value(value: &str) -> bool {
+    value.trim() == value && value.chars().all(|c| matches!(c, ' '..='~' | '\t'))
 }
 
 fn header_value(field: &Field<'_>, value: String) -> Option<Secret> {
@@ -89,7 +92,7 @@ fn header_value(field: &Field<'_>, value: String) -> Option<Secret> {
             "the value starts or ends with white space; \
              remove it, and check that no variable in it is empty or ends in a line break",
         )
-    } else if value.chars().all(|c| matches!(c, ' '..='~' | '\t')) {
+    } else if is_header_value(&value) {
         Some(value.into())
     } else {
         field.reject("the value has a control or non-ASCII character; write printable ASCII")

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use url::form_urlencoded;
 
 use crate::{Credentials, Endpoint, Secret, Server, words};
@@ -40,6 +42,7 @@ pub(super) fn of(server: &Server) -> Vec<Secret> {
         }
         Endpoint::Remote(remote) => {
             suspects.url(remote.url.expose());
+            suspects.basic_token(remote.url.expose());
             for (name, value) in &remote.headers {
                 suspects.named(name, value.expose());
             }
@@ -198,6 +201,17 @@ impl Suspects {
         }
     }
 
+    /// A URL's `user:password@` as HTTP sends it.
+    fn basic_token(&mut self, url: &str) {
+        let Ok(url) = url::Url::parse(url) else {
+            return;
+        };
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        if pair != ":" {
+            self.certain(&BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair))));
+        }
+    }
+
     /// The path and query of a URL that starts with a variable, as in `${BASE}/mcp?sig=X`.
     fn after_base(&mut self, text: &str) {
         let has_base = ["$", "{env:"].iter().any(|start| text.starts_with(start));
@@ -246,7 +260,7 @@ pub(crate) fn may_be_secret(name: &str, value: &str) -> bool {
 }
 
 /// Whether a variable, header, flag or parameter of this name holds a credential.
-fn names_credential(name: &str) -> bool {
+pub(crate) fn names_credential(name: &str) -> bool {
     // `PWD` alone is the shell's working directory.
     name != "PWD"
         && words_of(name).any(|word| {
@@ -303,7 +317,5 @@ fn is_listed(list: &str, word: &str) -> bool {
 }
 
 fn decoded(text: &str) -> String {
-    percent_encoding::percent_decode_str(text)
-        .decode_utf8_lossy()
-        .into_owned()
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }

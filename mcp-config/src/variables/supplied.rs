@@ -33,10 +33,9 @@ impl Variables<'_> {
     }
 
     pub(super) fn file(&self, path: &str) -> Result<Expansion, Overflow> {
-        let path = match (Path::new(path).strip_prefix("~"), self.environment.home()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.supplies.directory.join(path),
-        };
+        let path = self
+            .environment
+            .resolve(&self.supplies.directory, Path::new(path));
         Ok(match self.read(&path)? {
             Ok(text) => Expansion::of(text.trim()),
             Err(problem) => Expansion::gap(format!("the file in {{file:...}}: {problem}")),

@@ -114,3 +114,10 @@ fn overlapping_secrets_leave_nothing_readable() {
         });
     assert_eq!(redactor.redact("é abcdefghi é"), "é [REDACTED] é");
 }
+
+#[test]
+fn the_password_of_a_url_is_known_in_the_form_that_http_sends() {
+    let remote = mcp_config::Remote::new("https://ada:p%40ss@wiki.example/mcp");
+    let redactor = Redactor::for_server(&mcp_config::Server::new("wiki", remote));
+    assert_eq!(redactor.redact("bad YWRhOnBAc3M="), "bad [REDACTED]");
+}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{File, add, assert_refused};
-use crate::support::rows;
+use crate::support::{MARKER, rows};
 
 const URL: &str = "https://wiki.example/mcp";
 
@@ -167,4 +167,23 @@ fn a_mask_that_stands_for_nothing_is_refused() {
     }
     let entry = json!({"url": URL, "headers": {"A": "***"}});
     assert_refused(file.apply(add("new", entry)), "`headers.A`");
+}
+
+#[test]
+fn a_name_that_is_a_secrets_as_a_flag_is_one_as_a_key() {
+    let settings = json!({"db_pass": MARKER, "license_key": MARKER, "theme": "dark"});
+    let shown = File::with(&json!({"command": "x", "settings": settings})).shown();
+    let expected = json!({"db_pass": "***", "license_key": "***", "theme": "dark"});
+    assert_eq!(shown["s"]["settings"], expected);
+}
+
+#[test]
+fn what_is_not_written_is_shown_as_the_loader_takes_it() {
+    let oauth = json!({"client_id": "a", "client_secret": MARKER});
+    let entry =
+        json!({"type": "http", "url": "https://h/mcp", "oauth": oauth, "connect_timeout": 10});
+    let file = File::named(".mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    let shown = &file.shown()["s"];
+    assert_eq!(shown["oauth"]["grant_type"], "authorization_code");
+    assert_eq!(shown["session_init_timeout"], 10);
 }
