@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::ensure;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::job::{Era, Job};
 use self::upstreams::Upstreams;
@@ -91,7 +91,7 @@ fn run_clients(workspace: &Workspace, runtimes: &Runtimes, only: &str) -> anyhow
     let http_front = gateway.serve()?;
     let fronts = [
         ("http", json!({ "url": http_front.url })),
-        ("stdio", launch(&gateway.command("stdio"))),
+        ("stdio", crate::process::as_entry(&gateway.command("stdio"))),
     ];
 
     let (mut passed, mut failed) = (0, 0);
@@ -178,13 +178,4 @@ fn clients(
     .into_iter()
     .filter_map(|(sdk, era, command)| Some((sdk, era, command?)))
     .collect()
-}
-
-/// A command as a client's config would name it.
-fn launch(command: &Command) -> Value {
-    let arguments: Vec<_> = command
-        .get_args()
-        .map(|argument| argument.to_string_lossy())
-        .collect();
-    json!({ "command": command.get_program().to_string_lossy(), "args": arguments })
 }

@@ -46,7 +46,7 @@ enum Task {
     Package(package::Options),
     /// Runs the official conformance suite against the gateway, as a server and as a client.
     Conformance(conformance::Options),
-    /// Measures calls per second and latency, direct and through the gateway.
+    /// Compares CPU time with nginx and measures memory; its subcommands run faults and search.
     Bench(bench::Options),
     /// Writes the launchers' option tables, the OpenAPI document and the config's JSON Schema.
     Codegen(codegen::Options),

@@ -103,6 +103,12 @@ impl Server {
     }
 }
 
+/// A command as an entry of `mcpServers`.
+pub(crate) fn as_entry(command: &Command) -> serde_json::Value {
+    let arguments: Vec<_> = command.get_args().map(|it| it.to_string_lossy()).collect();
+    serde_json::json!({ "command": command.get_program().to_string_lossy(), "args": arguments })
+}
+
 pub(crate) struct Process {
     child: Child,
     stdout: PathBuf,
@@ -113,6 +119,13 @@ impl Process {
     /// The output goes to `log` with the extensions `out` and `err`.
     pub(crate) fn spawn(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
         let (stdout, stderr) = (log.with_extension("out"), log.with_extension("err"));
+        // A developer's own settings would send a run's writes to their database.
+        for (name, _) in std::env::vars_os() {
+            let is_ours = name.to_string_lossy().starts_with("MCP_GATEWAY_");
+            if is_ours && command.get_envs().all(|(set, _)| set != name) {
+                command.env_remove(name);
+            }
+        }
         let child = command
             .env("NO_PROXY", "127.0.0.1,localhost")
             .env("no_proxy", "127.0.0.1,localhost")

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::process::{self, Process, Server};
 use crate::workspace::{Gateway, Workspace, empty_directory};
@@ -86,9 +86,7 @@ impl Rig {
 
     /// [`Self::stdio_upstream`] as an entry of `mcpServers`.
     pub(super) fn stdio_entry(&self) -> Value {
-        let command = self.stdio_upstream();
-        let arguments: Vec<_> = command.get_args().map(|it| it.to_string_lossy()).collect();
-        json!({ "command": command.get_program().to_string_lossy(), "args": arguments })
+        crate::process::as_entry(&self.stdio_upstream())
     }
 
     /// Starts a client, which prints its figures when it ends.

@@ -71,6 +71,11 @@ impl Postgres {
         eventually("PostgreSQL to start", ready).await;
     }
 
+    /// What the server has logged since it last started.
+    pub fn log(&self) -> String {
+        self.read("log")
+    }
+
     fn read(&self, file: &str) -> String {
         fs::read_to_string(self.home.path().join(file)).unwrap_or_default()
     }

@@ -72,7 +72,8 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let postgres = Postgres::start().await;
     let mut postgres = postgres.context("this run needs initdb and postgres on PATH")?;
     let mut verdict = Verdict::default();
-    storm::run(&options, &mut postgres, &mut verdict).await?;
+    let weathered = storm::run(&options, &mut postgres, &mut verdict).await;
+    weathered.with_context(|| format!("PostgreSQL logged:\n{}", postgres.log()))?;
 
     let url = database::create(&postgres, "polls").await?;
     for (engine, url) in [("SQLite", None), ("PostgreSQL", Some(url))] {
