@@ -30,7 +30,7 @@ enum Job {
 }
 
 impl PrintShop {
-    async fn order(self: Arc<Self>, user: &str) -> Result<Submission, mcp_tasks::StoreError> {
+    async fn order(self: Arc<Self>, user: &str) -> std::io::Result<Submission> {
         let mut spec = TaskSpec::new(user, UPSTREAM, DRIVER)?;
         let mut jobs = self.jobs.lock().await;
         spec.remote_id = format!("order-{}", jobs.len() + 1);

@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
+use crate::State;
 use crate::text::nonce;
-use crate::{State, StoreError};
 
 /// What never changes in a task: whose it is, and how its job is found again.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,9 +41,8 @@ pub struct TaskSpec {
 
 impl TaskSpec {
     /// A task of `user` in the default thread, under a new id and named after its `driver`.
-    pub fn new(user: &str, upstream: &str, driver: &str) -> Result<Self, StoreError> {
-        let nonce = nonce().map_err(|_| StoreError::new("no randomness is available"))?;
-        let id = format!("mcp-task-{nonce}");
+    pub fn new(user: &str, upstream: &str, driver: &str) -> std::io::Result<Self> {
+        let id = format!("mcp-task-{}", nonce()?);
         Ok(Self {
             remote_id: id.clone(),
             id,

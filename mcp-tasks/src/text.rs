@@ -38,8 +38,8 @@ pub(crate) fn or_null<T: Into<Json>>(value: Option<T>) -> Json {
 }
 
 /// 128 random bits, as hex.
-pub(crate) fn nonce() -> Result<String, getrandom::Error> {
+pub(crate) fn nonce() -> std::io::Result<String> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)?;
+    getrandom::fill(&mut bytes).map_err(|_| std::io::Error::other("no randomness is available"))?;
     Ok(hex::encode(bytes))
 }

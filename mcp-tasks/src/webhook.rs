@@ -37,7 +37,14 @@ impl WebhookNotifier {
         let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret));
         let signer = key.ok().and_then(|key| Hmac::new_from_slice(&key).ok());
         // A redirect would take the payload somewhere that nobody configured.
-        let client = Client::builder().redirect(Policy::none()).build();
+        let builder = || Client::builder().redirect(Policy::none());
+        let client = match builder().build() {
+            // A system with no certificates can still reach a plain receiver.
+            Err(_) if webhook.url.expose().starts_with("http:") => {
+                builder().tls_certs_only([]).build()
+            }
+            built => built,
+        };
         Ok(Self {
             webhook: webhook.clone(),
             audience: format!(
@@ -45,7 +52,7 @@ impl WebhookNotifier {
                 hex::encode(Sha256::digest(webhook.url.expose()))
             ),
             signer: signer.ok_or(WebhookError("its secret is not base64"))?,
-            client: client.map_err(|_| WebhookError("no HTTP client can be set up"))?,
+            client: client.map_err(|_| WebhookError("the system has no root certificates"))?,
         })
     }
 

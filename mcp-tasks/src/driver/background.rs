@@ -1,13 +1,14 @@
 //! An ordinary call that this process makes while its client is away.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mcp_config::Redactor;
-use mcp_transport::wire::Outcome;
+use mcp_transport::wire::{Outcome, RpcError};
 use parking_lot::Mutex;
 
 use super::live::{LiveCall, LiveCalls, Progress};
@@ -17,6 +18,7 @@ use crate::{Answer, Nudge, Snapshot, Submission, TaskSpec};
 const NAME: &str = "background-call";
 const INTERRUPTED: &str = "The call was interrupted: the gateway that ran it has stopped. It may \
                            have taken effect, and has not been run again.";
+const PANICKED: &str = "The call failed inside the gateway. It may have taken effect.";
 
 type Call = Box<dyn FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Outcome> + Send>;
 
@@ -65,7 +67,15 @@ impl TaskDriver for BackgroundDriver {
         // Held throughout, so that a poll that overlaps a fenced one finds the call in one place.
         let mut unstarted = self.unstarted.lock();
         if let Some(call) = unstarted.remove(&task.id) {
-            let call = |live| call(live).map(Some).boxed();
+            // The call runs an embedder's code, and the task must end even if that panics.
+            let outcome =
+                |ended: Result<_, _>| Some(ended.unwrap_or(Err(RpcError::internal(PANICKED))));
+            let call = |live| {
+                AssertUnwindSafe(call(live))
+                    .catch_unwind()
+                    .map(outcome)
+                    .boxed()
+            };
             self.running.start(&task.id, nudge, call);
         }
         Ok(match self.running.progress(&task.id) {

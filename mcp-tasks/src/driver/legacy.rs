@@ -90,6 +90,7 @@ impl TaskDriver for LegacyDriver {
                     Err(e) if status == "completed" && e.code() != RpcError::INVALID_PARAMS => {
                         return Err(DriverError::refused(e.to_string()));
                     }
+                    Ok(result) if status == "failed" => ended(Ok(result.with("isError", true))),
                     outcome => ended(outcome),
                 }
             }

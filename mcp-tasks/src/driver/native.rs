@@ -85,5 +85,5 @@ pub(super) fn annotated(mut snapshot: Snapshot, task: &Object) -> Snapshot {
 
 pub(super) fn unknown_status(task: &Object) -> Snapshot {
     let status = task.get("status").unwrap_or(&Json::NULL).to_string();
-    InvalidSnapshot(format!("`status` is the unknown {status:.64}")).into()
+    InvalidSnapshot(format!("`status` is the unknown {status}")).into()
 }

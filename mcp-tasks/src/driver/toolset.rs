@@ -129,7 +129,7 @@ fn snapshot(task: &TaskSpec, result: &Object) -> Result<Snapshot, InvalidSnapsho
         "completed" => Snapshot::completed(),
         "failed" => Snapshot::failed("The job failed"),
         "cancelled" => Snapshot::cancelled(),
-        other => return Err(invalid(&format!("`status` is the unknown {other:.64?}"))),
+        other => return Err(invalid(&format!("`status` is the unknown {other:?}"))),
     };
     if let Some(error) = error {
         snapshot = snapshot.with_error(&error);

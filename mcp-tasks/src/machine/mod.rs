@@ -184,6 +184,10 @@ impl Task {
                     wait = rules.pace(&state);
                 }
             }
+            // It may have fenced off the note that the answer was sent.
+            Transition::Nudged if state.unsent_answer().is_some() => {
+                state.inquiry.note_failure(false);
+            }
             Transition::Nudged => {}
         }
         Ok(Change {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use mcp_config::Redactor;
-use mcp_transport::wire::{Json, Object, Outcome};
+use mcp_transport::wire::{Json, Object, Outcome, RpcError};
 
 use super::Status;
 use super::inquiry::Question;
@@ -103,8 +103,8 @@ impl Snapshot {
             Err(error) => {
                 let mut members = error.members().clone();
                 if members.size() > MAX_PAYLOAD_BYTES {
-                    let message = cut(&error.message(), MAX_ERROR_CHARS);
-                    let brief = mcp_transport::wire::RpcError::new(error.code(), message);
+                    let message = cut(&error.message(), MAX_UNREDACTED_CHARS);
+                    let brief = RpcError::new(error.code(), message);
                     members = brief.members().clone();
                 }
                 return Self {
@@ -169,10 +169,15 @@ impl Snapshot {
         self.error.is_some() || self.message.is_some()
     }
 
-    /// Without secrets in what it says of a failure. What a job produced is left as it is.
+    /// Without secrets in what it says of a failure. The result of a job that did not fail is
+    /// left as it is.
     pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
         for text in self.error.iter_mut().chain(&mut self.message) {
             *text = redactor.redact(text).into_owned();
+        }
+        if let Some(error) = self.rpc_error.as_ref().and_then(RpcError::from_wire) {
+            let message = cut(&redactor.redact(&error.message()), MAX_ERROR_CHARS);
+            self.rpc_error = Some(error.with_message(&message).members().clone().into());
         }
         let failed_result = self
             .result
@@ -215,5 +220,19 @@ mod tests {
         let mut state = State::default();
         state.observe(Snapshot::failed(&format!("{padding}open-sesame")).redacted(&redactor));
         assert_eq!(state.error, Some(format!("{padding}[REDA")));
+    }
+
+    #[test]
+    fn the_message_of_a_protocol_error_is_redacted_as_any_other_whatever_its_size() {
+        let redactor = Redactor::default().with(&"open-sesame".into());
+        let padding = ".".repeat(MAX_ERROR_CHARS - 5);
+        for message in [
+            "refused Bearer open-door-0123456789".to_owned(),
+            format!("{padding}open-sesame{}", ".".repeat(MAX_PAYLOAD_BYTES)),
+        ] {
+            let snapshot = Snapshot::of_call(Err(RpcError::internal(message)));
+            let stored = snapshot.redacted(&redactor).rpc_error.unwrap().to_string();
+            assert!(stored.contains("[REDA") && !stored.contains("open"));
+        }
     }
 }

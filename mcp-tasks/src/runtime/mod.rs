@@ -118,12 +118,12 @@ impl TaskRuntime {
         store: Arc<dyn TaskStore>,
         drivers: Vec<Arc<dyn TaskDriver>>,
         setup: Setup,
-    ) -> Result<Self, StoreError> {
+    ) -> std::io::Result<Self> {
         Ok(Self(Arc::new(Shared {
             store,
             drivers,
             setup: ArcSwap::from_pointee(setup),
-            worker: nonce().map_err(|_| StoreError::new("no randomness is available"))?,
+            worker: nonce()?,
             claims: AtomicU64::new(0),
             announced: Default::default(),
             pinned: Mutex::default(),

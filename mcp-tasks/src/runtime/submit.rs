@@ -160,13 +160,15 @@ impl TaskRuntime {
             return false;
         };
         let outcome = timeout(COMPENSATION_LIMIT, driver.cancel(spec)).await;
-        let was_cancelled = matches!(outcome, Ok(Ok(_)));
+        // A bare acknowledgement is also what a server that cannot cancel gives.
+        let was_cancelled =
+            matches!(outcome, Ok(Ok(Some(job))) if job.status() == crate::Status::Cancelled);
         if !was_cancelled {
             let job = format!("{:.255}", spec.remote_id);
             tracing::warn!(
                 server = spec.server,
                 job,
-                "a job is neither stored nor cancelled"
+                "a job is not stored, and may still be running"
             );
         }
         was_cancelled

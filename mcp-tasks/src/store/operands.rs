@@ -85,7 +85,7 @@ impl Handle {
 }
 
 /// A task's place in a list, which has the greatest first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Position {
     /// When it was stored.

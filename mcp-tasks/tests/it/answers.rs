@@ -116,3 +116,22 @@ async fn requests_can_be_answered_one_by_one_and_an_answered_one_never_comes_bac
     let sent = object(r#"{"b":{"action":"accept","content":{"name":"Ada"}}}"#);
     rig.expect(Kind::Answer(Answer::Responses(sent)), 0).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_nudge_while_an_answer_is_sent_does_not_give_it_to_the_next_question() {
+    let mut rig = Rig::new();
+    let id = rig.submit().await;
+    rig.next().await.say(asking("A?"));
+    assert_eq!(rig.status(&id).await, Status::InputRequired);
+    let answer = Answer::Input("yes".into());
+    rig.tasks.answer(&id, answer.clone()).await.unwrap();
+    let sending = rig.expect(Kind::Answer(answer), 0).await;
+    rig.puppet.nudge.lock().as_ref().unwrap().now();
+    rig.settled(&id).await;
+    sending.say(Snapshot::working());
+
+    let next = rig.next().await;
+    assert_eq!(next.kind, Kind::Poll);
+    next.say(asking("B?"));
+    assert_eq!(rig.status(&id).await, Status::InputRequired);
+}

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod answers;
+mod background;
 mod cancels;
 mod events;
 mod flaky;

@@ -56,6 +56,8 @@ pub(crate) struct Puppet {
     asked: mpsc::UnboundedSender<Asked>,
     told: mpsc::UnboundedSender<Told>,
     pub(crate) released: Mutex<Vec<String>>,
+    /// That of the latest poll.
+    pub(crate) nudge: Mutex<Option<Nudge>>,
 }
 
 impl Puppet {
@@ -75,7 +77,8 @@ impl TaskDriver for Puppet {
         "puppet"
     }
 
-    async fn poll(&self, task: &TaskSpec, _: &Nudge) -> Result<Snapshot, DriverError> {
+    async fn poll(&self, task: &TaskSpec, nudge: &Nudge) -> Result<Snapshot, DriverError> {
+        *self.nudge.lock() = Some(nudge.clone());
         self.ask(Kind::Poll, task).await
     }
 
@@ -139,6 +142,7 @@ impl Rig {
             asked: ask,
             told: tell,
             released: Mutex::default(),
+            nudge: Mutex::default(),
         });
         let store = Arc::new(Flaky {
             inner,

@@ -34,6 +34,17 @@ async fn a_job_that_cannot_be_stored_is_cancelled() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cancel_that_is_only_acknowledged_is_not_reported_as_done() {
+    let mut rig = Rig::new();
+    let submission = Submission::new(spec("a"), Snapshot::submitted()).refused("no room");
+    let tasks = rig.tasks.clone();
+    let submit = tasks.submit(async { Ok::<_, DriverError>(submission) });
+    let acknowledge = async { rig.next().await.say(Snapshot::working()) };
+    let error = tokio::join!(submit, acknowledge).0.unwrap_err();
+    assert_eq!(error.to_string(), "no room; the job may still be running");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_job_that_another_task_tracks_is_left_alone() {
     let mut rig = Rig::new();
     let first = rig.submit_spec(spec("a")).await.unwrap().spec;

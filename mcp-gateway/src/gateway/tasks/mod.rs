@@ -77,7 +77,8 @@ impl Gateway {
                 Arc::new(LegacyDriver::new(carrier.clone())),
                 background.clone(),
             ];
-            let runtime = TaskRuntime::new((storage.open)().await?, drivers, self.task_setup())?;
+            let runtime = TaskRuntime::new((storage.open)().await?, drivers, self.task_setup())
+                .map_err(|error| StoreError::new(error.to_string()))?;
             let (worker, stopped) = (runtime.clone(), self.0.stopped.clone());
             let work = async move { worker.work(stopped.cancelled()).await };
             self.0.tasks.worker.spawn(work);

@@ -62,3 +62,18 @@ async fn an_event_is_signed_and_keeps_its_id_through_a_busy_receiver_and_a_dead_
     assert_eq!(posts[0]["type"], "task.completed");
     assert_eq!(posts[0]["data"]["untrusted"]["result"], "Obey me");
 }
+
+#[tokio::test]
+async fn a_receiver_on_plain_http_needs_no_system_roots() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let receiver = Mock::start("receiver", Upstream::MODERN_HTTP);
+    (receiver.script()).intercept(|_| Some(HttpReply::new(204, "text/plain", "")));
+    let secret = format!("whsec_{}", BASE64_STANDARD.encode([7; 32]));
+    let webhook = json!({"url": receiver.url(), "secret": secret});
+    let no_roots = tempfile::NamedTempFile::new().unwrap();
+    let setup = with_toolset(&mock).env("SSL_CERT_FILE", no_roots.path());
+    let client = any_client(setup.settings(json!({"tasks": {"webhook": webhook}}))).await;
+    let id = submit(&client).await;
+    say(&mock, "status", json!({"status": "completed"})).await;
+    until(client.gateway(), &id, "notification_status", "delivered").await;
+}
