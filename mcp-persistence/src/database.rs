@@ -56,7 +56,7 @@ impl Database {
         sqlx::any::install_default_drivers();
         let options = location.prepare()?.expose().parse::<AnyConnectOptions>();
         let options = options
-            .map_err(|_| DatabaseError::Location("it is malformed"))?
+            .map_err(|_| DatabaseError::Location("it is malformed".into()))?
             .disable_statement_logging();
         let shared = Shared {
             pool: pool_options(location.engine()).connect_lazy_with(options.clone()),

@@ -6,7 +6,7 @@
 pub enum DatabaseError {
     /// The text given for its location names no database that we can use.
     #[error("not a usable database URL: {0}")]
-    Location(&'static str),
+    Location(String),
     /// It cannot be reached, or a statement failed.
     #[error("cannot use the database: {0}")]
     Failed(String),

@@ -1,6 +1,6 @@
 //! Where a database is.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -55,7 +55,9 @@ impl Location {
             }
             _ => Err("write postgres://user@host/name or sqlite:///path"),
         };
-        parsed.map(Self).map_err(DatabaseError::Location)
+        parsed
+            .map(Self)
+            .map_err(|problem| DatabaseError::Location(problem.into()))
     }
 
     pub(crate) fn engine(&self) -> Engine {
@@ -130,15 +132,10 @@ fn create_private(path: &Path) -> io::Result<()> {
     // may get as far as connecting while ours is open.
     static CREATING: Mutex<()> = Mutex::new(());
     let _turn = CREATING.lock();
-    let (mut directories, mut options) = (DirBuilder::new(), File::options());
+    mcp_config::private_file::make_parent(path)?;
+    let mut options = File::options();
     #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut directories, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    }
-    if let Some(parent) = path.parent() {
-        directories.recursive(true).create(parent)?;
-    }
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     match options.write(true).create_new(true).open(path) {
         Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
         _ => Ok(()),

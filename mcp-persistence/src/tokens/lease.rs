@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_auth::{LOCK_WAIT, StoreError};
-use sqlx::any::AnyArguments;
-use sqlx::query::Query;
-use sqlx::{Any, AssertSqlSafe, query};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::failed;
+use crate::commit::Write;
 use crate::database::Shared;
+use crate::statement::Statement;
 
 /// Shorter than [`LOCK_WAIT`], so that a waiter outlasts a holder that has died.
 const LEASE: Duration = Duration::from_secs(30);
@@ -60,14 +59,11 @@ impl Lease {
 }
 
 impl Claim {
-    /// Whether `statement`, whose last two parameters are the id and the holder, changed the row.
-    pub(super) async fn execute(
-        &self,
-        statement: Query<'_, Any, AnyArguments>,
-    ) -> Result<bool, StoreError> {
+    /// Whether `statement`, whose last two parameters are the id and the holder, returned the row.
+    pub(super) async fn execute(&self, statement: Statement) -> Result<bool, StoreError> {
         let statement = statement.bind(self.id.clone()).bind(self.holder.clone());
-        let done = self.database.run(statement.execute(&self.database.pool));
-        Ok(done.await.map_err(failed)?.rows_affected() > 0)
+        let rows = self.database.commit(Write::new(statement)).await;
+        Ok(!rows.map_err(failed)?.is_empty())
     }
 
     async fn keep(
@@ -97,12 +93,12 @@ impl Claim {
         let statement = format!(
             "INSERT INTO oauth_tokens (id, holder, lease_until_ms) VALUES ($1, $2, {expiry})
              ON CONFLICT (id) DO UPDATE SET holder = $2, lease_until_ms = {expiry}
-             WHERE oauth_tokens.lease_until_ms <= {now}"
+             WHERE oauth_tokens.lease_until_ms <= {now} RETURNING id"
         );
         let deadline = Instant::now() + LOCK_WAIT;
         let mut pause = FIRST_PAUSE;
         while !holding.is_closed() && Instant::now() < deadline {
-            if self.execute(query(AssertSqlSafe(&*statement))).await? {
+            if self.execute(Statement::new(&*statement)).await? {
                 return Ok(());
             }
             sleep(pause).await;
@@ -113,17 +109,19 @@ impl Claim {
 
     async fn renew(&self) -> Result<bool, StoreError> {
         let statement = format!(
-            "UPDATE oauth_tokens SET lease_until_ms = {} WHERE id = $1 AND holder = $2",
+            "UPDATE oauth_tokens SET lease_until_ms = {} WHERE id = $1 AND holder = $2 RETURNING id",
             self.expiry()
         );
-        self.execute(query(AssertSqlSafe(statement))).await
+        self.execute(Statement::new(statement)).await
     }
 
     async fn release(&self) -> Result<bool, StoreError> {
-        let remove = "DELETE FROM oauth_tokens WHERE id = $1 AND holder = $2 AND sealed IS NULL";
+        let remove = "DELETE FROM oauth_tokens WHERE id = $1 AND holder = $2 AND sealed IS NULL
+                      RETURNING id";
         let free = "UPDATE oauth_tokens SET holder = NULL, lease_until_ms = 0
-                    WHERE id = $1 AND holder = $2";
-        Ok(self.execute(query(remove)).await? || self.execute(query(free)).await?)
+                    WHERE id = $1 AND holder = $2 RETURNING id";
+        Ok(self.execute(Statement::new(remove)).await?
+            || self.execute(Statement::new(free)).await?)
     }
 
     /// An expression for the end of a lease that starts now.

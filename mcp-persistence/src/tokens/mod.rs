@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_auth::{StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
-use sqlx::{query, query_scalar};
+use sqlx::query_scalar;
 
 use self::lease::Lease;
 use crate::database::Shared;
+use crate::statement::Statement;
 
 const TABLE: &str = "oauth_tokens";
 
@@ -53,13 +54,17 @@ impl TokenLock for Lease {
         let content = record::encode(record).map_err(failed)?;
         let sealed = claim.database.cipher.seal(TABLE, &claim.id, content);
         let sealed = sealed.map_err(|_| failed("cannot encrypt the record"))?;
-        let update = query("UPDATE oauth_tokens SET sealed = $1 WHERE id = $2 AND holder = $3");
+        let update = Statement::new(
+            "UPDATE oauth_tokens SET sealed = $1 WHERE id = $2 AND holder = $3 RETURNING id",
+        );
         still_held(claim.execute(update.bind(sealed)).await?)
     }
 
     async fn delete(&self) -> Result<(), StoreError> {
         // The row stays until the lock is released.
-        let update = query("UPDATE oauth_tokens SET sealed = NULL WHERE id = $1 AND holder = $2");
+        let update = Statement::new(
+            "UPDATE oauth_tokens SET sealed = NULL WHERE id = $1 AND holder = $2 RETURNING id",
+        );
         still_held(self.claim().execute(update).await?)
     }
 }
