@@ -26,7 +26,7 @@ pub struct Call<'a> {
     pub is_patient: bool,
     /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
     #[doc(hidden)]
-    pub claimant: &'a str,
+    pub(crate) claimant: &'a str,
 }
 
 impl<'a> Call<'a> {

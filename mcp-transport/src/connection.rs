@@ -9,7 +9,6 @@ use mcp_config::{Limits, Redactor, Server};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::link::userinfo;
 use crate::process::StderrTail;
 use crate::secrets::Secrets;
 use crate::session::Dialect;
@@ -80,6 +79,17 @@ pub struct Rejected<'a> {
     pub sent: &'a HeaderMap,
 }
 
+impl<'a> Rejected<'a> {
+    /// The answer `status`, with its `challenge`, to a request that carried `sent`.
+    pub fn new(status: u16, challenge: Option<&'a str>, sent: &'a HeaderMap) -> Self {
+        Self {
+            status,
+            challenge,
+            sent,
+        }
+    }
+}
+
 /// Receives notifications that belong to no call. It must not block.
 pub type UpdateSink = Arc<dyn Fn(Notification) + Send + Sync>;
 
@@ -117,11 +127,13 @@ impl Workspace {
 }
 
 /// What to connect to. Clones share what earlier connections learnt about the server.
+///
+/// An [`Upstream`](crate::Upstream) sets `limits` and `on_lists_changed` itself, and takes
+/// `workspace`, `capabilities` and `roots` from each [`Partition`](crate::Partition).
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Target {
-    /// The server's entry.
-    pub server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     /// The bounds on messages and calls.
     pub limits: Arc<Limits>,
     /// Where a child process works.
@@ -146,12 +158,8 @@ pub struct Target {
 impl Target {
     /// A target for `server` under the default limits.
     pub fn new(server: Server) -> Self {
-        let basic = userinfo::of(&server);
-        let redactor = basic
-            .iter()
-            .fold(Redactor::for_server(&server), Redactor::with);
         Self {
-            secrets: Secrets::new(redactor),
+            secrets: Secrets::new(Redactor::for_server(&server)),
             headers: None,
             capabilities: None,
             roots: None,
@@ -164,6 +172,11 @@ impl Target {
             stderr: Arc::default(),
             dialect: Arc::default(),
         }
+    }
+
+    /// The server's entry.
+    pub fn server(&self) -> &Server {
+        &self.server
     }
 
     /// The last few kilobytes that the server's processes wrote to stderr, without secrets.

@@ -33,8 +33,10 @@ pub enum ErrorKind {
     NoCredential,
     /// The server no longer knows our session.
     SessionLost,
-    /// The server refused the handshake, or answered with an HTTP error below 500.
+    /// The server refused the handshake, or answered with another HTTP error below 500.
     Rejected,
+    /// The server answered 429.
+    Throttled,
     /// The server answered with an HTTP error of 500 or more.
     Faulted,
     /// The reply was malformed or over a limit.
@@ -119,6 +121,7 @@ impl Error {
             | ErrorKind::Unauthorized
             | ErrorKind::SessionLost
             | ErrorKind::Rejected
+            | ErrorKind::Throttled
             | ErrorKind::Faulted
             | ErrorKind::BadReply => Side::Upstream,
         }

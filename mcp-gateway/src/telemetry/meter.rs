@@ -151,6 +151,7 @@ pub(super) fn failure_label(kind: ErrorKind) -> &'static str {
         ErrorKind::Denied | ErrorKind::NoCredential => "no_credential",
         ErrorKind::SessionLost => "session_lost",
         ErrorKind::Rejected => "rejected",
+        ErrorKind::Throttled => "throttled",
         ErrorKind::Faulted => "faulted",
         ErrorKind::BadReply => "bad_reply",
         ErrorKind::Busy | ErrorKind::Overloaded => "busy",

@@ -178,3 +178,29 @@ async fn a_restarted_server_is_listed_afresh_and_subscribed_to_again() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_subscriber_who_waited_behind_a_refused_one_asks_the_server_itself() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    mock.script().add_resource(README, "readme");
+    mock.script().on("resources/subscribe", Call::hold);
+    let gateway = setup().server(&mock).serve().await;
+    let [ann, bob] = [
+        gateway.connect(Era::Legacy).await,
+        gateway.connect(Era::Legacy).await,
+    ];
+    ann.names("resources").await;
+    let subscribe = || Request::new("resources/subscribe", json!({"uri": README}));
+    let (first, second) = (ann.begin(subscribe()), bob.begin(subscribe()));
+    let refuse_both = async {
+        for _ in 0..2 {
+            let call = mock.next_call().await;
+            // Gives the other request time to queue.
+            bob.call("mock_echo", json!({})).await.result();
+            call.fail(json!({"code": -32603, "message": "not now"}));
+        }
+    };
+    let (first, second, ()) = tokio::join!(first.reply(), second.reply(), refuse_both);
+    first.assert_error_names("not now");
+    second.assert_error_names("not now");
+}

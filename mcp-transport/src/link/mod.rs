@@ -7,7 +7,7 @@ mod sse;
 mod stdio;
 mod streamable;
 mod tls;
-pub(crate) mod userinfo;
+mod userinfo;
 
 use std::sync::Arc;
 

@@ -97,7 +97,7 @@ impl Refusal {
         }
         match self.status.as_u16() {
             401 => Error::not_sent(ErrorKind::Unauthorized, message),
-            429 => Error::not_sent(ErrorKind::Faulted, message),
+            429 => Error::not_sent(ErrorKind::Throttled, message),
             // Only these say that the request was turned away unread.
             300..=302 | 307 | 308 | 400 | 403..=407 | 411 | 413..=415 | 431 => {
                 Error::not_sent(ErrorKind::Rejected, message)

@@ -1,17 +1,9 @@
 //! The `user:password@` of a URL, which HTTP carries in a header.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mcp_config::{Endpoint, Secret, Server};
+use mcp_config::Secret;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
-
-/// What [`take`] gives for the URL of `server`.
-pub(crate) fn of(server: &Server) -> Option<Secret> {
-    let Endpoint::Remote(remote) = &server.endpoint else {
-        return None;
-    };
-    take(&mut remote.url.expose().parse().ok()?)
-}
 
 /// Takes it out of `url`, as the value of `Authorization`.
 pub(super) fn take(url: &mut Url) -> Option<Secret> {

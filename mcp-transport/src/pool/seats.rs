@@ -1,4 +1,5 @@
-//! The caps on processes and sessions. A connection holds a seat until it is really gone.
+//! The caps on processes and sessions. A connection holds a seat until it is really gone; a child
+//! whose handshake fails gives its seat up at once, and may take a few seconds more to end.
 
 use std::pin::pin;
 use std::sync::Arc;

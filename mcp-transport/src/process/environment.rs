@@ -26,7 +26,7 @@ const WINDOWS: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES COMMONPROGRAMF
     PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 PUBLIC \
     SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME USERPROFILE WINDIR";
 
-/// The part of our own environment that holds no credentials for other services.
+/// The part of our own environment that a child needs. Only a proxy's URL may hold a credential.
 pub(super) fn inherited() -> BTreeMap<OsString, OsString> {
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         let name = normalised(name.to_str()?);

@@ -5,12 +5,16 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use mcp_config::Stdio;
+use mcp_config::internal::split_command;
+use mcp_config::{Stdio, private_file};
 use process_wrap::tokio::CommandWrap;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::{ProcessTree, environment};
 use crate::{Error, ErrorKind, Target, Workspace};
+
+/// A longer `PATH` would crowd the rest out of an error.
+const LONGEST_PATH_SHOWN: usize = 160;
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -76,7 +80,8 @@ fn prepare(entry: &Stdio, workspace: Option<&Workspace>) -> Result<Command, Stri
         variables.insert(name.into(), value.into());
     }
     let (program, leading_args) = resolve(entry, &variables)?;
-    put_on_path(&program, &mut variables);
+    let is_in_workspace = workspace.is_some() && entry.cwd.is_none();
+    put_on_path(&program, &mut variables, is_in_workspace);
 
     let mut command = Command::new(program);
     command
@@ -106,7 +111,9 @@ fn resolve(entry: &Stdio, variables: &Variables) -> Result<(PathBuf, Vec<String>
         return Ok((program, Vec::new()));
     }
     // Some files put a whole command line in `command`.
-    let mut words = shlex::split(&entry.command).unwrap_or_default().into_iter();
+    let mut words = split_command(&entry.command)
+        .unwrap_or_default()
+        .into_iter();
     let name = words.next().unwrap_or_else(|| entry.command.clone());
     if let Some(program) = find(&name) {
         return Ok((program, words.collect()));
@@ -115,31 +122,32 @@ fn resolve(entry: &Stdio, variables: &Variables) -> Result<(PathBuf, Vec<String>
         return Err(format!("command `{name}` not found, or not executable"));
     }
     let path = path.map(|path| path.to_string_lossy()).unwrap_or_default();
+    let path = match path.len() {
+        ..=LONGEST_PATH_SHOWN => path.into_owned(),
+        _ => format!("{} folders", std::env::split_paths(&*path).count()),
+    };
     Err(format!(
         "command `{name}` not found; give its full path, or set `env.PATH` (searched {path})"
     ))
 }
 
 /// A launcher such as `npx` expects its interpreter to be found beside it.
-fn put_on_path(program: &Path, variables: &mut Variables) {
+fn put_on_path(program: &Path, variables: &mut Variables, is_in_workspace: bool) {
     let path = variables.entry("PATH".into()).or_default();
     let mut folders: Vec<_> = std::env::split_paths(path).collect();
-    // An empty entry would mean the working directory.
-    folders.retain(|folder| !folder.as_os_str().is_empty());
+    // An empty entry means the working directory, and a model may have written a workspace's files.
+    folders.retain(|it| it.is_absolute() || !(is_in_workspace || it.as_os_str().is_empty()));
     if let Some(folder) = program.parent().filter(|p| !folders.iter().any(|f| f == p)) {
         folders.insert(0, folder.to_owned());
-        *path = std::env::join_paths(folders).unwrap_or_else(|_| path.clone());
     }
+    // Only the program's own folder can hold a separator.
+    let joined = std::env::join_paths(&folders).or_else(|_| std::env::join_paths(&folders[1..]));
+    *path = joined.unwrap_or_default();
 }
 
 /// Makes the workspace and returns its temporary directory. An earlier child could have left a
 /// symlink at any level, which would lead this one out of the tree.
 fn make_workspace(workspace: &Workspace) -> io::Result<PathBuf> {
-    let mut builder = std::fs::DirBuilder::new();
-    builder.recursive(true);
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-
     let temporary = workspace.directory.join(".mcp").join("tmp");
     let mut levels = temporary
         .ancestors()
@@ -147,6 +155,39 @@ fn make_workspace(workspace: &Workspace) -> io::Result<PathBuf> {
     if let Some(link) = levels.find(|level| level.is_symlink()) {
         return Err(io::Error::other(format!("{} is a symlink", link.display())));
     }
-    builder.create(&temporary)?;
+    private_file::make_folder(&temporary)?;
     Ok(temporary)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn variables(path: &str) -> Variables {
+        Variables::from([("PATH".into(), path.into())])
+    }
+
+    #[test]
+    fn no_folder_on_the_path_of_a_child_leads_into_its_workspace() {
+        for (is_in_workspace, expected) in [(true, "/bin"), (false, "/bin:tools:.")] {
+            let mut given = variables(":/bin:tools:.");
+            put_on_path(Path::new("/bin/sh"), &mut given, is_in_workspace);
+            assert_eq!(given, variables(expected));
+        }
+    }
+
+    #[test]
+    fn a_command_line_is_split_as_the_guards_split_it() {
+        let words =
+            |line: &str| resolve(&Stdio::new(line, [""; 0]), &variables("/bin")).map(|it| it.1);
+        assert_eq!(words(r"sh C:\a #b").unwrap(), [r"C:\a", "#b"]);
+        assert!(words(r"s\h -c true").is_err());
+    }
+
+    #[test]
+    fn a_long_path_is_counted_and_not_quoted() {
+        let path = ["/no/such/folder"; 20].join(":");
+        let error = resolve(&Stdio::new("absent", [""; 0]), &variables(&path)).unwrap_err();
+        assert!(error.ends_with("(searched 20 folders)"), "{error}");
+    }
 }

@@ -80,6 +80,18 @@ impl Watchers {
     }
 }
 
+/// Takes out the sink of a subscribe that was refused or abandoned before its turn ends. The next
+/// subscriber would otherwise take the resource for watched, and not ask the server.
+struct Attempt<'a>(&'a Watchers, Option<(String, u64)>);
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = &self.1 {
+            self.0.sinks.lock().remove(key);
+        }
+    }
+}
+
 impl Session {
     pub(super) async fn subscribe(
         self: &Arc<Self>,
@@ -100,11 +112,13 @@ impl Session {
         watchers.sinks.lock().insert(key.clone(), sink);
         let (subscription, dropped) = Subscription::new();
         self.router()
-            .spawn(self.clone().unsubscribe_when(dropped, key));
+            .spawn(self.clone().unsubscribe_when(dropped, key.clone()));
+        let mut attempt = Attempt(watchers, Some(key));
 
         if is_new && let Err(error) = self.change_upstream(method::SUBSCRIBE, uri).await? {
             return Ok(Err(error));
         }
+        attempt.1 = None;
         Ok(Ok(subscription))
     }
 

@@ -93,7 +93,8 @@ impl ListKinds {
     pub const ALL: Self = Self(0b1111);
 
     /// The lists that the notification `method` says have changed.
-    pub fn changed_by(method: &str) -> Self {
+    #[cfg(feature = "client")]
+    pub(crate) fn changed_by(method: &str) -> Self {
         let all = Self::ALL.iter();
         all.filter(|kind| kind.words().changed == method).collect()
     }

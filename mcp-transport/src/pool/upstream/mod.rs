@@ -154,8 +154,6 @@ impl Upstream {
         use ErrorKind::{Closed, Faulted, SessionLost, Setup, Timeout, Unreachable};
         match error.map(Error::kind) {
             None => pass.succeeded(),
-            // A 429, which is about one caller's quota.
-            Some(Faulted) if error.is_some_and(Error::is_retryable) => {}
             Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
                 // A failed connection reports itself.
                 if let Some(error) = error.filter(|_| !lease.slot.has_failed()) {
@@ -202,6 +200,7 @@ impl Upstream {
     }
 
     /// Closes the connections whose partition's owner and key `match`, once their calls have finished.
+    #[doc(hidden)] // For the gateway: a key is matched with its credential before it.
     pub fn release(&self, matches: impl Fn(&str, &str) -> bool) {
         let released = self
             .slots
