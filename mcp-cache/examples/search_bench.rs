@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use mcp_cache::search::{self, Document, SearchIndex};
-use mcp_cache::{Catalog, CatalogCache, CatalogSource, Claims, Route};
+use mcp_cache::{Catalog, CatalogCache, CatalogSource, Claims, Route, SourceError};
 use mcp_config::{Server, Settings, Stdio};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Request, Version};
 use serde::Deserialize;
@@ -43,13 +43,13 @@ struct Listed(Vec<Object>);
 
 #[async_trait]
 impl CatalogSource for Listed {
-    async fn describe(&self) -> Result<Peer, String> {
+    async fn describe(&self) -> Result<Peer, SourceError> {
         let capabilities = Object::new().with("tools", Object::new());
         let greeting = Object::new().with("capabilities", capabilities);
         Ok(Peer::new(Version::LEGACY, &greeting))
     }
 
-    async fn page(&self, _: &Request) -> Result<Outcome, String> {
+    async fn page(&self, _: &Request) -> Result<Outcome, SourceError> {
         let tools: Json = self.0.iter().cloned().collect();
         Ok(Ok(Object::new().with("tools", tools)))
     }

@@ -19,6 +19,33 @@ pub struct Claims {
 }
 
 impl Claims {
+    /// The claims to names that `shared` has no holder for.
+    pub(crate) fn beyond(mut self, shared: &Self) -> Self {
+        self.tools
+            .retain(|name, _| !shared.tools.contains_key(name));
+        self.prompts
+            .retain(|name, _| !shared.prompts.contains_key(name));
+        self.resources
+            .retain(|uri, _| !shared.resources.contains_key(uri));
+        self
+    }
+
+    /// These claims, with those of `shared` laid over them.
+    pub(crate) fn under(&self, shared: &Self) -> Self {
+        let both = |own: &Holders, shared| {
+            own.clone()
+                .into_iter()
+                .chain(Holders::clone(shared))
+                .collect()
+        };
+        Self {
+            tools: both(&self.tools, &shared.tools),
+            prompts: both(&self.prompts, &shared.prompts),
+            resources: both(&self.resources, &shared.resources),
+            sole_resource_server: shared.sole_resource_server.clone(),
+        }
+    }
+
     /// Adds the claims of `earlier` that are still `held`: a rival that is down today may be back
     /// tomorrow.
     pub(crate) fn keep(&mut self, earlier: &Self, held: &Self) {

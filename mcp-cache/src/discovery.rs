@@ -10,7 +10,7 @@ use mcp_transport::wire::{Json, ListKind, Object, Peer, Request, RpcError};
 use crate::CatalogSource;
 use crate::item::Item;
 
-const MAX_WARNINGS: usize = 100;
+pub(crate) const MAX_WARNINGS: usize = 100;
 /// How long a list with no `ttlMs` stays fresh when its server promises to announce changes.
 const ANNOUNCED_LIFETIME: Duration = Duration::from_secs(300);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -78,7 +78,7 @@ pub(crate) async fn read(
             Ok(Ok(page)) => params = reader.take_page(&page, peer),
             Ok(Err(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
             Ok(Err(error)) => reader.fail(&format!("{:?}", error.to_string())),
-            Err(problem) => reader.fail(&problem),
+            Err(problem) => reader.fail(&problem.to_string()),
         }
     }
     reader.finish()

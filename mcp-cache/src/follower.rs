@@ -269,7 +269,7 @@ impl Follower {
                 listing.items.clone_from(&list.listing.items);
             }
             list.listing = Arc::new(listing);
-            list.was_read |= list.failure.is_none();
+            list.was_read = list.failure.is_none();
             list.is_reachable = true;
         }
 

@@ -25,5 +25,7 @@ pub use cache::CatalogCache;
 pub use catalog::{Catalog, Route, ServerCatalog, View};
 pub use claims::Claims;
 pub use guard::{Pins, Suspicion, scan};
-pub use source::{CatalogSource, Change, Presence};
+pub use source::{CatalogSource, Change, Presence, SourceError};
+#[doc(hidden)] // For the gateway alone.
+pub use uris::unmarked;
 pub use utility::Utility;

@@ -230,9 +230,13 @@ fn require_flagged(node: &mut Object, properties: &Json) {
         .and_then(Json::array)
         .unwrap_or_default();
     let listed = required.len();
+    let known = required
+        .iter()
+        .filter_map(|name| Some(name.text()?.into_owned()));
+    let known: std::collections::HashSet<_> = known.collect();
     for (name, schema) in properties.object().unwrap_or_default().iter() {
         let schema = schema.object().unwrap_or_default();
-        if schema.get("required").is_some_and(Json::is_true) && !required.contains(&name.into()) {
+        if schema.get("required").is_some_and(Json::is_true) && !known.contains(name) {
             required.push(name.into());
         }
     }

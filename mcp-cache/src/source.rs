@@ -3,15 +3,16 @@
 use async_trait::async_trait;
 use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
 
-/// One server, as far as its lists go. Errors of either kind are shown to operators, so they must
-/// hold no secret.
+/// One server, as far as its lists go.
 #[async_trait]
 pub trait CatalogSource: Send + Sync {
     /// What the server says about itself. Lists that it does not declare are never requested.
-    async fn describe(&self) -> Result<Peer, String>;
+    /// After an error the lists stay as they are, and it is for the source to report the cause.
+    async fn describe(&self) -> Result<Peer, SourceError>;
 
-    /// Requests one page of a list, within a time limit.
-    async fn page(&self, request: &Request) -> Result<Outcome, String>;
+    /// Requests one page of a list, within a time limit. Errors of either kind are shown to
+    /// operators, so they must hold no secret.
+    async fn page(&self, request: &Request) -> Result<Outcome, SourceError>;
 
     /// Waits for the next change. The default suits a server that never announces one.
     async fn changed(&self) -> Change {
@@ -21,6 +22,18 @@ pub trait CatalogSource: Send + Sync {
     /// Whether asking now would be cheap, would wake the server, or is bound to fail.
     fn presence(&self) -> Presence {
         Presence::Awake
+    }
+}
+
+/// Why a server could not be asked.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SourceError(String);
+
+impl SourceError {
+    /// An error that reads as `cause` does.
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
     }
 }
 

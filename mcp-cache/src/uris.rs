@@ -6,7 +6,9 @@
 //! where it belongs, reading it back needs no memory of having shown it.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::sync::OnceLock;
 
 use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Json, Object};
@@ -25,13 +27,22 @@ pub(crate) struct UriTable {
     /// Each server's name as it stands in a fragment.
     tags: Vec<String>,
     has_resources: Vec<bool>,
-    listed: HashMap<String, usize>,
-    /// The text of each template before its first variable.
-    prefixes: Vec<(String, usize)>,
+    listed: BTreeMap<String, usize>,
+    /// By the text of a template before its first variable.
+    prefixes: BTreeMap<String, Prefix>,
+    prefix_lengths: BTreeSet<usize>,
     /// The server with resources, when there is and can be no other.
     sole: Option<usize>,
     /// Where a URI goes that nothing else places.
     pub(crate) fallback: Option<usize>,
+}
+
+struct Prefix {
+    /// The first server to have it.
+    owner: usize,
+    is_contested: bool,
+    /// Whether another server has something narrower.
+    is_shadowed: OnceLock<bool>,
 }
 
 impl UriTable {
@@ -69,7 +80,14 @@ impl UriTable {
     }
 
     pub(crate) fn add_template(&mut self, server: usize, template: &str) {
-        self.prefixes.push((prefix_of(template).to_owned(), server));
+        let text = prefix_of(template);
+        let prefix = self.prefixes.entry(text.to_owned()).or_insert(Prefix {
+            owner: server,
+            is_contested: false,
+            is_shadowed: OnceLock::new(),
+        });
+        prefix.is_contested |= prefix.owner != server;
+        self.prefix_lengths.insert(text.len());
     }
 
     /// The server to ask for `uri`, and the URI as that server knows it.
@@ -79,25 +97,15 @@ impl UriTable {
     }
 
     fn marked<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
-        let (before, tag) = uri.rsplit_once(MARK)?;
-        let server = self.tags.iter().position(|known| known == tag)?;
-        Some((
-            server,
-            SEPARATORS
-                .iter()
-                .find_map(|separator| before.strip_suffix(separator))?,
-        ))
+        let (bare, tag) = split_mark(uri)?;
+        Some((self.tags.iter().position(|known| known == tag)?, bare))
     }
 
     /// The server that lists `uri` or a template for it.
     fn claimant(&self, uri: &str) -> Option<usize> {
         let by_template = || {
-            let matching = self
-                .prefixes
-                .iter()
-                .filter(|(prefix, _)| uri.starts_with(prefix));
-            let longest = matching.min_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
-            longest.map(|(_, server)| *server)
+            let mut lengths = self.prefix_lengths.range(..=uri.len()).rev();
+            lengths.find_map(|length| Some(self.prefixes.get(uri.get(..*length)?)?.owner))
         };
         self.listed.get(uri).copied().or_else(by_template)
     }
@@ -120,20 +128,26 @@ impl UriTable {
         if self.sole == Some(server) {
             return template.into();
         }
-        let prefix = prefix_of(template);
-        let mut narrower = self.listed.iter().chain(
-            self.prefixes
-                .iter()
-                .filter(|(p, _)| p != prefix)
-                .map(|(p, owner)| (p, owner)),
-        );
-        let is_shadowed =
-            narrower.any(|(text, owner)| *owner != server && text.starts_with(prefix));
-        let first_with_prefix = self.prefixes.iter().find(|(other, _)| other == prefix);
-        match first_with_prefix {
-            Some((_, owner)) if *owner == server && !is_shadowed => template.into(),
-            _ => self.mark(server, template),
+        let text = prefix_of(template);
+        let is_its_own = self.prefixes.get(text).is_some_and(|prefix| {
+            prefix.owner == server
+                && !prefix
+                    .is_shadowed
+                    .get_or_init(|| self.is_shadowed(server, text))
+        });
+        if is_its_own {
+            return template.into();
         }
+        self.mark(server, template)
+    }
+
+    fn is_shadowed(&self, server: usize, prefix: &str) -> bool {
+        let listed = self.listed.range::<str, _>((Included(prefix), Unbounded));
+        let mut listed = listed.take_while(|(uri, _)| uri.starts_with(prefix));
+        let longer = self.prefixes.range::<str, _>((Excluded(prefix), Unbounded));
+        let mut longer = longer.take_while(|(text, _)| text.starts_with(prefix));
+        listed.any(|(_, owner)| *owner != server)
+            || longer.any(|(_, it)| it.owner != server || it.is_contested)
     }
 
     fn mark<'a>(&self, server: usize, uri: &'a str) -> Cow<'a, str> {
@@ -218,6 +232,17 @@ impl UriTable {
         }
         Json::parse(text).ok()
     }
+}
+
+/// `uri` without the fragment that names a server, if it has one.
+pub fn unmarked(uri: &str) -> &str {
+    split_mark(uri).map_or(uri, |(bare, _)| bare)
+}
+
+fn split_mark(uri: &str) -> Option<(&str, &str)> {
+    let (before, tag) = uri.rsplit_once(MARK)?;
+    let bare = SEPARATORS.iter().find_map(|it| before.strip_suffix(it))?;
+    Some((bare, tag))
 }
 
 fn prefix_of(template: &str) -> &str {

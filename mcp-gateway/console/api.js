@@ -8,6 +8,7 @@ import { noteRefusal, storedToken } from "./session.js";
  * @property {string} state
  * @property {string} transport
  * @property {boolean} enabled
+ * @property {boolean} signs_in
  * @property {string | null} protocol_version
  * @property {number} tools
  * @property {number} connections

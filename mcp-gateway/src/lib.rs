@@ -26,6 +26,7 @@ pub mod blocking;
 mod front;
 mod gateway;
 mod outside;
+mod random;
 mod reload;
 mod sampling;
 mod telemetry;

@@ -23,7 +23,7 @@ use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
 /// ```
 /// use std::sync::Arc;
 ///
-/// use mcp_cache::{CatalogCache, CatalogSource, Claims};
+/// use mcp_cache::{CatalogCache, CatalogSource, Claims, SourceError};
 /// use mcp_config::{Server, Settings, Stdio};
 /// use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Request, Version};
 ///
@@ -32,12 +32,12 @@ use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
 ///
 /// #[async_trait::async_trait]
 /// impl CatalogSource for Clock {
-///     async fn describe(&self) -> Result<Peer, String> {
+///     async fn describe(&self) -> Result<Peer, SourceError> {
 ///         let capabilities = Object::new().with("tools", Object::new());
 ///         Ok(Peer::new(Version::LEGACY, &Object::new().with("capabilities", capabilities)))
 ///     }
 ///
-///     async fn page(&self, _: &Request) -> Result<Outcome, String> {
+///     async fn page(&self, _: &Request) -> Result<Outcome, SourceError> {
 ///         let now = Object::new().with("name", "now").with("description", "Tells the time");
 ///         Ok(Ok(Object::new().with("tools", Json::from_iter([now]))))
 ///     }
@@ -70,7 +70,10 @@ struct State {
     /// An overlay's own sources.
     personal: Vec<Followed>,
     settings: Settings,
+    /// An overlay's are those of its base.
     claims: Arc<Claims>,
+    /// An overlay's claims to the names that its base does not have.
+    personal_claims: Claims,
     /// Whether a client has asked for a list, and so may be waiting to hear of changes.
     has_listed: bool,
     /// Until this moment lists wait for slow servers. Set by the first reconciliation.
@@ -155,6 +158,7 @@ impl CatalogCache {
                 personal: Vec::new(),
                 settings,
                 claims: Arc::new(claims),
+                personal_claims: Claims::default(),
                 has_listed: false,
                 warm_up_ends: None,
                 names_are_fixed: false,
@@ -242,7 +246,8 @@ impl CatalogCache {
     }
 
     fn own_catalog(&self, state: &mut State) -> Arc<Catalog> {
-        let (before, (mut catalog, held)) = (self.current(), self.next_catalog(state));
+        let (before, (mut catalog, held)) =
+            (self.current(), self.next_catalog(state, &state.claims));
         catalog.contested.keep(&before.contested, &held);
         state.names_are_fixed |= catalog.pending.is_empty() && !catalog.servers().is_empty();
         if state.names_are_fixed {
@@ -263,19 +268,24 @@ impl CatalogCache {
         if state.personal.iter().all(is_shared) {
             shared
         } else {
-            let catalog = self.next_catalog(state).0;
+            let claims = state.personal_claims.under(&state.claims);
+            let (catalog, held) = self.next_catalog(state, &claims);
+            state.names_are_fixed |= catalog.pending.is_empty();
+            if state.names_are_fixed {
+                state.personal_claims = held.beyond(&state.claims);
+            }
             log_new_warnings(&[&shared, &self.current()], &catalog);
             Arc::new(catalog)
         }
     }
 
     /// The catalog of the servers as they are now, and who holds each name in it.
-    fn next_catalog(&self, state: &State) -> (Catalog, Claims) {
+    fn next_catalog(&self, state: &State, claims: &Claims) -> (Catalog, Claims) {
         let servers = state.members.iter().map(|member| {
             let record = member.followed.follower.record.lock().clone();
             (member.config.clone(), record)
         });
-        let build = |pins: &mut Pins| catalog::build(servers, &state.settings, &state.claims, pins);
+        let build = |pins: &mut Pins| catalog::build(servers, &state.settings, claims, pins);
         let (mut catalog, held) = self.pins.edit(build);
         catalog.inherit_index(&self.current());
         (catalog, held)

@@ -9,7 +9,7 @@ use mcp_transport::wire::{ListKind, ListKinds, Peer};
 use super::view::List;
 use super::{Catalog, Route, ServerCatalog, View, bindings};
 use crate::claims::{Holder, Holders};
-use crate::discovery::Hints;
+use crate::discovery::{Hints, MAX_WARNINGS};
 use crate::follower::Record;
 use crate::guard::{Caught, Inspector};
 use crate::naming::{self, Applicant};
@@ -66,7 +66,8 @@ pub(crate) fn build(
         uris.expose_template(r.server, r.own_name()).into()
     });
 
-    let servers = merger.servers;
+    let mut servers = merger.servers;
+    servers.iter_mut().for_each(|it| cap(&mut it.warnings));
     let lists = ListKinds::ALL
         .iter()
         .zip([tools, prompts, resources, templates]);
@@ -144,6 +145,7 @@ fn server_catalog(
             state.hints().unwrap_or_default(),
         ));
     }
+    caught.warnings.truncate(MAX_WARNINGS);
     warnings.extend_from_slice(&caught.warnings);
     ServerCatalog {
         config,
@@ -153,6 +155,14 @@ fn server_catalog(
         warnings,
         caught,
         unbound,
+    }
+}
+
+fn cap(warnings: &mut Vec<String>) {
+    let more = warnings.len().saturating_sub(2 * MAX_WARNINGS);
+    if more > 0 {
+        warnings.truncate(2 * MAX_WARNINGS);
+        warnings.push(format!("and {more} more warnings"));
     }
 }
 

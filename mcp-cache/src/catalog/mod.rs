@@ -93,11 +93,19 @@ impl Catalog {
     }
 
     /// The spelling of `server`'s `uri` that [`Catalog::resolve_uri`] leads back to it.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `server` is of another catalog.
     pub fn expose_uri<'a>(&self, server: &ServerCatalog, uri: &'a str) -> Cow<'a, str> {
         self.uris.expose(server.place, uri)
     }
 
     /// Applies [`Catalog::expose_uri`] throughout a result of `server`.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `server` is of another catalog.
     pub fn expose_result(&self, server: &ServerCatalog, result: &mut Object) {
         if self.uris.may_rewrite(server.place) {
             self.uris.expose_within(server.place, result);

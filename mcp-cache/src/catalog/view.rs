@@ -137,7 +137,7 @@ impl View {
             .filter(|route| route.is_listed)
     }
 
-    /// Differs between two views exactly when their lists of `kind` do. Not stable across runs.
+    /// Changes when an entry of `kind`, its name or its definition does. Not stable across runs.
     pub fn fingerprint(&self, kind: ListKind) -> u64 {
         self.list(kind).fingerprint
     }
@@ -191,6 +191,10 @@ impl View {
     }
 
     /// The entry as a client of `version` is shown it.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `route` is of another catalog.
     pub fn render(&self, kind: ListKind, route: &Route, version: Version) -> Object {
         let mut definition = route.definition().clone();
         if let Some(uris) = &self.uris

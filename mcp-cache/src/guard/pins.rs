@@ -19,7 +19,7 @@ pub(crate) type Digest = String;
 
 /// The hashes of trusted tool definitions, by server and by its own name for the tool. There can be
 /// several, since a server may describe one tool differently to different accounts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Pins {
     servers: BTreeMap<String, BTreeMap<String, BTreeSet<Digest>>>,
@@ -28,6 +28,12 @@ pub struct Pins {
     /// Counts the changes.
     #[serde(skip)]
     pub(crate) revision: u64,
+}
+
+impl PartialEq for Pins {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.servers, self.are_lost) == (&other.servers, other.are_lost)
+    }
 }
 
 impl Pins {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mcp_cache::{Catalog, CatalogCache, CatalogSource, Change, Claims};
+use mcp_cache::{Catalog, CatalogCache, CatalogSource, Change, Claims, SourceError};
 use mcp_config::{Server, Settings, Stdio};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Request, Version};
 use parking_lot::Mutex;
@@ -24,6 +24,7 @@ pub(crate) struct Behaviour {
     pub(crate) lists: [Vec<String>; 4],
     pub(crate) delay: Duration,
     pub(crate) is_down: bool,
+    pub(crate) fails_to_list: bool,
     pub(crate) ttl_ms: Option<u64>,
     pub(crate) announces_when_listed: bool,
     pub(crate) tool_reads: usize,
@@ -64,12 +65,12 @@ impl Fake {
 
 #[async_trait]
 impl CatalogSource for Fake {
-    async fn describe(&self) -> Result<Peer, String> {
+    async fn describe(&self) -> Result<Peer, SourceError> {
         let capabilities = Object::new()
             .with("tools", Object::new())
             .with("resources", Object::new());
         if self.behaviour.lock().is_down {
-            Err("down".into())
+            Err(SourceError::new("down"))
         } else {
             Ok(Peer::new(
                 Version::MODERN,
@@ -78,11 +79,14 @@ impl CatalogSource for Fake {
         }
     }
 
-    async fn page(&self, request: &Request) -> Result<Outcome, String> {
+    async fn page(&self, request: &Request) -> Result<Outcome, SourceError> {
         let kind = ListKind::read_by(request.method()).unwrap();
         let (page, delay) = {
             let mut behaviour = self.behaviour.lock();
             behaviour.tool_reads += usize::from(kind == ListKind::Tools);
+            if behaviour.fails_to_list {
+                return Err(SourceError::new("no list"));
+            }
             if behaviour.announces_when_listed {
                 self.report(Change::Stale(kind.into()));
             }

@@ -10,7 +10,7 @@ use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
 use tokio::time::sleep;
 
-use crate::fake::{Fake, SECOND, cache_of, follow, seeded, settled};
+use crate::fake::{Behaviour, Fake, SECOND, cache_of, follow, listed, seeded, settled};
 
 type Servers = Vec<(String, (bool, Vec<String>))>;
 
@@ -117,4 +117,58 @@ async fn a_server_added_ahead_of_another_does_not_take_its_names() {
     sleep(SECOND).await;
     let table = table(&cache.current());
     assert_eq!((table.len(), &*table["search"].0), (2, "old"));
+}
+
+fn unprefixed(name: &str, tools: &[&str], edit: fn(&mut Behaviour)) -> Arc<Fake> {
+    Fake::new(name, tools, |server, behaviour| {
+        server.tool_name_prefix = false;
+        edit(behaviour);
+    })
+}
+
+fn holder_of_search(cache: &mcp_cache::CatalogCache) -> Option<String> {
+    let catalog = cache.current();
+    let route = catalog.merged().route(ListKind::Tools, "search")?;
+    Some(catalog.server_of(route).name().to_owned())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restarted_server_whose_first_list_fails_keeps_its_names() {
+    let [holder, rival] = ["a", "b"].map(|name| unprefixed(name, &["search"], |_| {}));
+    let cache = cache_of(&[holder, rival.clone()]);
+    listed(&cache).await;
+    let restarted = unprefixed("a", &["search"], |it| it.fails_to_list = true);
+    follow(&cache, &[restarted.clone(), rival], &Settings::default());
+    sleep(SECOND * 5).await;
+    assert_eq!(holder_of_search(&cache), None);
+
+    restarted.behaviour.lock().fails_to_list = false;
+    sleep(SECOND * 60).await;
+    assert_eq!(holder_of_search(&cache).unwrap(), "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_that_only_personal_lists_have_does_not_move_once_shown() {
+    let cache = cache_of(&["a", "b"].map(|name| unprefixed(name, &[], |_| {})));
+    listed(&cache).await;
+    let slow = unprefixed("a", &["search"], |it| it.delay = SECOND * 20);
+    let personal = [slow, unprefixed("b", &["search"], |_| {})];
+    let overlay = cache.overlay(personal.map(|it| (it.server.name.clone(), it as _)));
+    assert_eq!(listed(&overlay).await, ["search"]);
+    sleep(SECOND * 60).await;
+    assert_eq!(listed(&overlay).await.len(), 2);
+    assert_eq!(holder_of_search(&overlay).unwrap(), "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_servers_warnings_are_bounded() {
+    let tools: Vec<_> = (0..250).map(|number| format!("t{number}")).collect();
+    let tools: Vec<_> = tools.iter().map(String::as_str).collect();
+    let cache = cache_of(&["a", "b"].map(|name| unprefixed(name, &tools, |_| {})));
+    listed(&cache).await;
+    let catalog = cache.current();
+    assert_eq!(
+        catalog.servers()[1].warnings()[200..],
+        ["and 50 more warnings"]
+    );
 }

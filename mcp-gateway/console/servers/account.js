@@ -8,12 +8,6 @@ import { h } from "../ui/dom.js";
 import { button, submitButton } from "../ui/parts.js";
 import { toast } from "../ui/toast.js";
 
-/** @param {import("../api.js").Entry} entry */
-export function hasAccount({ auth, oauth }) {
-  const grant = oauth?.grant_type ?? ((auth === "oauth" || oauth === true) && "authorization_code");
-  return grant === "authorization_code" && oauth !== false && oauth?.enabled !== false;
-}
-
 /** @param {string} name */
 export async function connectAccount(name) {
   const path = `servers/${segment(name)}`;

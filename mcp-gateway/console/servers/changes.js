@@ -16,7 +16,7 @@ import { toast } from "../ui/toast.js";
 const REFUSALS = [
   {
     status: 400,
-    sign: /\bmask\b/,
+    sign: /` holds the mask \*\*\* but/,
     title: "A hidden secret cannot be moved",
     advice: "*** keeps a secret only where it was shown. Enter the real value, or a $VARIABLE.",
   },
@@ -32,7 +32,7 @@ const REFUSALS = [
   },
   {
     status: 409,
-    sign: /read-only/,
+    sign: /^the config file is read-only/,
     title: "The config file is read-only",
     advice: "Nothing was changed. Make this change in the file; the gateway follows in a second.",
     isForFile: true,

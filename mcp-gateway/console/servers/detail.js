@@ -10,7 +10,7 @@ import { h, patch } from "../ui/dom.js";
 import { count, NONE, number } from "../ui/format.js";
 import { backLink, button, empty, facts, notice, pageHead, pending, section } from "../ui/parts.js";
 import { toast } from "../ui/toast.js";
-import { connectAccount, disconnectAccount, hasAccount } from "./account.js";
+import { connectAccount, disconnectAccount } from "./account.js";
 import { enabledSwitch, removeServer } from "./changes.js";
 import { editServer } from "./editor.js";
 import { isDown, stateBadge } from "./state.js";
@@ -38,8 +38,8 @@ export function serverPage(root, { item: name }, signal) {
       return patch(top, pageHead(h("bdi", {}, name), ""), h("div.card", {}, body));
     }
     const title = [h("bdi", {}, name), stateBadge(status)];
-    const head = pageHead(title, asText(entry?.description), actions(name, status, entry));
-    patch(top, head, notices(name, status, entry), h("div.card", {}, figures(name, status, entry)));
+    const head = pageHead(title, asText(entry?.description), actions(name, status));
+    patch(top, head, notices(name, status), h("div.card", {}, figures(name, status, entry)));
     const all = h("a", { href: hrefOf("calls", "", { server: name }) }, "All calls");
     const quiet = h("p.muted.padded", {}, "It has not been called lately.");
     patch(bottom, stderr(status), section("Recent calls", all, recordsTable(records, quiet)));
@@ -63,9 +63,8 @@ async function order(name, verb, done) {
 /**
  * @param {string} name
  * @param {ServerStatus} status
- * @param {Entry} [entry]
  */
-function actions(name, { enabled, state }, entry) {
+function actions(name, { enabled, state, signs_in: signsIn }) {
   const restart = () => order(name, "restart", `${name} restarts once its calls have finished`);
   const signIn = () => connectAccount(name);
   const account =
@@ -74,7 +73,7 @@ function actions(name, { enabled, state }, entry) {
       : [button("Sign in again", signIn), button("Disconnect", () => disconnectAccount(name))];
   return [
     enabledSwitch(name, enabled),
-    ...(enabled && entry && hasAccount(entry) ? account : []),
+    ...(signsIn ? account : []),
     enabled && button("Restart", restart),
     button("Edit", () => editServer(name)),
     button("Remove", () => removeServer(name)),
@@ -84,15 +83,13 @@ function actions(name, { enabled, state }, entry) {
 /**
  * @param {string} name
  * @param {ServerStatus} status
- * @param {Entry} [entry]
  */
-function notices(name, status, entry) {
+function notices(name, status) {
   const { state, error, warnings, changed_tools: changed } = status;
   const approve = button("Approve", () => order(name, "approve", "The changes are approved"));
-  const remedy =
-    entry && hasAccount(entry)
-      ? "Sign in to connect the gateway's account."
-      : "It refuses the gateway's credentials. Edit it to send a header, or to sign in with OAuth.";
+  const remedy = status.signs_in
+    ? "Sign in to connect the gateway's account."
+    : "It refuses the gateway's credentials. Edit it to send a header, or to sign in with OAuth.";
   const failure = isDown(status)
     ? notice("bad", "This server is down", error)
     : notice("info", "Its latest error, from which it may have recovered", error);

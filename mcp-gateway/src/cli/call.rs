@@ -54,9 +54,15 @@ pub(super) async fn run(
         }
     });
 
-    let result = calling
-        .await?
-        .map_err(|error| anyhow!(plain(&error.to_string())))?;
+    let result = calling.await?.map_err(|error| {
+        let is_unknown = error.message() == format!("Unknown tool: {tool}");
+        let hint = if is_unknown {
+            "; `mcp-gateway tools` lists them"
+        } else {
+            ""
+        };
+        anyhow!("{}{hint}", plain(&error.to_string()))
+    })?;
     if is_for_a_person(json) {
         print(readable::tool_result(&result));
     } else {

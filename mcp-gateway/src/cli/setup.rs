@@ -15,7 +15,6 @@ use super::process::stop_signal;
 use super::progress;
 use super::storage::Storage;
 
-const SHORTEST_KEY: usize = 16;
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
     {\"mcpServers\": {\"NAME\": {\"command\": \"...\"}}} in ./mcp_config.json";
@@ -169,13 +168,7 @@ impl Places {
 /// The key in the environment `variable`, or else the one in the data directory's `file`.
 pub(super) fn key(variable: &str, data_dir: &Path, file: &str) -> anyhow::Result<Key> {
     if let Some(text) = std::env::var_os(variable) {
-        let text = text.to_string_lossy();
-        anyhow::ensure!(
-            text.trim().len() >= SHORTEST_KEY,
-            "{variable} is under {SHORTEST_KEY} bytes, and could be guessed; \
-             make one with `openssl rand -hex 32`"
-        );
-        return Ok(Key::new(&text)?);
+        return Key::new(&text.to_string_lossy()).with_context(|| format!("cannot use {variable}"));
     }
     make_data_dir(data_dir)?;
     Ok(Key::from_file(&data_dir.join(file))?)
@@ -186,11 +179,7 @@ pub(super) fn secret_key(data_dir: &Path) -> anyhow::Result<Key> {
 }
 
 pub(super) fn make_data_dir(data_dir: &Path) -> anyhow::Result<()> {
-    let mut builder = std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    let made = builder.recursive(true).create(data_dir);
-    made.with_context(|| {
+    mcp_config::private_file::make_folder(data_dir).with_context(|| {
         format!(
             "cannot make the data directory {}; pass --data-dir",
             data_dir.display()

@@ -51,9 +51,6 @@ impl Front {
     }
 }
 
-/// 128 random bits, as hex.
 fn nonce() -> Result<String, RpcError> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|_| RpcError::internal("No randomness is available"))?;
-    Ok(hex::encode(bytes))
+    crate::random::id().map_err(|_| RpcError::internal("No randomness is available"))
 }

@@ -20,6 +20,10 @@ pub(super) struct Outbox {
 #[derive(Default)]
 struct Queue {
     messages: VecDeque<Message>,
+    /// How many have been read.
+    popped: usize,
+    /// For each batch among them, `popped` once its first is read, and how many follow that.
+    batches: VecDeque<(usize, usize)>,
     bytes: usize,
     notifications: usize,
     notification_bytes: usize,
@@ -39,6 +43,7 @@ impl Queue {
 
     fn pop(&mut self) -> Option<Message> {
         let message = self.messages.pop_front()?;
+        self.popped = self.popped.wrapping_add(1);
         self.bytes -= message.size();
         if matches!(message, Message::Notification(_)) {
             self.notifications -= 1;
@@ -52,6 +57,31 @@ impl Outbox {
     /// Queues a message that must arrive. False if nobody will read it.
     pub(super) fn push(&self, message: Message) -> bool {
         self.push_if(message, |_| true)
+    }
+
+    /// Queues responses that are to be written together.
+    pub(super) fn push_batch(&self, batch: Vec<Message>) {
+        let mut queue = self.queue.lock();
+        if queue.is_closed || batch.is_empty() {
+            return;
+        }
+        let first = queue.popped.wrapping_add(queue.messages.len() + 1);
+        queue.batches.push_back((first, batch.len() - 1));
+        queue.bytes += batch.iter().map(Message::size).sum::<usize>();
+        queue.messages.extend(batch);
+        drop(queue);
+        self.changed.notify_waiters();
+    }
+
+    /// If the message that was just read begins a batch, the others in it.
+    pub(super) fn rest_of_batch(&self) -> Option<Vec<Message>> {
+        let mut queue = self.queue.lock();
+        let popped = queue.popped;
+        let (_, others) = queue.batches.pop_front_if(|(first, _)| *first == popped)?;
+        let rest = (0..others).filter_map(|_| queue.pop()).collect();
+        drop(queue);
+        self.changed.notify_waiters();
+        Some(rest)
     }
 
     /// Queues a notification, unless the client is too far behind.
@@ -161,6 +191,24 @@ mod tests {
             }
             assert_eq!((read.len(), read.last()), (most + 1, Some(&response)));
         }
+    }
+
+    #[tokio::test]
+    async fn a_batch_is_counted_and_keeps_its_place() {
+        use futures_util::FutureExt;
+
+        let outbox = Outbox::default();
+        let response = |id: u64| Message::Response(id.into(), Ok(Object::new()));
+        outbox.offer(note("progress"));
+        outbox.push_batch(vec![response(1), response(2)]);
+        outbox.push_batch(vec![response(3)]);
+        assert!(outbox.next().await.is_some() && outbox.rest_of_batch().is_none());
+        assert!(outbox.drained_to(0).now_or_never().is_none());
+        for (first, rest) in [(1, vec![response(2)]), (3, vec![])] {
+            assert_eq!(outbox.next().await, Some(response(first)));
+            assert_eq!(outbox.rest_of_batch(), Some(rest));
+        }
+        assert!(outbox.drained_to(0).now_or_never().is_some());
     }
 
     #[tokio::test]

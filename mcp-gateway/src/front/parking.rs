@@ -16,7 +16,7 @@ use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError
 use mcp_transport::{ClientChannel, Responder};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::Outbox;
@@ -29,14 +29,15 @@ use crate::gateway::search::wrapped_name;
 const HANDLE_PREFIX: &str = "mcp-gateway.";
 
 /// Each parked call holds a place under its server's cap on calls, which bounds their number.
+/// The guard beside it ends the task that waits for it to expire.
 #[derive(Default)]
-pub(super) struct Parking(Mutex<HashMap<String, LiveCall>>);
+pub(super) struct Parking(Mutex<HashMap<String, (LiveCall, DropGuard)>>);
 
 impl Parking {
     fn take(&self, key: &str, grant: &Grant) -> Option<LiveCall> {
         let mut parked = self.0.lock();
-        let is_allowed = parked.get(key)?.grant == *grant;
-        is_allowed.then(|| parked.remove(key))?
+        let is_allowed = parked.get(key)?.0.grant == *grant;
+        is_allowed.then(|| Some(parked.remove(key)?.0))?
     }
 }
 
@@ -166,10 +167,12 @@ impl Front {
             .iter()
             .map(|(_, question)| question.closed.clone().cancelled_owned());
         let all_closed = join_all(closing);
-        self.parking.0.lock().insert(key.clone(), call);
+        let taken = CancellationToken::new();
+        let parked = (call, taken.clone().drop_guard());
+        self.parking.0.lock().insert(key.clone(), parked);
         let front = self.clone();
         self.gateway.spawn(async move {
-            all_closed.await;
+            taken.run_until_cancelled(all_closed).await;
             front.parking.0.lock().remove(&key);
         });
         Ok(format!("{HANDLE_PREFIX}{handle}"))

@@ -15,7 +15,6 @@ use mcp_transport::wire::{
     Frame, Json, LineDecoder, Malformed, Message, Object, Outcome, Packet, Request, RpcError,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
@@ -48,53 +47,41 @@ impl<Input: AsyncRead + Unpin, Output: AsyncWrite + Unpin> StdioFront<Input, Out
     /// Serves until the input ends or `stop` is ready. Requests in progress then get
     /// `limits.shutdown_grace` to finish, and the gateway is shut down, for all of its clones.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) -> io::Result<()> {
-        serve(gateway, self.input, self.output, stop).await
-    }
-}
-
-async fn serve(
-    gateway: Gateway,
-    input: impl AsyncRead + Unpin,
-    output: impl AsyncWrite + Unpin,
-    stop: impl Future<Output = ()>,
-) -> io::Result<()> {
-    let (batches, finished_batches) = mpsc::channel(1);
-    let mut conversation = Conversation {
-        front: Front::new(gateway.clone(), Default::default()),
-        outbox: Arc::default(),
-        batches,
-        client_id: ClientId::unique(),
-        running: Running::default(),
-        session: None,
-        tasks: TaskTracker::new(),
-    };
-    let outbox = conversation.outbox.clone();
-    let mut writing = pin!(write_all(&outbox, finished_batches, output));
-    let serving = async {
-        let read = tokio::select! {
-            read = conversation.read_all(input) => read,
-            () = stop => Ok(()),
+        let mut conversation = Conversation {
+            front: Front::new(gateway.clone(), Default::default()),
+            outbox: Arc::default(),
+            client_id: ClientId::unique(),
+            running: Running::default(),
+            session: None,
+            tasks: TaskTracker::new(),
         };
-        conversation.finish().await;
-        read
-    };
-    let result = tokio::select! {
-        read = serving => read.and(timeout(LAST_WRITES, &mut writing).await.unwrap_or(Ok(()))),
-        written = &mut writing => written,
-    };
-    gateway.shutdown().await;
-    // A client that closes our output has left, which is no failure of ours.
-    result.or_else(|error| {
-        (error.kind() == io::ErrorKind::BrokenPipe)
-            .then_some(())
-            .ok_or(error)
-    })
+        let outbox = conversation.outbox.clone();
+        let mut writing = pin!(write_all(&outbox, self.output));
+        let serving = async {
+            let read = tokio::select! {
+                read = conversation.read_all(self.input) => read,
+                () = stop => Ok(()),
+            };
+            conversation.finish().await;
+            read
+        };
+        let result = tokio::select! {
+            read = serving => read.and(timeout(LAST_WRITES, &mut writing).await.unwrap_or(Ok(()))),
+            written = &mut writing => written,
+        };
+        gateway.shutdown().await;
+        // A client that closes our output has left, which is no failure of ours.
+        result.or_else(|error| {
+            (error.kind() == io::ErrorKind::BrokenPipe)
+                .then_some(())
+                .ok_or(error)
+        })
+    }
 }
 
 struct Conversation {
     front: Arc<Front>,
     outbox: Arc<Outbox>,
-    batches: mpsc::Sender<Vec<Message>>,
     client_id: ClientId,
     running: Running,
     session: Option<Arc<Session>>,
@@ -124,7 +111,7 @@ impl Conversation {
     }
 
     fn on_line(&mut self, line: &Frame) {
-        let (outbox, batches) = (self.outbox.clone(), self.batches.clone());
+        let outbox = self.outbox.clone();
         let messages = match line.parse() {
             Packet::Single(message) => {
                 let answer = self.on_message(message);
@@ -140,10 +127,7 @@ impl Conversation {
         }
         let answers = join_all(messages.into_iter().map(|message| self.on_message(message)));
         self.tasks.spawn(async move {
-            let answers: Vec<_> = answers.await.into_iter().flatten().collect();
-            if !answers.is_empty() {
-                let _ = batches.send(answers).await;
-            }
+            outbox.push_batch(answers.await.into_iter().flatten().collect());
         });
     }
 
@@ -258,24 +242,19 @@ fn local_visit() -> Visit {
     Visit::new(Identity::local())
 }
 
-async fn write_all(
-    outbox: &Outbox,
-    mut batches: mpsc::Receiver<Vec<Message>>,
-    output: impl AsyncWrite + Unpin,
-) -> io::Result<()> {
+async fn write_all(outbox: &Outbox, output: impl AsyncWrite + Unpin) -> io::Result<()> {
     let mut output = BufWriter::with_capacity(READ_BYTES, output);
-    loop {
-        let line = tokio::select! {
-            biased;
-            Some(batch) = batches.recv() => Message::batch_to_line(&batch),
-            message = outbox.next() => match message {
-                Some(message) => message.to_line(),
-                None => return output.flush().await,
-            },
+    while let Some(message) = outbox.next().await {
+        let line = match outbox.rest_of_batch() {
+            Some(rest) => {
+                Message::batch_to_line(&Vec::from_iter([message].into_iter().chain(rest)))
+            }
+            None => message.to_line(),
         };
         output.write_all(&line).await?;
         if outbox.is_empty() {
             output.flush().await?;
         }
     }
+    output.flush().await
 }

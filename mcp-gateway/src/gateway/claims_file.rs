@@ -30,12 +30,13 @@ pub(super) async fn keep_current(
         if *catalog.contested() == stored {
             continue;
         }
-        stored = catalog.contested().clone();
-        let target = path.clone();
-        let written =
-            tokio::task::spawn_blocking(move || data_file::write(&target, catalog.contested()));
-        if let Ok(Err(error)) = written.await {
-            tracing::warn!(%error, "cannot write {}", path.display());
+        let (target, claims) = (path.clone(), catalog.contested().clone());
+        let write = move || data_file::write(&target, &claims).map(|()| claims);
+        // After a failure, the next catalog brings another try.
+        match tokio::task::spawn_blocking(write).await {
+            Ok(Ok(claims)) => stored = claims,
+            Ok(Err(error)) => tracing::warn!(%error, "cannot write {}", path.display()),
+            Err(_) => return,
         }
     }
 }

@@ -6,29 +6,16 @@ use mcp_cache::ServerCatalog;
 use mcp_transport::wire::names::{META, TASKS_EXTENSION, meta};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Version};
 
-use super::{Gateway, Origin};
+use super::{Gateway, Origin, own_result};
 
 /// Some clients give a handshake only ten seconds.
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
 /// Apps are resources and `_meta`, both of which are routed.
 const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
-fn our_info() -> Json {
+pub(super) fn our_info() -> Json {
     let info = Object::new().with("name", "mcp-gateway");
     info.with("version", env!("CARGO_PKG_VERSION")).into()
-}
-
-/// Completes a result that the gateway itself made.
-pub(crate) fn own_result(mut result: Object, version: Version) -> Object {
-    if version.is_modern() {
-        result.set("resultType", "complete");
-        result.edit(META, |meta| {
-            if !meta.has(meta::SERVER_INFO) {
-                meta.set(meta::SERVER_INFO, our_info());
-            }
-        });
-    }
-    result
 }
 
 impl Gateway {

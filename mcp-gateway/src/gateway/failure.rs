@@ -1,11 +1,12 @@
 //! What a client is told when its call got no answer.
 
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
+use mcp_transport::wire::{ListKind, Object, Outcome, Request, RpcError};
 use mcp_transport::{Call, Delivery, Error, ErrorKind};
 
 use super::lookup::Lookup;
-use super::{Gateway, Origin, own_result, sign_in};
+use super::results::text_result;
+use super::{Gateway, Origin, sign_in};
 use crate::telemetry::note;
 
 pub(crate) const RETRY_AFTER_KEY: &str = "retry_after_seconds";
@@ -43,8 +44,12 @@ impl Gateway {
             ErrorKind::Denied => "Do not retry it; tell the user.".into(),
             _ => return None,
         };
+        let fate = match error.delivery() {
+            Delivery::NotSent => "This call was not sent.",
+            Delivery::MaybeSent => "This call had begun, and may have taken effect.",
+        };
         Some(format!(
-            "The MCP server {server:?} is unavailable: {error}. This call was not sent. {remedy}"
+            "The MCP server {server:?} is unavailable: {error}. {fate} {remedy}"
         ))
     }
 
@@ -160,21 +165,4 @@ pub(crate) fn is_shed(error: &RpcError) -> bool {
         .is_some_and(|data| {
             data.has(RETRY_AFTER_KEY) && data.text("outcome").as_deref() == Some("not_sent")
         })
-}
-
-/// A tool result of our own that holds one text.
-pub(super) fn text_result(text: &str, is_error: bool, origin: &Origin) -> Object {
-    let mut result = Object::new();
-    add_text(&mut result, text);
-    own_result(result.with("isError", is_error), origin.client.version)
-}
-
-/// Puts one more block at the end of a tool result.
-pub(super) fn add_text(result: &mut Object, text: &str) {
-    let mut blocks = result
-        .get("content")
-        .and_then(Json::array)
-        .unwrap_or_default();
-    blocks.push(Object::new().with("type", "text").with("text", text).into());
-    result.set("content", Json::from_iter(blocks));
 }

@@ -138,7 +138,9 @@ impl Origin {
         uri: &'a str,
     ) -> Option<(&'a ServerCatalog, &'a str)> {
         match &self.server {
-            Some(name) => catalog.server(name).map(|server| (server, uri)),
+            Some(name) => catalog
+                .server(name)
+                .map(|server| (server, own_uri(catalog, server, uri))),
             None => catalog.resolve_uri(uri),
         }
     }
@@ -148,6 +150,16 @@ impl Origin {
         self.grant.covers(server)
             || (is_admitted(own_uri)
                 && is_admitted(&percent_decode_str(own_uri).decode_utf8_lossy()))
+    }
+}
+
+/// `uri` without the mark of `server`, which it has if it comes from a task or the merged view.
+pub(super) fn own_uri<'a>(catalog: &Catalog, server: &ServerCatalog, uri: &'a str) -> &'a str {
+    // A server that is itself a gateway has marks of its own.
+    let is_listed = server.view().route(ListKind::Resources, uri).is_some();
+    match catalog.resolve_uri(uri) {
+        Some((owner, bare)) if owner.name() == server.name() && !is_listed => bare,
+        _ => uri,
     }
 }
 

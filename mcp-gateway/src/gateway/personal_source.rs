@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use mcp_cache::{CatalogSource, Change, Presence};
+use mcp_cache::{CatalogSource, Change, Presence, SourceError};
 use mcp_transport::Partition;
 use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
 use tokio::sync::Mutex;
@@ -35,17 +35,17 @@ impl PersonalSource {
 
 #[async_trait]
 impl CatalogSource for PersonalSource {
-    async fn describe(&self) -> Result<Peer, String> {
+    async fn describe(&self) -> Result<Peer, SourceError> {
         let peer = self.shared.upstream.peer(&self.partition).await;
         self.is_borrowing.store(peer.is_err(), Ordering::Relaxed);
         match peer {
             Ok(peer) => Ok(peer),
-            Err(error) if self.shared.presence() == Presence::Down => Err(error.to_string()),
+            Err(error) if self.shared.presence() == Presence::Down => Err(SourceError::new(error)),
             Err(_) => self.shared.describe().await,
         }
     }
 
-    async fn page(&self, request: &Request) -> Result<Outcome, String> {
+    async fn page(&self, request: &Request) -> Result<Outcome, SourceError> {
         if !self.is_borrowing.load(Ordering::Relaxed) {
             let own = self.shared.page_on(&self.partition, request).await;
             if own.is_ok() || self.shared.presence() == Presence::Down {

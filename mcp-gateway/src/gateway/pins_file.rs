@@ -73,7 +73,7 @@ impl PinsFile {
     /// Other processes use the same config, so only what this one has changed is written. A file
     /// that cannot be read is never replaced: that would trust whatever has changed meanwhile.
     fn write(&self, earlier: &Pins, later: &Pins) -> io::Result<()> {
-        data_file::make_folder(&self.path)?;
+        mcp_config::private_file::make_parent(&self.path)?;
         let turn = File::create(self.path.with_extension("lock"))?;
         turn.lock()?;
         let (version, mut servers) = (VERSION, read(&self.path)?);

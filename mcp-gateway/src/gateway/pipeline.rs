@@ -281,13 +281,26 @@ fn belongs_to_a_hop(name: &str) -> bool {
         || name.starts_with("notifications/")
 }
 
-/// A member that decides where a request goes. Some servers match keys without case, so a second
-/// spelling of the key could have them run what we did not check.
+/// Whether `key` is also there in another spelling. Some servers match keys
+/// without case, even `ſ` to `s`, and could be made to run what we did not check.
+pub(super) fn is_respelt(params: &Object, key: &str) -> bool {
+    let matches = |other: &str| {
+        if other.is_ascii() {
+            return other.eq_ignore_ascii_case(key);
+        }
+        let folded = other.chars().flat_map(char::to_uppercase);
+        folded
+            .flat_map(char::to_lowercase)
+            .eq(key.to_ascii_lowercase().chars())
+    };
+    params
+        .iter()
+        .any(|(other, _)| other != key && matches(other))
+}
+
+/// A member that decides where a request goes.
 pub(super) fn routing_member<'a>(params: &'a Object, key: &str) -> Result<&'a Json, RpcError> {
-    let is_respelt = |other: &str| other != key && other.eq_ignore_ascii_case(key);
-    let member = params
-        .get(key)
-        .filter(|_| !params.iter().any(|(other, _)| is_respelt(other)));
+    let member = params.get(key).filter(|_| !is_respelt(params, key));
     member.ok_or_else(|| {
         RpcError::invalid_params(format!("`{key}` must be given once, in lower case"))
     })
@@ -314,4 +327,16 @@ fn expose(
         catalog.expose_result(server, &mut result);
     }
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_respelt_by_any_letter_that_folds_to_one_of_its_own() {
+        let has = |other| is_respelt(&Object::new().with(other, 1), "tasks");
+        assert_eq!(["Tasks", "taſks", "tas\u{212a}s"].map(has), [true; 3]);
+        assert_eq!(["tasks", "täsks", "task"].map(has), [false; 3]);
+    }
 }

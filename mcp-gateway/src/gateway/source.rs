@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_auth::{Chain, OAuthSource};
-use mcp_cache::{CatalogSource, Change, Presence};
+use mcp_cache::{CatalogSource, Change, Presence, SourceError};
 use mcp_config::Redactor;
 use mcp_transport::wire::{Outcome, Peer, Request};
 use mcp_transport::{Call, Partition, State, Upstream};
@@ -28,12 +28,12 @@ impl Source {
         &self,
         partition: &Partition,
         request: &Request,
-    ) -> Result<Outcome, String> {
+    ) -> Result<Outcome, SourceError> {
         let reply = self
             .upstream
             .housekeeping(partition, Call::new(request))
             .await;
-        let outcome = reply.map_err(|error| error.to_string())?;
+        let outcome = reply.map_err(SourceError::new)?;
         Ok(outcome.map_err(|error| {
             let message = Redactor::default().redact(&error.message()).into_owned();
             error.with_message(&message)
@@ -43,12 +43,12 @@ impl Source {
 
 #[async_trait]
 impl CatalogSource for Source {
-    async fn describe(&self) -> Result<Peer, String> {
+    async fn describe(&self) -> Result<Peer, SourceError> {
         let peer = self.upstream.peer(&Partition::home()).await;
-        peer.map_err(|error| error.to_string())
+        peer.map_err(SourceError::new)
     }
 
-    async fn page(&self, request: &Request) -> Result<Outcome, String> {
+    async fn page(&self, request: &Request) -> Result<Outcome, SourceError> {
         self.page_on(&Partition::home(), request).await
     }
 

@@ -24,6 +24,8 @@ pub struct ServerStatus {
     pub transport: &'static str,
     /// Whether the config has it switched on.
     pub enabled: bool,
+    /// Whether a person signs in to it, with OAuth.
+    pub signs_in: bool,
     /// `legacy` or `modern`, once it has connected.
     pub era: Option<&'static str>,
     /// The revision that it speaks.
@@ -129,10 +131,9 @@ impl Gateway {
         status.protocol_version = version.map(|version| version.as_str());
         status.connections = upstream.connection_count();
         status.error = current.last_error.map(|error| error.to_string());
+        status.signs_in = self.oauth(&entry.name).is_some_and(|it| it.is_personal());
         if current.state == mcp_transport::State::NeedsLogin
-            && self
-                .oauth(&entry.name)
-                .is_some_and(|oauth| oauth.is_personal())
+            && status.signs_in
             && let Some(error) = &mut status.error
         {
             let name = &entry.name;

@@ -4,9 +4,9 @@ use mcp_cache::{Route, ServerCatalog, Utility};
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 
-use super::failure::text_result;
 use super::pipeline::routing_text;
 use super::resources::not_found;
+use super::results::text_result;
 use super::{Gateway, Origin};
 use crate::telemetry::{Denial, note};
 
@@ -72,10 +72,7 @@ impl Gateway {
         let catalog = self.cache(origin).current();
         let request = if utility == Utility::ReadResource {
             let uri = routing_text(&arguments, "uri")?;
-            let resolved = catalog
-                .resolve_uri(&uri)
-                .filter(|(owner, _)| owner.name() == server.name());
-            let own_uri = resolved.map_or(&*uri, |(_, own_uri)| own_uri);
+            let own_uri = super::origin::own_uri(&catalog, server, &uri);
             if !origin.may_read(server.name(), own_uri) {
                 note(|call| call.deny(Denial::Grant));
                 return Err(not_found(origin, &uri));

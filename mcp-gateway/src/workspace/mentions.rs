@@ -28,9 +28,11 @@ pub(super) fn rewrite(
     while let Some(gap) = text[position..].find(|c| !ends_a_word(c)) {
         position += gap;
         let rest = &text[position..];
-        let mut length = rest.find(ends_a_word).unwrap_or(rest.len());
-        let found = if let Some(root) = roots.iter().find(|root| rest.starts_with(*root)) {
-            length = root.len();
+        let root = roots.iter().find(|root| rest.starts_with(*root));
+        // Seeking the word's end at each root would take quadratic time in a word of many roots.
+        let word_length = || rest.find(ends_a_word).unwrap_or(rest.len());
+        let mut length = root.map_or_else(word_length, String::len);
+        let found = if let Some(root) = root {
             let mut pieces = absolute_pieces(rest, root.len()).into_iter().rev();
             pieces.find_map(|piece| Some((piece, lookup(piece, Form::Absolute)?)))
         } else if rest[length..].starts_with("://") {

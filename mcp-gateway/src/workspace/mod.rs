@@ -63,6 +63,11 @@ pub(crate) struct ThreadTree {
 }
 
 impl ThreadTree {
+    /// As if it had been taken when a call `began`.
+    pub(crate) fn since(self, began: SystemTime) -> Self {
+        Self { began, ..self }
+    }
+
     /// Where the thread's child processes work.
     pub(crate) fn workspace(&self) -> Workspace {
         Workspace::new(self.usage.root(), self.user_data().join(WORKSPACE))

@@ -28,7 +28,7 @@ impl VirtualPath {
                 percent_decode_str(rest.split(['?', '#']).next()?).decode_utf8_lossy()
             }
             // A link may have gained the fragment that names its server.
-            None => Cow::Borrowed(text.split("#mcp-server=").next()?),
+            None => Cow::Borrowed(mcp_cache::unmarked(text)),
         };
         let rest = path.strip_prefix(prefix)?;
         (rest.is_empty() || rest.starts_with('/')).then(|| Self {

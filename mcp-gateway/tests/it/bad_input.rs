@@ -191,3 +191,18 @@ async fn batches_are_served_only_to_the_revisions_that_have_them() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_malformed_response_in_a_batch_is_not_answered() {
+    each(Front::ALL, async |front| {
+        let mock = Mock::start("mock", Upstream::MODERN_STDIO);
+        let gateway = setup().server(&mock).start(front).await;
+        let profile = Profile::from(Era::Legacy).version("2025-03-26");
+        let client = gateway.connect(profile).await;
+        let response = json!({"jsonrpc": "2.0", "id": "theirs", "result": 1});
+        let batch = format!("[{response},{}]", client.text_of(&echo().id(1)));
+        let reply = client.send_text(batch, &echo()).await;
+        assert_eq!(reply.as_array().unwrap().len(), 1, "{reply:?}");
+    })
+    .await;
+}

@@ -378,3 +378,11 @@ async fn bash_completes_within_a_subcommand() {
     let output = within("bash", bash.current_dir(setup.directory()).output()).await;
     assert_eq!(output.unwrap().stdout, b"answer abandon\n");
 }
+
+#[tokio::test]
+async fn a_call_of_an_unknown_tool_says_where_the_names_are() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let output = setup().server(&mock).run(&["call", "mock_absent"]).await;
+    assert_eq!(output.code, Some(1));
+    assert_contains(output.stderr, "`mcp-gateway tools` lists them");
+}

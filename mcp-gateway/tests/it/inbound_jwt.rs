@@ -156,3 +156,19 @@ async fn expiry_ends_a_stream_but_not_a_call_or_a_session() {
     assert_eq!(exchange.reply().await.text(), "done");
     lasting.send(echo()).await.result();
 }
+
+#[tokio::test]
+async fn a_call_under_way_finishes_when_a_reload_finds_the_issuer_down() {
+    let (issuer, mock) = start();
+    let setup = trusting(&issuer, &mock);
+    let gateway = setup.serve().await;
+    let ada = gateway.client(bearing(Era::Modern, &issuer.token(json!({}))));
+    let (exchange, call) = begin_held(&ada, &mock, hold()).await;
+    let stream = ada.listen(&[]).await;
+    issuer.mock.stop().await;
+    let edit = json!({"auth": {"jwt": {"groups_claim": "roles"}}});
+    reload(&gateway, &setup.settings(edit)).await;
+    assert_ends(stream).await;
+    call.reply_text("done");
+    assert_eq!(exchange.reply().await.text(), "done");
+}

@@ -31,6 +31,9 @@ async fn one_server_is_shown_under_its_own_names_and_uris() {
         let text = client.read(&resources[0]["uri"]).await;
         assert_eq!(text, "My Docs file:///readme");
 
+        let marked = json!("file:///readme#mcp-server=My%20Docs");
+        assert_eq!(client.read(&marked).await, text);
+
         let foreign = client.call("first_a_b", json!({})).await;
         assert_eq!(foreign.error()["code"], -32602);
     })

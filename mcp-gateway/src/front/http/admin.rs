@@ -1,4 +1,4 @@
-//! The operator's routes, behind the admin key. Errors have DeerFlow's shape.
+//! The operator's routes, behind the admin key.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,14 +8,14 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use http::header::WWW_AUTHENTICATE;
 use http::{HeaderMap, StatusCode};
-use mcp_auth::Caller;
+use mcp_auth::Identity;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::authenticate::{bearer, identify};
+use super::authenticate::record_stranger;
 use super::openapi::{Access, Operation};
+use super::problem::{Problem, Success, failure, success};
 use super::{App, approve, config, console, observe, sign_in, tasks};
 use crate::ServerStatus;
 use crate::telemetry::{Activity, Denial, Ending};
@@ -63,30 +63,25 @@ pub(super) fn operations() -> Vec<Operation> {
 
 /// Lets admins through, and records what they change.
 async fn require_admin_key(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    match admit_admin(&app, request.headers(), &action_of(&request)).await {
-        Ok(admin) => serve_recorded(app, admin, request, next).await,
+    let action = action_of(&request);
+    match admit_admin(&app, request.headers(), &action).await {
+        Ok(admin) => serve_as(admin, (app, &action), request, next).await,
         Err(refusal) => refusal,
     }
 }
 
 /// For routes that any caller may use, and on which an admin reaches what is others'.
-pub(super) async fn record_if_admin(
+pub(super) async fn require_caller_or_admin(
     State(app): State<Arc<App>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let token = bearer(request.headers());
-    let admin = if request.method().is_safe() {
-        None
-    } else if app.is_admin_key(token) {
-        Some(Caller::local())
-    } else {
-        let identity = identify(&app.front.gateway, token).await.ok();
-        identity.filter(|it| it.is_admin).map(|it| it.caller)
-    };
-    match admin {
-        Some(admin) => serve_recorded(app, admin, request, next).await,
-        None => next.run(request).await,
+    match app.identify(request.headers()).await {
+        Ok(identity) => serve_as(identity, (app, &action_of(&request)), request, next).await,
+        Err(error) => {
+            record_stranger(&app.front.gateway, request.method(), &error);
+            Problem::from(error).into_response()
+        }
     }
 }
 
@@ -99,13 +94,20 @@ fn action_of(request: &Request) -> String {
     )
 }
 
-async fn serve_recorded(app: Arc<App>, admin: Caller, request: Request, next: Next) -> Response {
-    let action = action_of(&request);
-    if request.method().is_safe() || action == RECORDED_AS_A_CALL {
+/// Leaves `identity` among the request's extensions, and records what an admin changes.
+async fn serve_as(
+    identity: Identity,
+    (app, action): (Arc<App>, &str),
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let admin = identity.is_admin.then(|| identity.caller.clone());
+    request.extensions_mut().insert(identity);
+    if admin.is_none() || request.method().is_safe() || action == RECORDED_AS_A_CALL {
         return next.run(request).await;
     }
     let (mut parts, body) = request.into_parts();
-    let mut change = Activity::change(app.front.gateway.telemetry(), Some(admin), &action);
+    let mut change = Activity::change(app.front.gateway.telemetry(), admin, action);
     let named = RawPathParams::from_request_parts(&mut parts, &app).await;
     for (key, value) in named.iter().flatten() {
         match key {
@@ -117,19 +119,15 @@ async fn serve_recorded(app: Arc<App>, admin: Caller, request: Request, next: Ne
     change.run(response, judge).await
 }
 
-/// The admin who sent `headers`, or else the refusal, which is recorded. The admin key is `local`'s.
+/// The admin who sent `headers`, or else the refusal, which is recorded.
 pub(super) async fn admit_admin(
     app: &App,
     headers: &HeaderMap,
     action: &str,
-) -> Result<Caller, Response> {
-    let (gateway, token) = (&app.front.gateway, bearer(headers));
-    if app.is_admin_key(token) {
-        return Ok(Caller::local());
-    }
-    let telemetry = gateway.telemetry();
-    match identify(gateway, token).await {
-        Ok(identity) if identity.is_admin => Ok(identity.caller),
+) -> Result<Identity, Response> {
+    let telemetry = app.front.gateway.telemetry();
+    match app.identify(headers).await {
+        Ok(identity) if identity.is_admin => Ok(identity),
         Ok(identity) if !identity.caller.is_local() => {
             let caller = Some(&identity.caller);
             telemetry.denied(Denial::Forbidden, caller, action, "not an admin");
@@ -140,11 +138,10 @@ pub(super) async fn admit_admin(
         }
         _ => {
             telemetry.denied(Denial::Authentication, None, action, "no admin key");
-            let refusal = failure(
+            Err(failure(
                 StatusCode::UNAUTHORIZED,
                 "Send the admin key as a bearer token",
-            );
-            Err(([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response())
+            ))
         }
     }
 }
@@ -190,25 +187,4 @@ async fn restart(State(app): State<Arc<App>>, Path(server): Path<String>) -> Res
 async fn reset(State(app): State<Arc<App>>) -> Response {
     app.front.gateway.refresh();
     success("Every server's lists are being read again")
-}
-
-#[derive(JsonSchema, Serialize)]
-pub(super) struct Success<'a> {
-    success: bool,
-    message: &'a str,
-}
-
-#[derive(JsonSchema, Serialize)]
-pub(super) struct Failure<'a> {
-    /// What is wrong, for a person to read.
-    detail: &'a str,
-}
-
-pub(super) fn success(message: &str) -> Response {
-    let success = true;
-    Json(Success { success, message }).into_response()
-}
-
-pub(super) fn failure(status: StatusCode, detail: &str) -> Response {
-    (status, Json(Failure { detail })).into_response()
 }

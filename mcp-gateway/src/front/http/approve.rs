@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::App;
-use super::admin::failure;
 use super::openapi::{Access, Operation};
+use super::problem::failure;
 use crate::ApproveError;
 
 /// What an approval covered.

@@ -109,7 +109,7 @@ struct Proof {
 }
 
 impl Proof {
-    /// A call that was allowed may finish unless its token is revoked. A stream of notifications
+    /// The response to a call that was allowed goes on unless its token is revoked. A stream of notifications
     /// also ends when the token expires or its grant changes, and the client opens another.
     async fn lapsed(&mut self, kind: StreamKind) -> AuthError {
         let is_strict = kind == StreamKind::Notifications;
@@ -135,6 +135,8 @@ impl Proof {
                         return AuthError::Invalid("the token no longer means what it did");
                     }
                     Ok(_) | Err(AuthError::Expired) => self.reloads = seen.clone(),
+                    // Its status would tell the client that the call is safe to repeat.
+                    Err(AuthError::Unavailable) if !is_strict => self.reloads = seen.clone(),
                     Err(error) => return error,
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use futures_util::StreamExt;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
@@ -35,11 +35,8 @@ pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Resul
     let (mut ticket, mut received, mut discarded) = (None, 0, 0);
     while discarded <= MAX_DISCARDED_BYTES
         && !chunks.is_end_stream()
-        && let Some(chunk) = timeout_at(deadline(start, received), chunks.next())
-            .await
-            .map_err(|_| stalled())?
+        && let Some(chunk) = next_chunk(&mut chunks, deadline(start, received)).await?
     {
-        let chunk = chunk.map_err(|_| RpcError::invalid_request("The body was cut short"))?;
         let length = chunk.len();
         received += length;
         let Ok(buffer) = &mut frame else {
@@ -64,6 +61,25 @@ pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Resul
     })
 }
 
+/// For a route whose bodies have a small `limit` of their own.
+pub(super) async fn read_bytes(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
+    let (mut chunks, start, mut bytes) = (body.into_data_stream(), Instant::now(), Vec::new());
+    while let Some(chunk) = next_chunk(&mut chunks, deadline(start, bytes.len())).await? {
+        if bytes.len() + chunk.len() > limit {
+            let error = RpcError::invalid_request(format!("The body is over {limit} bytes"));
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error));
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+async fn next_chunk(chunks: &mut BodyDataStream, by: Instant) -> Result<Option<Bytes>, Refusal> {
+    let chunk = timeout_at(by, chunks.next()).await.map_err(|_| stalled())?;
+    let cut_short = |_| RpcError::invalid_request("The body was cut short").into();
+    chunk.transpose().map_err(cut_short)
+}
+
 /// A body may neither pause for long nor trickle in for ever.
 fn deadline(start: Instant, received: usize) -> Instant {
     let earned = Duration::from_secs(received as u64 / SLOWEST_BYTES_PER_SECOND);
@@ -83,6 +99,18 @@ fn stalled() -> Refusal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_small_body_may_neither_stall_nor_pass_its_limit() {
+        let silent = futures_util::stream::pending::<std::io::Result<Bytes>>();
+        for (body, status) in [(Body::from_stream(silent), 408), (Body::from("12345"), 413)] {
+            assert_eq!(read_bytes(body, 4).await.err().unwrap().status, status);
+        }
+        assert_eq!(
+            read_bytes(Body::from("1234"), 4).await.ok().unwrap(),
+            b"1234"
+        );
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_body_earns_time_by_its_size_but_never_a_longer_pause() {

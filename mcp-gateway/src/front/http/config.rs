@@ -4,24 +4,22 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::extract::rejection::PathRejection;
-use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
+use axum::extract::{FromRequest, Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
-use bytes::Bytes;
 use http::StatusCode;
 use mcp_config::edit::{Change, Definition, EditError, Servers};
+use mcp_config::internal::MAX_FILE_BYTES;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::admin::failure;
+use super::body::read_bytes;
 use super::openapi::{Access, Operation};
+use super::problem::{Problem, failure, unprocessable};
 use crate::reload::ChangeError;
-
-/// As large as a config file may be.
-const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -29,7 +27,6 @@ pub(super) fn routes() -> Router<Arc<App>> {
         .route("/config/servers", post(add))
         .route("/config/server", put(replace))
         .route("/config/servers/{*name}", delete(remove))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -179,14 +176,15 @@ fn listed(mcp_servers: Servers) -> Answer {
 struct Sent<T>(T);
 
 impl<T: DeserializeOwned> FromRequest<Arc<App>> for Sent<T> {
-    type Rejection = Response;
+    type Rejection = Problem;
 
-    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Response> {
-        let body = Bytes::from_request(request, app).await;
-        let body = body.map_err(|refusal| failure(refusal.status(), &refusal.body_text()))?;
+    async fn from_request(request: Request, _: &Arc<App>) -> Result<Self, Problem> {
+        let body = read_bytes(request.into_body(), MAX_FILE_BYTES).await?;
         serde_json::from_slice(&body).map(Self).map_err(|error| {
-            let detail = format!("malformed request: {}", without_value(&error.to_string()));
-            failure(StatusCode::UNPROCESSABLE_ENTITY, &detail)
+            unprocessable(format!(
+                "malformed request: {}",
+                without_value(&error.to_string())
+            ))
         })
     }
 }

@@ -12,7 +12,6 @@ use axum::{Json, Router};
 use http::StatusCode;
 use http::header::CACHE_CONTROL;
 use http::request::Parts;
-use mcp_cache::search::SearchError;
 use mcp_transport::Client;
 use mcp_transport::wire::{RpcError, Version};
 use schemars::JsonSchema;
@@ -21,9 +20,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::App;
-use super::admin::failure;
 use super::body::read_json;
 use super::openapi::{Access, Operation};
+use super::problem::{Problem, unprocessable};
 use super::reply::Refusal;
 use super::visitor::Visitor;
 use crate::front::Ticket;
@@ -54,7 +53,7 @@ pub(super) fn operations() -> Vec<Operation> {
             .fails(408, "The body stalled")
             .fails(413, "The body is too large")
             .fails(415, "The body is not declared as JSON")
-            .fails(422, "The body is malformed")
+            .fails(422, "The body is malformed, or the query is too long")
     };
     let list = "The caller's tools, or those that a query finds";
     let search = "Searches, and promotes what is found for the caller's thread";
@@ -143,31 +142,6 @@ impl From<ToolSet> for ToolsReply {
     }
 }
 
-/// A refusal in the shape of the other `/api` routes.
-struct Failure(StatusCode, String);
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        failure(self.0, &self.1)
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal.status, refusal.error.message().into())
-    }
-}
-
-impl From<SearchError> for Failure {
-    fn from(error: SearchError) -> Self {
-        let status = match error {
-            SearchError::QueryTooLong => StatusCode::UNPROCESSABLE_ENTITY,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
-}
-
 /// A request that is within the front's limits.
 struct Host {
     visitor: Visitor,
@@ -176,9 +150,9 @@ struct Host {
 }
 
 impl FromRequestParts<Arc<App>> for Host {
-    type Rejection = Failure;
+    type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
         let visitor = Visitor::from_request_parts(parts, app).await?;
         Ok(Self {
             _ticket: app
@@ -192,28 +166,21 @@ impl FromRequestParts<Arc<App>> for Host {
 }
 
 impl Host {
-    async fn body<T: DeserializeOwned>(&self, app: &App, body: Body) -> Result<T, Failure> {
+    async fn body<T: DeserializeOwned>(&self, app: &App, body: Body) -> Result<T, Problem> {
         let frame = read_json(app, &self.visitor, body).await?;
         let too_large = || {
             let error = RpcError::invalid_request("The body is over `limits.max_message_bytes`");
             Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error)
         };
-        serde_json::from_slice(frame.bytes().ok_or_else(too_large)?).map_err(malformed)
+        serde_json::from_slice(frame.bytes().ok_or_else(too_large)?).map_err(unprocessable)
     }
 
     /// A search counts as a call, as it does through the tool.
-    async fn search(&self, app: &App, query: &str) -> Result<ToolSet, Failure> {
+    async fn search(&self, app: &App, query: &str) -> Result<ToolSet, Problem> {
         let rate = app.front.check_rate(&self.origin.caller, "search");
         rate.map_err(Refusal::overloaded)?;
         Ok(app.front.gateway.search_tools(&self.origin, query).await?)
     }
-}
-
-fn malformed(problem: impl std::fmt::Display) -> Failure {
-    Failure(
-        StatusCode::UNPROCESSABLE_ENTITY,
-        format!("{:.300}", problem.to_string()),
-    )
 }
 
 /// What is shown depends on headers that a cache does not know of.
@@ -225,8 +192,8 @@ async fn get_tools(
     State(app): State<Arc<App>>,
     host: Host,
     query: Result<Query<ToolsQuery>, QueryRejection>,
-) -> Result<Response, Failure> {
-    let tools = match &query.map_err(malformed)?.query {
+) -> Result<Response, Problem> {
+    let tools = match &query?.query {
         Some(query) => host.search(&app, query).await?,
         None => app.front.gateway.tools(&host.origin).await,
     };
@@ -237,7 +204,7 @@ async fn post_tools(
     State(app): State<Arc<App>>,
     host: Host,
     body: Body,
-) -> Result<Response, Failure> {
+) -> Result<Response, Problem> {
     let SearchRequest { query } = host.body(&app, body).await?;
     let mut found = host.search(&app, &query).await?;
     app.front.gateway.promote(&host.origin, &mut found);
@@ -252,7 +219,7 @@ async fn post_prompt(
     State(app): State<Arc<App>>,
     host: Host,
     body: Body,
-) -> Result<Response, Failure> {
+) -> Result<Response, Problem> {
     let PromptRequest { message } = host.body(&app, body).await?;
     let prompt = app.front.gateway.host_prompt(&host.origin, Some(&message));
     Ok(private(prompt.await))

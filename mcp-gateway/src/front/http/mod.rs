@@ -14,6 +14,7 @@ mod host;
 mod observe;
 mod openapi;
 mod post;
+mod problem;
 mod reply;
 mod sessions;
 mod sign_in;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use mcp_auth::Key;
+use mcp_auth::{AuthError, Identity, Key};
 use mcp_config::Settings;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::time::{sleep, timeout};
@@ -82,10 +83,17 @@ struct App {
 }
 
 impl App {
-    /// Whether `token` is the admin key, or the console's stand-in for it. Either is the user `local`.
-    fn is_admin_key(&self, token: Option<&str>) -> bool {
+    /// Who sent `headers`, on a route that the admin key also opens. That key, like the console's
+    /// stand-in for it, is the user `local` as an admin.
+    async fn identify(&self, headers: &http::HeaderMap) -> Result<Identity, AuthError> {
+        let token = authenticate::bearer(headers);
         let both = token.zip(self.admin_key.as_ref());
-        both.is_some_and(|(token, key)| key.matches(token))
+        if both.is_some_and(|(token, key)| key.matches(token)) {
+            let mut admin = Identity::local();
+            admin.is_admin = true;
+            return Ok(admin);
+        }
+        authenticate::identify(&self.front.gateway, token).await
     }
 }
 

@@ -9,14 +9,14 @@ use axum::routing::get;
 use axum::{Json, Router};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use mcp_auth::Key;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::admin::{admit_admin, failure};
+use super::admin::admit_admin;
 use super::authenticate::{bearer, identify};
 use super::openapi::{Access, Operation};
+use super::problem::{Problem, unprocessable};
 use crate::Gateway;
 use crate::telemetry::{self, AuditRecord, KEPT_PER_KIND, Kind, Stats};
 
@@ -98,9 +98,7 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
 /// Whether one who may be no admin is let in.
 async fn may_scrape(gateway: &Gateway, token: Option<&str>) -> bool {
     match &gateway.config().settings.metrics.key {
-        Some(key) => token
-            .zip(Key::new(key.expose()).ok())
-            .is_some_and(|(token, key)| key.matches(token)),
+        Some(key) => token.is_some_and(|token| key.matches(token)),
         None => identify(gateway, None).await.is_ok(),
     }
 }
@@ -129,17 +127,15 @@ struct AuditRecords {
 async fn audit(
     State(app): State<Arc<App>>,
     query: Result<Query<AuditQuery>, QueryRejection>,
-) -> Response {
-    let refuse = |problem: &str| failure(StatusCode::UNPROCESSABLE_ENTITY, problem);
-    let query = match query {
-        Ok(Query(query)) => query,
-        Err(rejection) => return refuse(&rejection.body_text()),
-    };
+) -> Result<Json<AuditRecords>, Problem> {
+    let Query(query) = query?;
     let limit = query.limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=KEPT_PER_KIND).contains(&limit) {
-        return refuse(&format!("`limit` must be from 1 to {KEPT_PER_KIND}"));
+        return Err(unprocessable(format!(
+            "`limit` must be from 1 to {KEPT_PER_KIND}"
+        )));
     }
     let telemetry = app.front.gateway.telemetry();
     let records = telemetry.recent(query.kind, query.server.as_deref(), limit);
-    Json(AuditRecords { records }).into_response()
+    Ok(Json(AuditRecords { records }))
 }

@@ -244,6 +244,7 @@ async fn on_batch(
                 answers.push(answer.unwrap_or_else(|refusal| refuse(id, refusal.error)));
             }
             Ok(other) => on_other(&session, visitor, other),
+            Err(bad) if bad.is_response => session.on_response(&bad.id, Err(bad.error)),
             Err(bad) => answers.push(refuse(bad.id, bad.error)),
         }
     }

@@ -1,26 +1,94 @@
-//! The status of each way in which a request about a task can fail.
+//! How the REST routes answer, in DeerFlow's shape, and the status of each way in which they fail.
 
+use std::fmt::Display;
+
+use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
-use http::header::WWW_AUTHENTICATE;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, StatusCode};
 use mcp_auth::AuthError;
-use mcp_tasks::{Refusal, StoreError, TaskError};
+use mcp_cache::search::SearchError;
+use mcp_tasks::{StoreError, TaskError};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::front::http::admin::failure;
+use super::reply::Refusal;
 use crate::front::visit::VisitError;
 
-pub(super) struct Problem(pub(super) StatusCode, pub(super) String);
+#[derive(JsonSchema, Serialize)]
+pub(super) struct Success<'a> {
+    success: bool,
+    message: &'a str,
+}
 
-pub(super) fn unprocessable(detail: &str) -> Problem {
-    Problem(StatusCode::UNPROCESSABLE_ENTITY, detail.into())
+#[derive(JsonSchema, Serialize)]
+pub(super) struct Failure<'a> {
+    /// What is wrong, for a person to read.
+    detail: &'a str,
+}
+
+pub(super) fn success(message: &str) -> Response {
+    let success = true;
+    Json(Success { success, message }).into_response()
+}
+
+pub(super) fn failure(status: StatusCode, detail: &str) -> Response {
+    Problem::new(status, detail).into_response()
+}
+
+pub(super) struct Problem {
+    status: StatusCode,
+    detail: String,
+    retry_after_seconds: Option<u64>,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, detail: impl Display) -> Self {
+        Self {
+            status,
+            detail: detail.to_string(),
+            retry_after_seconds: None,
+        }
+    }
+}
+
+/// A parser's complaint may quote the request, so it is cut.
+pub(super) fn unprocessable(detail: impl Display) -> Problem {
+    let detail = format!("{:.300}", detail.to_string());
+    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let challenge =
-            (self.0 == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
-        (challenge, failure(self.0, &self.1)).into_response()
+        let challenge = HeaderValue::from_static("Bearer");
+        let header = match self.retry_after_seconds {
+            Some(seconds) => Some([(RETRY_AFTER, seconds.into())]),
+            None if self.status == StatusCode::UNAUTHORIZED => {
+                Some([(WWW_AUTHENTICATE, challenge)])
+            }
+            None => None,
+        };
+        let detail = &self.detail;
+        (self.status, header, Json(Failure { detail })).into_response()
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        Self {
+            retry_after_seconds: refusal.retry_after_seconds(),
+            ..Self::new(refusal.status, refusal.error.message())
+        }
+    }
+}
+
+impl From<SearchError> for Problem {
+    fn from(error: SearchError) -> Self {
+        match error {
+            SearchError::QueryTooLong => unprocessable(error),
+            _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
     }
 }
 
@@ -28,11 +96,13 @@ impl From<TaskError> for Problem {
     fn from(error: TaskError) -> Self {
         let status = match error {
             TaskError::NotFound => StatusCode::NOT_FOUND,
-            TaskError::Refused(Refusal::BadAnswer(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            TaskError::Refused(mcp_tasks::Refusal::BadAnswer(_)) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             TaskError::Refused(_) => StatusCode::CONFLICT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self(status, error.to_string())
+        Self::new(status, error)
     }
 }
 
@@ -48,21 +118,39 @@ impl From<AuthError> for Problem {
             AuthError::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::UNAUTHORIZED,
         };
-        Self(status, format!("Not authenticated: {error}"))
+        Self::new(status, format_args!("Not authenticated: {error}"))
     }
 }
 
 impl From<VisitError> for Problem {
     fn from(error: VisitError) -> Self {
         match error {
-            VisitError::Malformed(error) => unprocessable(&error.message()),
-            VisitError::Forbidden(error, _) => Self(StatusCode::FORBIDDEN, error.message().into()),
+            VisitError::Malformed(error) => unprocessable(error.message()),
+            VisitError::Forbidden(error, _) => Self::new(StatusCode::FORBIDDEN, error.message()),
         }
     }
 }
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        unprocessable(&rejection.body_text())
+        unprocessable(rejection.body_text())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mcp_transport::wire::{Object, RpcError};
+
+    use super::*;
+
+    #[test]
+    fn a_request_that_is_shed_keeps_its_status_and_its_wait() {
+        let quota = Object::new().with("retry_after_seconds", 7);
+        for (data, status, seconds) in [(quota, 429, "7"), (Object::new(), 503, "1")] {
+            let refusal = Refusal::overloaded(RpcError::internal("full").with_data(data));
+            let response = Problem::from(refusal).into_response();
+            assert_eq!(response.status(), status);
+            assert_eq!(response.headers()[RETRY_AFTER], seconds);
+        }
     }
 }

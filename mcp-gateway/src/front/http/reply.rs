@@ -44,6 +44,14 @@ impl Refusal {
         self
     }
 
+    pub(super) fn retry_after_seconds(&self) -> Option<u64> {
+        let is_passing = matches!(
+            self.status,
+            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS
+        );
+        is_passing.then(|| retry_after(&self.error).unwrap_or(1))
+    }
+
     /// For what admission refuses. Only a limit that is the user's own says how long to wait.
     pub(super) fn overloaded(error: RpcError) -> Self {
         let status = match retry_after(&error) {
@@ -71,16 +79,11 @@ impl From<VisitError> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let seconds = retry_after(&self.error);
+        let seconds = self.retry_after_seconds();
         let body = Message::Response(self.id, Err(self.error)).to_bytes();
         let mut response = json(self.status, body);
-        if matches!(
-            self.status,
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS
-        ) {
-            response
-                .headers_mut()
-                .insert(RETRY_AFTER, seconds.unwrap_or(1).into());
+        if let Some(seconds) = seconds {
+            response.headers_mut().insert(RETRY_AFTER, seconds.into());
         }
         response
     }

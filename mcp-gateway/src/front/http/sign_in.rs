@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, RawQuery, State};
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Path, RawQuery, State};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use bytes::Bytes;
 use http::StatusCode;
 use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
@@ -17,7 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::admin::{failure, success};
+use super::body::read_bytes;
+use super::problem::{Problem, failure, success};
 use super::visitor::Visitor;
 use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, Owner, SignInError};
 use crate::outside::escaped;
@@ -50,7 +51,6 @@ pub(super) fn routes<A: Account>() -> Router<Arc<App>> {
         .route("/servers/{server}/login", post(login::<A>))
         .route("/servers/{server}/confirm", post(confirm::<A>))
         .route("/servers/{server}/logout", post(logout::<A>))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
 pub(super) trait Account: FromRequestParts<Arc<App>> + Into<Owner> + Send + 'static {}
@@ -123,8 +123,12 @@ async fn login<A: Account>(
 async fn confirm<A: Account>(
     State(app): State<Arc<App>>,
     account: A,
-    body: Bytes,
+    body: Body,
 ) -> Result<Response, SignInError> {
+    let body = match read_bytes(body, MAX_BODY_BYTES).await {
+        Ok(body) => body,
+        Err(refusal) => return Ok(Problem::from(refusal).into_response()),
+    };
     let Ok(Confirmation { code }) = serde_json::from_slice(&body) else {
         return Ok(failure(StatusCode::BAD_REQUEST, r#"Send {"code": "..."}"#));
     };

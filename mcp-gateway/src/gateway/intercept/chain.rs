@@ -8,6 +8,7 @@ use mcp_transport::wire::{Object, Outcome, Request, Version};
 
 use super::hook::Hook;
 use super::{Interceptor, Purpose, ToolCall, Verdict, denial};
+use crate::gateway::pipeline::is_respelt;
 use crate::gateway::{Gateway, Options, Origin, own_result};
 use crate::telemetry::{Denial, note};
 
@@ -165,8 +166,7 @@ impl Passage {
 
 /// A guard must see what the server will, so arguments that could be read two ways are refused.
 fn arguments_of(request: &Request) -> Result<Object, String> {
-    let is_respelt = |key: &str| key != "arguments" && key.eq_ignore_ascii_case("arguments");
-    if request.params.iter().any(|(key, _)| is_respelt(key)) {
+    if is_respelt(&request.params, "arguments") {
         return Err("`arguments` must be written in lower case".into());
     }
     match request.params.get("arguments").filter(|a| !a.is_null()) {

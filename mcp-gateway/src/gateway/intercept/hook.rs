@@ -1,27 +1,23 @@
 //! An interceptor behind a URL, for other languages. Whatever goes wrong with it denies the call.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use mcp_config::{Limits, Secret};
 use mcp_transport::wire::{Json, Object, Outcome, RpcError};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Interceptor, ToolCall, Verdict, denial};
-use crate::outside::read_at_most;
-
-/// A redirect would take calls and results somewhere that nobody configured.
-static CLIENT: LazyLock<Option<Client>> =
-    LazyLock::new(|| Client::builder().redirect(Policy::none()).build().ok());
+use crate::outside::{client_for, read_at_most};
 
 pub(super) struct Hook {
     url: Url,
     timeout: Duration,
     max_bytes: usize,
+    client: OnceCell<Client>,
 }
 
 impl Hook {
@@ -30,6 +26,7 @@ impl Hook {
             url: Self::url_in(entry.expose())?,
             timeout: limits.interceptor_timeout,
             max_bytes: limits.max_message_bytes,
+            client: OnceCell::new(),
         })
     }
 
@@ -47,7 +44,13 @@ impl Hook {
                 "cannot be reached"
             }
         };
-        let client = CLIENT.as_ref().ok_or("cannot be reached")?;
+        let build = async || {
+            client_for(&self.url)
+                .await
+                .and_then(Result::ok)
+                .ok_or(NO_TLS)
+        };
+        let client = self.client.get_or_try_init(build).await?;
         let request = client.post(self.url.clone()).timeout(self.timeout);
         let request = request.header(CONTENT_TYPE, "application/json");
         let request = request.body(question.to_json().to_string());
@@ -82,6 +85,7 @@ impl Hook {
     }
 }
 
+const NO_TLS: &str = "cannot be reached, since the system has no root certificates";
 const MALFORMED: &str = "gave a malformed answer";
 
 #[async_trait]

@@ -70,10 +70,7 @@ pub enum Verdict {
 }
 
 fn denial(reason: &str) -> Object {
-    let text = format!("The call was denied: {reason:.2000}");
-    let block = Object::new()
-        .with("type", "text")
-        .with("text", text.as_str());
-    let content = mcp_transport::wire::Json::from_iter([block]);
-    Object::new().with("content", content).with("isError", true)
+    let mut result = Object::new();
+    super::results::add_text(&mut result, &format!("The call was denied: {reason:.2000}"));
+    result.with("isError", true)
 }

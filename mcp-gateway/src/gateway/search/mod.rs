@@ -22,7 +22,7 @@ pub use self::prompt::HostPrompt;
 pub(super) use self::search_tool::SearchTool;
 pub(super) use self::wrapper::CallTool;
 pub(crate) use self::wrapper::wrapped_name;
-use super::failure::text_result;
+use super::results::text_result;
 use super::{Gateway, Origin};
 
 /// Which tools are deferred, for an origin to which tool search applies.

@@ -6,8 +6,8 @@ use mcp_cache::search::{self, MAX_SELECTED, SEARCH_TOOL};
 use mcp_transport::wire::{Json, Object, Outcome, Request};
 
 use super::{ToolEntry, ToolSet};
-use crate::gateway::failure::{add_text, text_result};
 use crate::gateway::own_tools::OwnTool;
+use crate::gateway::results::{add_text, text_result};
 use crate::gateway::{Gateway, Origin};
 
 pub(in crate::gateway) struct SearchTool;

@@ -6,9 +6,9 @@ use mcp_cache::search::{self, CALL_TOOL, SEARCH_TOOL};
 use mcp_cache::{Catalog, Route};
 use mcp_transport::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 
-use crate::gateway::failure::{add_text, text_result};
 use crate::gateway::own_tools::OwnTool;
 use crate::gateway::pipeline::routing_text;
+use crate::gateway::results::{add_text, text_result};
 use crate::gateway::{Gateway, Origin};
 
 /// A tool error has no code, so this is how the SDKs and their validators speak of arguments.

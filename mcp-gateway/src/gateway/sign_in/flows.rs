@@ -5,11 +5,13 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use mcp_auth::{Approval, Key, Login};
+use mcp_auth::{Approval, Login};
+use mcp_config::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::SignInError;
+use crate::random;
 
 pub(super) const LONGEST_STAGE: Duration = Duration::from_secs(3600);
 const MAX_FLOWS: usize = 4096;
@@ -60,7 +62,7 @@ pub(super) enum Stage {
     /// Found by its owner and code.
     Approved {
         approval: Box<Approval>,
-        code: Key,
+        code: Secret,
         wrong_codes: u8,
     },
 }
@@ -159,11 +161,12 @@ impl Flows {
         approval: Approval,
         deadline: Instant,
     ) -> Result<String, SignInError> {
-        let symbols = random::<10>()?.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
+        let bytes = random::bytes::<10>().map_err(|_| SignInError::Busy)?;
+        let symbols = bytes.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
         let code = String::from_iter(symbols);
         let stage = Stage::Approved {
             approval: Box::new(approval),
-            code: Key::new(&code).map_err(|_| SignInError::Busy)?,
+            code: code.as_str().into(),
             wrong_codes: 0,
         };
         self.put(new_id()?, owner, stage, deadline)?;
@@ -204,13 +207,7 @@ impl Flows {
 }
 
 fn new_id() -> Result<String, SignInError> {
-    random::<16>().map(hex::encode)
-}
-
-fn random<const N: usize>() -> Result<[u8; N], SignInError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|_| SignInError::Busy)?;
-    Ok(bytes)
+    random::id().map_err(|_| SignInError::Busy)
 }
 
 #[cfg(test)]

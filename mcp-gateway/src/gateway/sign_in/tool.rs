@@ -8,8 +8,8 @@ use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use serde_json::json;
 
 use super::{Owner, SignInError};
-use crate::gateway::failure::text_result;
 use crate::gateway::own_tools::OwnTool;
+use crate::gateway::results::text_result;
 use crate::gateway::{Gateway, Origin};
 
 const NAME: &str = "gateway_sign_in";

@@ -1,6 +1,7 @@
 //! Takes the worker's requests to a task's server, as the task's owner.
 
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use dashmap::DashMap;
@@ -14,6 +15,9 @@ use mcp_transport::{Call, Client, ClientChannel, Error, ErrorKind, Pinned, Respo
 
 use crate::gateway::source::Source;
 use crate::gateway::{Gateway, Inner, Origin, Purpose};
+
+/// Whose request it was, to which server, and when it was sent.
+type Sent<'a> = (&'a Origin, &'a Source, SystemTime);
 
 pub(super) struct Carrier {
     gateway: Weak<Inner>,
@@ -108,6 +112,7 @@ impl TaskTransport for Carrier {
         let mut call = Call::new(&request).mirroring(headers).accepting_task();
         (call.client, call.is_patient) = (client.as_ref(), is_live);
 
+        let sent = (&origin, &*source, SystemTime::now());
         let mut outcome = match passage.as_mut().and_then(|passage| passage.take_answer()) {
             Some(answer) => Ok(answer),
             None => {
@@ -116,13 +121,9 @@ impl TaskTransport for Carrier {
             }
         };
         match (request.method(), &mut outcome) {
-            (method::CALL_TOOL, Ok(result)) => gateway.present(&origin, &source, result).await,
-            (method::TASK_RESULT, _) => {
-                outcome = gateway.finish(&origin, &source, task, outcome).await
-            }
-            (method::GET_TASK, Ok(state)) => {
-                gateway.finish_within(&origin, &source, task, state).await
-            }
+            (method::CALL_TOOL, Ok(result)) => gateway.present(sent, result).await,
+            (method::TASK_RESULT, _) => outcome = gateway.finish(sent, task, outcome).await,
+            (method::GET_TASK, Ok(state)) => gateway.finish_within(sent, task, state).await,
             _ => {}
         }
         Ok(match passage {
@@ -153,10 +154,10 @@ impl TaskTransport for Carrier {
 
 impl Gateway {
     /// Puts the paths and URIs in a tool's result into the words that clients use.
-    async fn present(&self, origin: &Origin, source: &Source, result: &mut Object) {
+    async fn present(&self, (origin, source, began): Sent<'_>, result: &mut Object) {
         if let Some(tree) = self.tree(origin, source.upstream.server()) {
             let prefix = &self.config().settings.workspaces.virtual_prefix;
-            tree.translate(result, prefix).await;
+            tree.since(began).translate(result, prefix).await;
         }
         let catalog = self.cache(origin).current();
         if let Some(server) = catalog.server(source.name()) {
@@ -167,25 +168,18 @@ impl Gateway {
     /// Does for the end of a task what the pipeline does for the end of a call.
     pub(super) async fn finish(
         &self,
-        origin: &Origin,
-        source: &Source,
+        sent: Sent<'_>,
         task: &TaskSpec,
         mut outcome: Outcome,
     ) -> Outcome {
         if let Ok(result) = &mut outcome {
-            self.present(origin, source, result).await;
+            self.present(sent, result).await;
         }
-        self.intercept_task_result(origin, task, outcome).await
+        self.intercept_task_result(sent.0, task, outcome).await
     }
 
     /// [`Gateway::finish`] for the outcome that the extension carries inside a task's `state`.
-    async fn finish_within(
-        &self,
-        origin: &Origin,
-        source: &Source,
-        task: &TaskSpec,
-        state: &mut Object,
-    ) {
+    async fn finish_within(&self, sent: Sent<'_>, task: &TaskSpec, state: &mut Object) {
         let error = || state.get("error").and_then(RpcError::from_wire).map(Err);
         let outcome = match state.text("status").as_deref() {
             Some("completed") => state.object("result").map(Ok),
@@ -195,7 +189,7 @@ impl Gateway {
         let Some(outcome) = outcome else {
             return;
         };
-        let (status, key, value) = match self.finish(origin, source, task, outcome).await {
+        let (status, key, value) = match self.finish(sent, task, outcome).await {
             Ok(result) => ("completed", "result", result),
             Err(error) => ("failed", "error", error.members().clone()),
         };

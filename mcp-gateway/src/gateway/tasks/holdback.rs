@@ -86,6 +86,10 @@ impl Gateway {
         wanted: Arc<Config>,
     ) -> (Arc<Config>, Held) {
         let (mut config, mut held) = (wanted.clone(), Held::default());
+        // With no worker the tasks would never end, and the held bindings would start more.
+        if !wanted.settings.tasks.enabled {
+            return (config, held);
+        }
         let sources = before.task_sources.iter();
         for (upstream, source) in sources.filter(|(id, _)| self.0.tasks.activity.is_busy(id)) {
             let name = source.name();

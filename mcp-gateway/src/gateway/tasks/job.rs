@@ -1,7 +1,7 @@
 //! Starting each kind of job at its server.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use mcp_cache::Route;
 use mcp_config::{Endpoint, Isolation, Server, TaskToolset};
@@ -15,8 +15,9 @@ use mcp_transport::{Call, Error, ErrorKind, Pinned};
 use super::access::thread_of;
 use super::carrier::absent_client;
 use super::upstream_id;
-use crate::gateway::failure::{rpc_error, text_result};
-use crate::gateway::{Gateway, Origin};
+use crate::gateway::failure::rpc_error;
+use crate::gateway::results::text_result;
+use crate::gateway::{Gateway, Origin, roots};
 
 const BUSY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -25,6 +26,7 @@ pub(super) struct Job {
     gateway: Gateway,
     origin: Origin,
     route: Route,
+    isolation: Isolation,
     pub(super) request: Request,
     pub(super) spec: TaskSpec,
 }
@@ -49,22 +51,30 @@ impl Job {
         spec.server.clone_from(&server.name);
         spec.tool = route.own_name().into();
         spec.name = format!("{:.255}", route.own_name());
-        spec.is_pinned = matches!(server.endpoint, Endpoint::Stdio(_));
-        // Each process may count its jobs from 1.
-        spec.scope = match server.isolation {
-            Isolation::Thread | Isolation::Session if spec.is_pinned => {
-                format!("{}\n{}", spec.user, spec.thread)
-            }
-            Isolation::User if spec.is_pinned => spec.user.clone(),
-            _ => String::new(),
-        };
-        Ok(Self {
+        let mut job = Self {
             gateway: gateway.clone(),
             origin: origin.clone(),
             route: route.clone(),
             request,
             spec,
-        })
+            isolation: server.isolation,
+        };
+        if matches!(server.endpoint, Endpoint::Stdio(_)) {
+            job.pin();
+        }
+        Ok(job)
+    }
+
+    /// Ties the job to its process or session, each of which may count its jobs from 1.
+    fn pin(&mut self) {
+        let TaskSpec { user, thread, .. } = &self.spec;
+        self.spec.scope = match (self.isolation, &self.origin.session) {
+            (Isolation::Session, Some(session)) => format!("{user}\n{thread}\n{session}"),
+            (Isolation::Thread | Isolation::Session, _) => format!("{user}\n{thread}"),
+            (Isolation::User, _) => user.clone(),
+            _ => String::new(),
+        };
+        self.spec.is_pinned = true;
     }
 
     pub(super) async fn start_toolset(self, toolset: TaskToolset) -> Started {
@@ -78,7 +88,7 @@ impl Job {
 
     pub(super) async fn start_legacy(mut self) -> Started {
         // Such a server may keep a task in its session.
-        self.spec.is_pinned = true;
+        self.pin();
         self.request.params.set("task", Object::new());
         let (result, pinned) = self.call(false).await?;
         if !result.has("task") {
@@ -101,6 +111,10 @@ impl Job {
         let (gateway, spec) = (self.gateway.clone(), self.spec.clone());
         let running = gateway.running_tasks().await;
         let running = running.map_err(|e| Unstarted(Err(RpcError::internal(e.to_string()))))?;
+        // Only now is the client there to be asked.
+        if let Some(source) = gateway.source(&spec.server) {
+            roots::gather(&self.origin, &source).await;
+        }
         Ok(running
             .background
             .submission(spec, |live| self.run_in_background(live)))
@@ -108,10 +122,12 @@ impl Job {
 
     async fn run_in_background(mut self, live: Arc<LiveCall>) -> Outcome {
         let gateway = &self.gateway;
-        self.origin.client = absent_client(self.askable(), live);
+        // The caller's own capabilities still choose the connection.
+        let client = absent_client(self.askable(), live);
+        self.origin.client.channel = None;
         let params = &mut self.request.params;
         params.edit(META, |members| members.set(meta::PROGRESS_TOKEN, 1));
-        let call = Call::new(&self.request).for_client(&self.origin.client);
+        let call = Call::new(&self.request).for_client(&client);
         let call = call.mirroring(self.route.param_headers()).patient();
         loop {
             let source = gateway
@@ -120,6 +136,7 @@ impl Job {
                 .get(&self.spec.upstream)
                 .cloned();
             let source = source.ok_or_else(|| RpcError::internal("The server was removed"))?;
+            let began = SystemTime::now();
             let sent = async {
                 let partition = gateway.partition(&self.origin, &source)?;
                 source.upstream.call(&partition, call).await
@@ -127,7 +144,7 @@ impl Job {
             match sent.await {
                 Ok(outcome) => {
                     return gateway
-                        .finish(&self.origin, &source, &self.spec, outcome)
+                        .finish((&self.origin, &source, began), &self.spec, outcome)
                         .await;
                 }
                 // Nobody is waiting, so it can queue for as long as it takes.

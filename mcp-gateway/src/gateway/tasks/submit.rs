@@ -7,7 +7,7 @@ use mcp_tasks::{Filter, SubmitError, Task, TaskRuntime};
 use mcp_transport::wire::{Object, Outcome, Request};
 
 use super::job::{Job, Started, Unstarted};
-use crate::gateway::failure::text_result;
+use crate::gateway::results::text_result;
 use crate::gateway::{Gateway, Origin, own_result};
 
 /// How a call is run, where that is not simply as a call.

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Viewer;
-use crate::gateway::failure::text_result;
 use crate::gateway::own_tools::OwnTool;
+use crate::gateway::results::text_result;
 use crate::gateway::{Gateway, Origin};
 
 const LISTED: usize = 20;

@@ -11,13 +11,12 @@ use async_trait::async_trait;
 use http::header::CONTENT_TYPE;
 use mcp_config::{Llm, Redactor, Remote, Server};
 use mcp_transport::wire::{Json, Object};
-use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Sampler, SamplingError, SamplingRequest};
-use crate::outside::read_at_most;
+use crate::outside::{client_for, read_at_most};
 
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 
@@ -118,21 +117,9 @@ impl ChatCompletions {
     }
 }
 
-/// Loading the system's certificates reads files, so it is done off the runtime.
 async fn build_client(url: &Url) -> Result<Client, SamplingError> {
-    let builder = || {
-        Client::builder()
-            .user_agent(concat!("mcp-gateway/", env!("CARGO_PKG_VERSION")))
-            .redirect(Policy::none())
-    };
-    let is_plain = url.scheme() == "http";
-    let built = tokio::task::spawn_blocking(move || match builder().build() {
-        // A system with no certificates can still reach a local model.
-        Err(_) if is_plain => builder().tls_certs_only([]).build(),
-        built => built,
-    })
-    .await;
-    let built = built.map_err(|_| SamplingError::failed("the gateway is stopping"))?;
+    let built = client_for(url).await;
+    let built = built.ok_or_else(|| SamplingError::failed("the gateway is stopping"))?;
     built.map_err(unreachable)
 }
 

@@ -163,3 +163,12 @@ async fn an_entry_that_cannot_run_is_a_warning_and_with_auth_an_error() {
         .wait_for_log(&["keeping the last good config", "cannot be skipped"])
         .await;
 }
+
+#[tokio::test]
+async fn a_hook_on_plain_http_needs_no_system_roots() {
+    let (mock, hook) = (Mock::start("mock", Upstream::MODERN_HTTP), hook(|_| None));
+    let no_roots = tempfile::NamedTempFile::new().unwrap();
+    let setup = setup().server(&mock).env("SSL_CERT_FILE", no_roots.path());
+    let client = any_client(setup.top_level(json!({"mcpInterceptors": [hook.url()]}))).await;
+    assert_eq!(client.call("mock_echo", json!({})).await.text(), "echo");
+}

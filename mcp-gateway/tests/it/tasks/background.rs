@@ -109,3 +109,38 @@ async fn the_call_command_waits_for_the_task() {
         (Some(0), &json!("at last"))
     );
 }
+
+#[tokio::test]
+async fn a_file_that_the_call_wrote_early_on_is_still_named_by_its_virtual_path() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let gateway = in_background(&mock, json!({})).serve().await;
+    let client = gateway
+        .connect(declaring().header("x-mcp-thread", "one"))
+        .await;
+    let id = start(&client, "mock_hold", json!({})).await;
+    let call = mock.next_call().await;
+    let report = call.peer.cwd.join("report.pdf");
+    std::fs::write(&report, "").unwrap();
+    let written = report.metadata().unwrap().modified().unwrap();
+    let is_old = async || (written.elapsed().ok()?.as_millis() > 200).then_some(());
+    eventually("the file to age", is_old).await;
+    call.reply_text("Wrote report.pdf");
+    let task = until(&gateway, &id, "status", "completed").await;
+    let text = &task["result"]["content"][0]["text"];
+    assert_eq!(text, "Wrote /mnt/user-data/workspace/report.pdf");
+}
+
+#[tokio::test]
+async fn it_runs_in_the_process_that_has_the_callers_roots() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let setup = in_background(&mock, json!({"forward_roots": true}));
+    let client = setup
+        .serve()
+        .await
+        .connect(Profile::capable(Era::Legacy))
+        .await;
+    start(&client, "mock_hold", json!({})).await;
+    let call = mock.next_call().await;
+    let roots = call.ask(ROOTS, json!({})).await.unwrap();
+    assert_eq!(roots["result"], client.answer(ROOTS));
+}

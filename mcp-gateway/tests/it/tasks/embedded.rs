@@ -32,7 +32,7 @@ async fn the_backlog_and_the_ping_open_no_store_and_then_follow_the_one_that_a_t
     let mock = job_server(Upstream::MODERN_HTTP);
     let setup = with_toolset(&mock);
     let location = Location::sqlite(setup.directory().join("tasks.db"));
-    let database = Database::open(&location, &Key::new("key").unwrap()).await;
+    let database = Database::open(&location, &Key::random().unwrap()).await;
     let database = database.unwrap();
     let store = database.task_store();
     let storage = TaskStorage::on_demand(move || std::future::ready(Ok(store.clone())));

@@ -137,3 +137,28 @@ async fn a_client_without_the_extension_calls_a_task_only_tool_like_any_other() 
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_job_that_is_said_to_have_failed_has_whatever_its_result_says() {
+    let mock = legacy_server(Upstream::LEGACY_HTTP, "required");
+    mock.script().on("tasks/get", async |call| {
+        call.reply(json!({"taskId": "theirs", "status": "failed"}))
+    });
+    let gateway = brisk().server(&mock).serve().await;
+    let id = start(&gateway.connect(declaring()).await, "mock_job", json!({})).await;
+    mock.next_call().await.reply_text("out of paper");
+    let task = until(&gateway, &id, "status", "failed").await;
+    assert_eq!(task["error"], "out of paper");
+}
+
+#[tokio::test]
+async fn two_sessions_of_one_user_may_each_have_a_job_of_the_same_id() {
+    let mock = legacy_server(Upstream::LEGACY_HTTP, "required");
+    let gateway = brisk().server(&mock).serve().await;
+    let mut ids = Vec::new();
+    for thread in ["one", "two"] {
+        let profile = declaring().header("x-mcp-thread", thread);
+        ids.push(start(&gateway.connect(profile).await, "mock_job", json!({})).await);
+    }
+    assert_ne!(ids[0], ids[1]);
+}

@@ -138,3 +138,15 @@ async fn a_gateway_that_gains_a_toolset_takes_up_the_tasks_that_another_left() {
     report(&poll, json!({"status": "running"}));
     say(&mock, "status", json!({"status": "completed"})).await;
 }
+
+#[tokio::test]
+async fn switching_tasks_off_holds_no_binding_back() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let setup = with_toolset(&mock);
+    let client = any_client(setup.clone()).await;
+    submit(&client).await;
+    let _poll = mock.next_call().await;
+    let off = json!({"tasks": {"enabled": false}});
+    reload(client.gateway(), &setup.server(&mock).settings(off), "a").await;
+    client.wait_for_tool("mock_status").await;
+}

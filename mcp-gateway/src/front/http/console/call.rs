@@ -11,11 +11,11 @@ use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Message, Packet, Request};
 use serde_json::{Map, Value};
 
-use super::operator::{Operator, refused};
+use super::operator::Operator;
 use crate::front::http::App;
-use crate::front::http::admin::failure;
 use crate::front::http::body::read_json;
 use crate::front::http::openapi::{Access, Operation};
+use crate::front::http::problem::{Problem, unprocessable};
 use crate::front::http::reply::{Refusal, json};
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -36,19 +36,18 @@ pub(super) async fn call(
     State(app): State<Arc<App>>,
     operator: Operator,
     body: Body,
-) -> Result<Response, Response> {
+) -> Result<Response, Problem> {
     let frame = read_json(&app, &operator.visitor, body).await;
-    let unprocessable = |problem: &str| failure(StatusCode::UNPROCESSABLE_ENTITY, problem);
-    let (id, mut sent) = match frame.map_err(refused)?.parse() {
+    let (id, mut sent) = match frame?.parse() {
         Packet::Single(Ok(Message::Request(id, sent))) if sent.method() == method::CALL_TOOL => {
             (id, sent.params)
         }
-        Packet::Single(Err(malformed)) => return Err(unprocessable(&malformed.error.message())),
+        Packet::Single(Err(malformed)) => return Err(unprocessable(malformed.error.message())),
         _ => return Err(unprocessable("The body must be one `tools/call` request")),
     };
     let origin = &operator.origin;
     let rate = app.front.check_rate(&origin.caller, method::CALL_TOOL);
-    rate.map_err(Refusal::overloaded).map_err(refused)?;
+    rate.map_err(Refusal::overloaded)?;
 
     // No front has taken out what `_meta` addresses to the gateway, so none of it goes on.
     let mut request = Request::new(method::CALL_TOOL, Default::default());

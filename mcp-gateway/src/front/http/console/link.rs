@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::body::Body;
+use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
-use bytes::Bytes;
 use http::header::CACHE_CONTROL;
 use http::{HeaderMap, StatusCode};
 use mcp_auth::{Caller, Key};
@@ -20,9 +20,10 @@ use tokio::time::Instant;
 
 use crate::Gateway;
 use crate::front::http::App;
-use crate::front::http::admin::{Success, failure, success};
 use crate::front::http::authenticate::bearer;
+use crate::front::http::body::read_bytes;
 use crate::front::http::openapi::{Access, Operation};
+use crate::front::http::problem::{Problem, Success, success};
 use crate::front::nonce;
 use crate::telemetry::{Activity, Denial, Ending};
 
@@ -143,24 +144,25 @@ pub(super) fn operations() -> Vec<Operation> {
 }
 
 pub(super) fn redeem_route() -> MethodRouter<Arc<App>> {
-    post(redeem).layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+    post(redeem)
 }
 
-async fn redeem(State(app): State<Arc<App>>, body: Bytes) -> Response {
+async fn redeem(State(app): State<Arc<App>>, body: Body) -> Result<Response, Problem> {
     const ACTION: &str = "POST /console/session";
     let telemetry = app.front.gateway.telemetry();
+    let body = read_bytes(body, MAX_BODY_BYTES).await?;
     let sent = serde_json::from_slice::<ConsoleCode>(&body).ok();
     match sent.and_then(|sent| app.admin_key.as_ref()?.redeem(&sent.code)) {
         Some(token) => {
             Activity::change(telemetry, Some(Caller::local()), ACTION).end(Ending::Ok);
-            ([(CACHE_CONTROL, "no-store")], Json(ConsoleToken { token })).into_response()
+            Ok(([(CACHE_CONTROL, "no-store")], Json(ConsoleToken { token })).into_response())
         }
         None => {
             telemetry.denied(Denial::Authentication, None, ACTION, "no such code");
-            failure(
+            Err(Problem::new(
                 StatusCode::BAD_REQUEST,
                 "This link has been used, or is over ten minutes old",
-            )
+            ))
         }
     }
 }
@@ -180,7 +182,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_code_lasts_ten_minutes_and_its_token_a_day() {
-        let admin = AdminKey::from(Key::new("the key").unwrap());
+        let admin = AdminKey::from(Key::new("the key of the admin").unwrap());
         let late = admin.code.issue(CODE_LIFE).unwrap();
         advance(CODE_LIFE).await;
         assert_eq!(admin.redeem(&late), None);
@@ -190,7 +192,7 @@ mod tests {
         advance(TOKEN_LIFE - Duration::from_secs(1)).await;
         assert!(admin.matches(&token));
         advance(Duration::from_secs(1)).await;
-        assert!(!admin.matches(&token) && admin.matches("the key"));
+        assert!(!admin.matches(&token) && admin.matches("the key of the admin"));
     }
 
     #[test]

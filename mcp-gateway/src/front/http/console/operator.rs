@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use axum::response::Response;
-use http::StatusCode;
 use http::request::Parts;
-use mcp_auth::Identity;
 use mcp_transport::Client;
 use mcp_transport::wire::Version;
 
 use crate::Origin;
 use crate::front::Ticket;
 use crate::front::http::App;
-use crate::front::http::admin::failure;
-use crate::front::http::authenticate::{bearer, identify};
+use crate::front::http::problem::Problem;
 use crate::front::http::reply::Refusal;
 use crate::front::http::visitor::Visitor;
 
@@ -27,33 +23,18 @@ pub(super) struct Operator {
 }
 
 impl FromRequestParts<Arc<App>> for Operator {
-    type Rejection = Response;
+    type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        let token = bearer(&parts.headers);
-        let identity = if app.is_admin_key(token) {
-            Some(Identity::local())
-        } else {
-            identify(&app.front.gateway, token).await.ok()
-        };
-        let lapsed = || failure(StatusCode::UNAUTHORIZED, "The token is no longer valid");
-        parts.extensions.insert(identity.ok_or_else(lapsed)?);
-        let visitor = Visitor::from_request_parts(parts, app).await;
-        let visitor = visitor.map_err(refused)?;
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let visitor = Visitor::from_request_parts(parts, app).await?;
 
         let mut origin = visitor.visit.clone().origin(Client::new(Version::LEGACY));
         origin.uses_tool_search = false;
         let ticket = app.front.admit_request(&origin.caller);
-        let ticket = ticket.map_err(Refusal::overloaded);
         Ok(Self {
             visitor,
             origin,
-            _ticket: ticket.map_err(refused)?,
+            _ticket: ticket.map_err(Refusal::overloaded)?,
         })
     }
-}
-
-/// A refusal in the shape of the other `/api` routes.
-pub(super) fn refused(refusal: Refusal) -> Response {
-    failure(refusal.status, &refusal.error.message())
 }

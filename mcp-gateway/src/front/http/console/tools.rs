@@ -6,7 +6,6 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use axum::response::Response;
 use http::StatusCode;
 use mcp_auth::Grant;
 use mcp_cache::search::SearchError;
@@ -20,8 +19,8 @@ use tokio::time::timeout;
 use super::operator::Operator;
 use crate::Origin;
 use crate::front::http::App;
-use crate::front::http::admin::failure;
 use crate::front::http::openapi::{Access, Operation};
+use crate::front::http::problem::Problem;
 
 const PAGE: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
@@ -101,8 +100,8 @@ pub(super) async fn list(
     State(app): State<Arc<App>>,
     operator: Operator,
     sent: Result<Query<ListQuery>, QueryRejection>,
-) -> Result<Json<ConsoleTools>, Response> {
-    let Query(sent) = sent.map_err(malformed)?;
+) -> Result<Json<ConsoleTools>, Problem> {
+    let Query(sent) = sent?;
     let catalog = catalog(&app, &operator.origin).await;
     let scope = Scope {
         grant: operator.origin.grant.clone(),
@@ -112,10 +111,10 @@ pub(super) async fn list(
     if !sent.query.trim().is_empty() {
         let scope = scope.clone();
         let found = catalog.search(&sent.query, move |all, route| scope.admits(all, route));
-        best.extend((found.await.map_err(unsearchable)?.tools.into_iter()).cloned());
+        best.extend((found.await?.tools.into_iter()).cloned());
     }
     let page = spawn_blocking(move || page(&catalog, &scope, &best, &sent.query, sent.offset));
-    let interrupted = |_| unsearchable(SearchError::Interrupted);
+    let interrupted = |_| SearchError::Interrupted;
     Ok(Json(page.await.map_err(interrupted)?))
 }
 
@@ -123,8 +122,8 @@ pub(super) async fn show(
     State(app): State<Arc<App>>,
     operator: Operator,
     sent: Result<Query<ToolQuery>, QueryRejection>,
-) -> Result<Json<ConsoleTool>, Response> {
-    let (Query(sent), origin) = (sent.map_err(malformed)?, &operator.origin);
+) -> Result<Json<ConsoleTool>, Problem> {
+    let (Query(sent), origin) = (sent?, &operator.origin);
     let catalog = catalog(&app, origin).await;
     let scope = Scope {
         grant: origin.grant.clone(),
@@ -133,7 +132,8 @@ pub(super) async fn show(
     let view = catalog.merged();
     let route = view.route(ListKind::Tools, &sent.name);
     let route = route.filter(|route| scope.admits(&catalog, route));
-    let route = route.ok_or_else(|| failure(StatusCode::NOT_FOUND, "No server has this tool"))?;
+    let route =
+        route.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "No server has this tool"))?;
     let definition = view.render(ListKind::Tools, route, origin.client.version);
     Ok(Json(ConsoleTool {
         server: catalog.server_of(route).name().into(),
@@ -201,17 +201,4 @@ fn page(
 
 fn description(route: &Route) -> std::borrow::Cow<'_, str> {
     route.definition().text("description").unwrap_or_default()
-}
-
-fn malformed(rejection: QueryRejection) -> Response {
-    let problem = format!("{:.300}", rejection.body_text());
-    failure(StatusCode::UNPROCESSABLE_ENTITY, &problem)
-}
-
-fn unsearchable(error: SearchError) -> Response {
-    let status = match error {
-        SearchError::QueryTooLong => StatusCode::UNPROCESSABLE_ENTITY,
-        _ => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    failure(status, &error.to_string())
 }

@@ -1,7 +1,7 @@
 //! The routes that connect an account at an upstream.
 
 use super::{Access, Operation};
-use crate::front::http::admin::Success;
+use crate::front::http::problem::Success;
 use crate::front::http::sign_in::{Confirmation, SignInLink};
 use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH};
 

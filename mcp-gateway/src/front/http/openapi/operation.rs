@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::front::http::admin::Failure;
+use crate::front::http::problem::Failure;
 
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
@@ -132,7 +132,9 @@ impl Operation {
         let mut responses = Map::new();
         for reply in &operation.replies {
             let response = responses.entry(reply.status.to_string());
-            let response = response.or_insert_with(|| json!({"description": reply.description}));
+            let response = response.or_insert_with(|| json!({}));
+            // A later description is the more particular one.
+            response["description"] = json!(reply.description);
             if let Some((media_type, schema)) = reply.content {
                 response["content"][media_type] = json!({"schema": schema(replies)});
             }

@@ -1,7 +1,6 @@
 //! Tasks over REST: DeerFlow's routes for a thread's owner, and the same for an admin over all.
 
 mod description;
-mod problem;
 
 use std::sync::Arc;
 
@@ -15,21 +14,22 @@ use axum::{Json, Router};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use mcp_auth::Identity;
+use mcp_auth::{AuthError, Identity};
 use mcp_tasks::{Answer, Detail, Filter, Position, Summary, Task};
 use mcp_transport::wire;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::App;
-use super::admin::record_if_admin;
-use super::authenticate::{bearer, identify, record_stranger};
+use super::admin::require_caller_or_admin;
+use super::body::read_bytes;
+use super::problem::{Problem, unprocessable};
+use super::reply::Refusal;
 use super::visitor::visit;
 use crate::Gateway;
 use crate::front::Ticket;
 use crate::gateway::tasks::Viewer;
 pub(super) use description::operations;
-use problem::{Problem, unprocessable};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 100;
@@ -41,7 +41,7 @@ pub(super) fn thread_routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
         .route(list, get(list_thread))
         .nest(&format!("{list}/{{id}}"), one_task())
-        .route_layer(from_fn_with_state(app, record_if_admin))
+        .route_layer(from_fn_with_state(app, require_caller_or_admin))
 }
 
 pub(super) fn admin_routes() -> Router<Arc<App>> {
@@ -144,7 +144,7 @@ async fn result(desk: Desk) -> Reply<Response> {
     let task = desk.task().await?;
     let result = desk.gateway.tasks().await?.result(&task).await?;
     let result =
-        result.ok_or_else(|| Problem(StatusCode::NOT_FOUND, "The task has no result".into()))?;
+        result.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The task has no result"))?;
     Ok(([(CONTENT_TYPE, "application/json")], result.to_string()).into_response())
 }
 
@@ -156,13 +156,7 @@ async fn cancel(desk: Desk) -> Reply<Json<Detail>> {
 
 async fn answer(desk: Desk, body: Body) -> Reply<Json<Detail>> {
     let id = desk.task().await?.spec.id;
-    let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await;
-    let body = body.map_err(|_| {
-        Problem(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "The body is over 1 MiB".into(),
-        )
-    })?;
+    let body = read_bytes(body, MAX_BODY_BYTES).await?;
     let json = str::from_utf8(&body)
         .ok()
         .and_then(|text| wire::Json::parse(text).ok());
@@ -183,7 +177,7 @@ async fn redeliver(desk: Desk) -> Reply<Json<Detail>> {
     let id = desk.task().await?.spec.id;
     if !desk.gateway.tasks().await?.redeliver(&id).await? {
         let problem = "The task has no dead letter, or there is no webhook";
-        return Err(Problem(StatusCode::CONFLICT, problem.into()));
+        return Err(Problem::new(StatusCode::CONFLICT, problem));
     }
     show(desk).await
 }
@@ -206,16 +200,10 @@ impl FromRequestParts<Arc<App>> for Desk {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Reply<Self> {
-        let (gateway, token) = (app.front.gateway.clone(), bearer(&parts.headers));
-        let has_admin_key = app.is_admin_key(token);
-        let identity = if has_admin_key {
-            Identity::local()
-        } else {
-            let identified = identify(&gateway, token).await;
-            identified.inspect_err(|error| record_stranger(&gateway, &parts.method, error))?
-        };
-        let sees_all =
-            (has_admin_key || identity.is_admin) && !parts.headers.contains_key("x-mcp-user");
+        let gateway = app.front.gateway.clone();
+        let identity = parts.extensions.remove::<Identity>();
+        let identity = identity.ok_or(AuthError::Missing)?;
+        let sees_all = identity.is_admin && !parts.headers.contains_key("x-mcp-user");
         let visit = visit(identity, &parts.headers, &gateway.roster());
         let mut visit = visit.map_err(|error| error.recorded(&gateway))?;
 
@@ -238,8 +226,7 @@ impl FromRequestParts<Arc<App>> for Desk {
                 },
             },
             id: place.id.unwrap_or_default(),
-            _ticket: ticket
-                .map_err(|e| Problem(StatusCode::SERVICE_UNAVAILABLE, e.message().into()))?,
+            _ticket: ticket.map_err(Refusal::overloaded)?,
             gateway,
         })
     }
