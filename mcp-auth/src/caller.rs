@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-const MAX_ID_BYTES: usize = 256;
+use mcp_config::internal::{LOCAL_USER, MAX_ID_BYTES, is_usable_id};
 
 /// A user, and the thread (conversation) that they name, if any.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ impl Caller {
 
     /// The user `local`, who stands for everyone when there is no inbound auth.
     pub fn local() -> Self {
-        static LOCAL: LazyLock<Arc<str>> = LazyLock::new(|| "local".into());
+        static LOCAL: LazyLock<Arc<str>> = LazyLock::new(|| LOCAL_USER.into());
         Self {
             user: LOCAL.clone(),
             thread: None,
@@ -55,11 +55,12 @@ impl Caller {
 
     /// Whether the user is `local`.
     pub fn is_local(&self) -> bool {
-        self.user() == "local"
+        self.user() == LOCAL_USER
     }
 }
 
 fn checked(what: &'static str, id: &str) -> Result<Arc<str>, InvalidCaller> {
-    let is_valid = (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control);
-    is_valid.then(|| id.into()).ok_or(InvalidCaller(what))
+    is_usable_id(id)
+        .then(|| id.into())
+        .ok_or(InvalidCaller(what))
 }

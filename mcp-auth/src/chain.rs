@@ -246,10 +246,13 @@ impl Credential {
 }
 
 /// A line break would begin another header, and servers disagree about the rest.
-fn check_legal(value: &Secret, source: &dyn Fn() -> String) -> Result<(), CredentialError> {
-    let text = value.expose();
+pub(crate) fn is_legal_in_header(text: &str) -> bool {
     let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    if is_printable && text.trim() == text && text.len() <= MAX_VALUE_BYTES {
+    is_printable && text.trim() == text && text.len() <= MAX_VALUE_BYTES
+}
+
+fn check_legal(value: &Secret, source: &dyn Fn() -> String) -> Result<(), CredentialError> {
+    if is_legal_in_header(value.expose()) {
         return Ok(());
     }
     Err(CredentialError::Denied(format!(

@@ -1,12 +1,13 @@
 //! The gateway's own keys, given by the operator or made on first use.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use hmac::{Hmac, KeyInit, Mac};
-use mcp_config::Secret;
+use mcp_config::{Secret, private_file};
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+
+const SHORTEST_KEY: usize = 16;
 
 /// A secret that a caller presents or that seals tokens.
 #[derive(Clone, Debug)]
@@ -16,9 +17,11 @@ pub struct Key(Secret);
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum KeyError {
-    /// It was given, but blank.
-    #[error("the key is empty")]
-    Empty,
+    /// It is under 16 bytes.
+    #[error(
+        "the key is under {SHORTEST_KEY} bytes, and could be guessed; make one with `openssl rand -hex 32`"
+    )]
+    TooShort,
     /// The system has no randomness to offer.
     #[error("cannot make a random key: {0}")]
     Random(String),
@@ -34,10 +37,10 @@ pub enum KeyError {
 }
 
 impl Key {
-    /// A key of the operator's choosing, without the white space around it.
+    /// A key of the operator's choosing, without the white space around it: 16 bytes or more.
     pub fn new(text: &str) -> Result<Self, KeyError> {
         match text.trim() {
-            "" => Err(KeyError::Empty),
+            text if text.len() < SHORTEST_KEY => Err(KeyError::TooShort),
             text => Ok(Self(text.into())),
         }
     }
@@ -57,41 +60,25 @@ impl Key {
             cause,
         };
         if !path.exists() {
-            Self::random()?.write_unless_present(path).map_err(failed)?;
+            let line = format!("{}\n", Self::random()?.0.expose());
+            private_file::create_unless_present(path, line.as_bytes()).map_err(failed)?;
         }
         let text = std::fs::read_to_string(path).map_err(failed)?;
         Self::new(&text).map_err(|error| failed(io::Error::other(error)))
     }
 
-    fn write_unless_present(&self, path: &Path) -> io::Result<()> {
-        // A temporary file has mode 0600 from the start.
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-        writeln!(file, "{}", self.0.expose())?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(path) {
-            Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
-                Err(failure.error)
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Whether `presented` is this key, in a time that reveals neither its content nor its length.
     pub fn matches(&self, presented: &str) -> bool {
-        self.digest().ct_eq(&Sha256::digest(presented)).into()
+        self.0.matches(presented)
     }
 
     /// A key for one `purpose`, which reveals nothing of this key or of any other purpose's.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
         // HMAC pads its key to a block with zeros; doing so here leaves no error to handle.
         let mut block = [0; 64];
-        block[..32].copy_from_slice(&self.digest());
+        block[..32].copy_from_slice(&Sha256::digest(self.0.expose()));
         let mac = Hmac::<Sha256>::new(&block.into());
         let mac = mac.chain_update("derive\0").chain_update(purpose);
         mac.finalize().into_bytes().into()
-    }
-
-    pub(crate) fn digest(&self) -> [u8; 32] {
-        Sha256::digest(self.0.expose()).into()
     }
 }

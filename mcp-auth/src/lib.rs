@@ -33,9 +33,11 @@
 mod caller;
 mod chain;
 mod credential;
+mod documents;
 mod inbound;
 mod key;
 mod oauth;
+mod parts;
 mod seal;
 mod store;
 

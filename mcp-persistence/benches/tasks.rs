@@ -119,7 +119,11 @@ struct Subject {
 
 impl Subject {
     async fn open(url: &str) -> Result<Self> {
-        let database = Database::open(&Location::parse(url)?, &Key::new("bench")?).await?;
+        let database = Database::open(
+            &Location::parse(url)?,
+            &Key::new("the key of the benchmark")?,
+        )
+        .await?;
         let store = database.task_store();
         let serves = UPSTREAMS.map(String::from);
         store.heartbeat("worker", &serves, HOUR).await?;

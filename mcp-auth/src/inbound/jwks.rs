@@ -180,13 +180,9 @@ async fn get_json(client: &Client, url: &str) -> Result<Value, String> {
     if !response.status().is_success() {
         return Err(format!("it answered HTTP {}", response.status()));
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        body.extend(chunk);
-        if body.len() > MAX_DOCUMENT_BYTES {
-            return Err(format!("its reply is over {MAX_DOCUMENT_BYTES} bytes"));
-        }
-    }
+    let body = crate::documents::read_at_most(&mut response, MAX_DOCUMENT_BYTES).await;
+    let too_large = || format!("its reply is over {MAX_DOCUMENT_BYTES} bytes");
+    let body = body.map_err(describe)?.ok_or_else(too_large)?;
     serde_json::from_slice(&body).map_err(|_| "its reply is not JSON".into())
 }
 

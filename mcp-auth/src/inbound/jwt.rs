@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::AuthError;
 use super::jwks::KeySet;
+use crate::documents::field;
 
 /// Clocks differ a little.
 const LEEWAY: Duration = Duration::from_secs(30);
@@ -76,12 +77,12 @@ impl Verifier {
     }
 
     fn read(&self, claims: &Value) -> Result<Claims, AuthError> {
-        let user = match claim(claims, &self.config.user_claim) {
+        let user = match field(claims, &self.config.user_claim) {
             Some(Value::String(user)) => user.clone(),
             Some(Value::Number(user)) => user.to_string(),
             _ => return Err(AuthError::Invalid("the token lacks the user claim")),
         };
-        let groups = match claim(claims, &self.config.groups_claim) {
+        let groups = match field(claims, &self.config.groups_claim) {
             Some(Value::Array(names)) => names
                 .iter()
                 .filter_map(Value::as_str)
@@ -107,13 +108,4 @@ impl Verifier {
             expires_at: expires_at.map_or(latest, |at| at.min(latest)),
         })
     }
-}
-
-/// A claim's name may hold dots, as a URL does, or be a path, as `realm_access.roles` is.
-fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
-    let nested = || {
-        name.split('.')
-            .try_fold(claims, |value, key| value.get(key))
-    };
-    claims.get(name).or_else(nested)
 }

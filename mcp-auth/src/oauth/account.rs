@@ -38,6 +38,12 @@ impl Accounts {
         accounts.insert(name.to_owned(), account.clone());
         account
     }
+
+    pub(super) fn with_unsaved(&self) -> Vec<Arc<Account>> {
+        let accounts = self.0.lock();
+        let unsaved = accounts.values().filter(|account| account.has_unsaved());
+        unsaved.cloned().collect()
+    }
 }
 
 pub(super) struct Account {

@@ -194,10 +194,21 @@ impl OAuthSource {
     /// and of those that only shape the access token.
     pub(super) fn origin(&self) -> Option<String> {
         let settings = &self.settings;
-        let kind = format!("{:?} {:?}", settings.grant, settings.resource);
+        // The digests are stored, so these words must not change.
+        let grant = match settings.grant {
+            OAuthGrant::ClientCredentials => "client_credentials",
+            _ => "refresh_token",
+        };
+        let (resource, named) = match &settings.resource {
+            OAuthResource::Named(name) => ("named", Some(&**name)),
+            OAuthResource::Omitted => ("omitted", None),
+            _ => ("server", None),
+        };
         let extras = settings.extra_token_params.iter();
         let request = [
-            Some(&*kind),
+            Some(grant),
+            Some(resource),
+            named,
             Some(self.url.expose()),
             settings.client_secret.as_ref().map(Secret::expose),
             settings.private_key.as_ref().map(Secret::expose),
@@ -240,10 +251,6 @@ fn encoded(value: &str) -> String {
 }
 
 fn digest<'a>(parts: impl IntoIterator<Item = Option<&'a str>>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts.into_iter().map(Option::unwrap_or_default) {
-        hash.update((part.len() as u64).to_be_bytes());
-        hash.update(part);
-    }
-    hex::encode(hash.finalize())
+    let parts = parts.into_iter().map(Option::unwrap_or_default);
+    hex::encode(Sha256::digest(crate::parts::joined(parts)))
 }

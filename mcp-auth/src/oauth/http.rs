@@ -13,6 +13,7 @@ use url::Url;
 
 use super::address::{self, Resolver};
 use crate::CredentialError;
+use crate::documents::read_at_most;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
@@ -94,12 +95,9 @@ impl Http {
         if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
             return Ok(reply);
         }
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if reply.body().len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err(format!("the reply is over {MAX_REPLY_BYTES} bytes"));
-            }
-            reply.body_mut().extend_from_slice(&chunk);
-        }
+        let body = read_at_most(&mut response, MAX_REPLY_BYTES).await;
+        let too_large = || format!("the reply is over {MAX_REPLY_BYTES} bytes");
+        *reply.body_mut() = body.map_err(failed)?.ok_or_else(too_large)?;
         Ok(reply)
     }
 

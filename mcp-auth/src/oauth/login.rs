@@ -166,14 +166,13 @@ impl Login {
             issuer,
             client,
         } = &self.party;
-        let code = self.code_in(query);
-        let refuses_scope = |(name, value)| name == "error" && value == "invalid_scope";
-        if code.is_err() && form_urlencoded::parse(query.as_bytes()).any(refuses_scope) {
+        let fields = self.verified(query)?;
+        if fields.get("error").is_some_and(|it| it == "invalid_scope") {
             source
                 .forget_wanted(&source.account(account.as_deref()))
                 .await?;
         }
-        let code = code?;
+        let code = self.code_in(fields)?;
         let form = [
             ("grant_type", "authorization_code"),
             ("code", code.expose()),
@@ -192,7 +191,8 @@ impl Login {
         })
     }
 
-    fn code_in(&self, query: &str) -> Result<Secret, CredentialError> {
+    /// The redirect's fields, if it answers this sign-in.
+    fn verified(&self, query: &str) -> Result<HashMap<String, String>, CredentialError> {
         let mut fields = HashMap::new();
         for (name, value) in form_urlencoded::parse(query.as_bytes()).into_owned() {
             if fields.insert(name, value).is_some() {
@@ -216,6 +216,10 @@ impl Login {
             }
             _ => {}
         }
+        Ok(fields)
+    }
+
+    fn code_in(&self, mut fields: HashMap<String, String>) -> Result<Secret, CredentialError> {
         let code = fields.remove("code").map(Secret::from);
         if let Some(words) = reply::complaint(&fields.into_iter().collect::<Value>()) {
             let words = self.party.source.quote(&words, code.as_slice());

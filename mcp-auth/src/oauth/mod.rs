@@ -88,10 +88,15 @@ impl OAuthSource {
         (read(&self.renewals), read(&self.failed_renewals))
     }
 
-    /// Waits for the renewals under way. A process that exits during one loses the rotated refresh
-    /// token, and with it the sign-in.
+    /// Waits for the renewals under way, and tries once more to store those that the store refused.
+    /// A process that exits without this can lose a rotated refresh token, and with it the sign-in.
     pub async fn finish(&self) {
         drop(self.renewing.write().await);
+        for account in self.accounts.with_unsaved() {
+            if let Err(error) = self.flush(&account).await {
+                tracing::warn!(server = self.server, "a renewed token is lost: {error}");
+            }
+        }
     }
 
     /// Forgets the tokens and the client of `account`, and says whether there were any.

@@ -135,6 +135,12 @@ impl OAuthSource {
         self.hold_new(account, &tokens)
     }
 
+    pub(super) async fn flush(&self, account: &Account) -> Result<(), CredentialError> {
+        let mut ledger = account.turn().await;
+        let lock = self.store.lock(&account.key).await.map_err(store_failed)?;
+        self.save_unsaved(account, &mut ledger, &*lock).await
+    }
+
     async fn save_unsaved(
         &self,
         account: &Account,

@@ -7,11 +7,12 @@ use serde_json::Value;
 use url::form_urlencoded;
 
 use super::http::Reply;
+use crate::chain::is_legal_in_header;
+use crate::documents::field;
 use crate::{CredentialError, Tokens};
 
 const DEFAULT_LIFE: Duration = Duration::from_secs(3600);
 const LONGEST_LIFE_SECONDS: f64 = 10.0 * 365.0 * 86_400.0;
-const MAX_HEADER_BYTES: usize = 32 * 1024;
 
 /// Why an issuer gave no token.
 pub(super) enum Fault {
@@ -81,12 +82,13 @@ pub(super) fn header(tokens: &Tokens) -> Result<Secret, CredentialError> {
     } else {
         format!("{} {token}", tokens.token_type)
     };
-    let is_legal = header.len() <= MAX_HEADER_BYTES
-        && header.trim() == header
-        && header.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    is_legal.then(|| header.into()).ok_or_else(|| {
-        CredentialError::Denied("the issuer's token or its type is not legal in a header".into())
-    })
+    is_legal_in_header(&header)
+        .then(|| header.into())
+        .ok_or_else(|| {
+            CredentialError::Denied(
+                "the issuer's token or its type is not legal in a header".into(),
+            )
+        })
 }
 
 fn fault(reply: &Reply, body: &Value, token_field: &str, quote: impl Fn(&str) -> String) -> Fault {
@@ -121,12 +123,6 @@ pub(super) fn complaint(body: &Value) -> Option<String> {
     let names = ["error", "error.code", "error_description", "error.message"];
     let words: Vec<_> = names.iter().filter_map(|name| text(body, name)).collect();
     (!words.is_empty()).then(|| words.join(": "))
-}
-
-/// A key that has a dot in its own name wins over a path.
-fn field<'a>(body: &'a Value, path: &str) -> Option<&'a Value> {
-    body.get(path)
-        .or_else(|| path.split('.').try_fold(body, |value, key| value.get(key)))
 }
 
 fn text<'a>(body: &'a Value, path: &str) -> Option<&'a str> {

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::file::FileTokenStore;
 pub use self::memory::MemoryTokenStore;
+use crate::parts::joined;
 
 /// How long [`TokenStore::lock`] waits for another holder.
 pub const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -61,13 +62,8 @@ impl TokenKey {
 
     /// A hash of all three parts, which differs for any two keys and is the same in every version.
     pub fn digest(&self) -> [u8; 32] {
-        let mut hash = Sha256::new();
         let parts = [self.server.as_str(), self.url.expose()];
-        for part in parts.into_iter().chain(self.account.as_deref()) {
-            hash.update((part.len() as u64).to_be_bytes());
-            hash.update(part);
-        }
-        hash.finalize().into()
+        Sha256::digest(joined(parts.into_iter().chain(self.account.as_deref()))).into()
     }
 }
 

@@ -11,7 +11,7 @@ use mcp_auth::{Caller, Key, Sealer};
 
 #[test]
 fn a_token_opens_only_under_its_own_key_and_binding_and_unaltered() {
-    let sealer = |key| Sealer::new(&Key::new(key).unwrap());
+    let sealer = |key: &str| Sealer::new(&Key::new(&key.repeat(6)).unwrap());
     let token = sealer("one").seal(b"content", &["ab", "c"]);
     assert_eq!(
         sealer("one").open(&token, &["ab", "c"]).unwrap(),
@@ -64,8 +64,12 @@ fn threads_that_race_to_make_a_key_file_agree_and_nobody_else_can_read_it() {
 }
 
 #[test]
-fn a_blank_key_is_refused() {
-    assert!(Key::new(" \n").is_err());
+fn a_short_key_is_refused_also_in_a_file() {
+    assert!(Key::new(" 0123456789abcde\n").is_err() && Key::new("0123456789abcdef").is_ok());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "hunter2\n").unwrap();
+    let error = Key::from_file(file.path()).unwrap_err().to_string();
+    assert!(error.contains("under 16 bytes"), "{error}");
 }
 
 #[test]

@@ -77,7 +77,7 @@ async fn a_newer_schema_is_refused_and_left_alone(place: &Place) {
 
 async fn another_key_is_refused_and_the_first_still_works(place: &Place) {
     save(&*place.store().await, &wiki(), &record(1)).await;
-    let error = place.open("another").await.unwrap_err();
+    let error = place.open("another key than that").await.unwrap_err();
     assert!(matches!(error, DatabaseError::WrongKey { .. }), "{error}");
     assert!(!error.to_string().contains(MARKER));
     let kept = place.store().await.load(&wiki()).await.unwrap();
@@ -128,11 +128,11 @@ async fn rows_show_nothing_and_open_only_in_their_own_place(place: &Place) {
 async fn key_ids_and_row_names_never_change(place: &Place) {
     save(&*place.store().await, &wiki(), &record(1)).await;
     let key_ids = place.select("SELECT key_id FROM gateway_key").await;
-    assert_eq!(key_ids, ["b6bb23388dca09f7"]);
+    assert_eq!(key_ids, ["5612133d4a587d36"]);
     let names = place.select("SELECT id FROM oauth_tokens").await;
     assert_eq!(
         names,
-        ["d6437a503b14e089142e62d7d4664f14223edf1a139802e9a403355f7a7d028e"]
+        ["211a8275a3548b883e298ae82584f7f611067f23d51fd9e2d590d03853e8be25"]
     );
 }
 

@@ -51,7 +51,7 @@ async fn a_database_that_cannot_be_used_is_reported_without_its_url() {
         (format!("sqlite://{empty}/text"), "not a database"),
     ] {
         let location = Location::parse(&url).unwrap();
-        let opened = Database::open(&location, &Key::new("k").unwrap()).await;
+        let opened = Database::open(&location, &Key::random().unwrap()).await;
         let error = opened.unwrap_err().to_string();
         assert!(
             error.contains(problem) && !error.contains(MARKER),
@@ -68,7 +68,7 @@ async fn a_new_file_has_exactly_its_name_and_is_private() {
 
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("a b?c#d%41é.db");
-    let opened = Database::open(&Location::sqlite(&path), &Key::new("k").unwrap()).await;
+    let opened = Database::open(&Location::sqlite(&path), &Key::random().unwrap()).await;
     opened.unwrap().close().await;
     let metadata = path.metadata().unwrap();
     assert!(metadata.len() > 0);

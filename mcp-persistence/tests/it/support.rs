@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::postgres::Server;
 
 /// Stands wherever a secret could. No row and no error may repeat it.
-pub(crate) const MARKER: &str = "hush-hush";
+pub(crate) const MARKER: &str = "hush-hush-hush-hush";
 
 /// Somewhere empty to keep tokens or tasks.
 pub(crate) enum Place {

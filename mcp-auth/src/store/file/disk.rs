@@ -1,10 +1,12 @@
 //! Small private files, each replaced in one step.
 
 use std::fmt::Display;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 use std::time::SystemTime;
+
+use mcp_config::private_file;
 
 use crate::StoreError;
 
@@ -30,32 +32,11 @@ pub(super) fn read(path: &Path) -> Result<Option<(String, SystemTime)>, StoreErr
 
 /// Makes the file hold `text`, or removes it for `None`.
 pub(super) fn put(path: &Path, text: Option<&str>) -> Result<(), StoreError> {
-    let attempt = || {
-        match text {
-            Some(text) => replace(path, text)?,
-            None => match fs::remove_file(path) {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-                outcome => outcome?,
-            },
-        }
-        // A rename or a removal is durable only once its directory is.
-        if cfg!(unix) {
-            File::open(parent(path))?.sync_all()?;
-        }
-        io::Result::Ok(())
+    let written = match text {
+        Some(text) => check_size(text).and_then(|()| private_file::replace(path, text.as_bytes())),
+        None => private_file::remove(path),
     };
-    attempt().map_err(|cause| failed("write", path, cause))
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    check_size(text)?;
-    make_parent(path)?;
-    // A temporary file has mode 0600 from the start.
-    let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    written.map_err(|cause| failed("write", path, cause))
 }
 
 /// A lock file is never removed: a waiter would then hold a file that no newcomer can see.
@@ -64,7 +45,7 @@ pub(super) fn open_lock(path: &Path) -> Result<File, StoreError> {
     options.write(true).create(true).truncate(false);
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let opened = make_parent(path).and_then(|()| options.open(path));
+    let opened = private_file::make_parent(path).and_then(|()| options.open(path));
     opened.map_err(|cause| failed("lock", path, cause))
 }
 
@@ -77,16 +58,4 @@ fn check_size(text: &str) -> io::Result<()> {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
     Ok(())
-}
-
-fn make_parent(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(parent(path))
-}
-
-fn parent(path: &Path) -> &Path {
-    let parent = path.parent().filter(|parent| *parent != Path::new(""));
-    parent.unwrap_or(Path::new("."))
 }

@@ -177,6 +177,10 @@ async fn a_scope_that_the_issuer_refuses_is_not_asked_for_again() {
     source.rejected(None, &demand).await.unwrap_err();
 
     let login = source.begin_login(None, REDIRECT).await.unwrap();
+    let forged = login.redeem("error=invalid_scope&state=another").await;
+    assert!(forged.is_err());
+
+    let login = source.begin_login(None, REDIRECT).await.unwrap();
     assert_eq!(asked(&login)["scope"], "read unknown");
     let query = format!("error=invalid_scope&state={}", login.state());
     assert!(login.redeem(&query).await.is_err());

@@ -191,6 +191,19 @@ async fn a_rotated_token_is_not_used_until_it_is_saved_and_is_not_lost() {
     assert_eq!((stored.unwrap().expose(), issuer.count()), ("refresh-1", 1));
 }
 
+#[tokio::test]
+async fn finishing_stores_a_rotated_token_that_the_store_had_refused() {
+    let issuer = Issuer::start().await;
+    let is_full = Arc::new(AtomicBool::new(true));
+    let store = Arc::new(Fillable(issuer.store.clone(), is_full.clone()));
+    let source = issuer.source_with(issuer.settings(RefreshToken), store);
+    header(&source).await.unwrap_err();
+    is_full.store(false, Ordering::SeqCst);
+    source.finish().await;
+    let stored = issuer.successor().await.refresh_token;
+    assert_eq!(stored.unwrap().expose(), "refresh-1");
+}
+
 /// A store that cannot be written while its flag is set.
 struct Fillable(MemoryTokenStore, Arc<AtomicBool>);
 struct Full;
