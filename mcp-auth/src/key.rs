@@ -4,10 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hmac::{Hmac, KeyInit, Mac};
+use mcp_config::internal::SHORTEST_KEY;
 use mcp_config::{Secret, private_file};
 use sha2::{Digest, Sha256};
-
-const SHORTEST_KEY: usize = 16;
 
 /// A secret that a caller presents or that seals tokens.
 #[derive(Clone, Debug)]

@@ -8,6 +8,9 @@ pub const LOCAL_USER: &str = "local";
 /// The longest id of a user or a thread.
 pub const MAX_ID_BYTES: usize = 256;
 
+/// A shorter key could be guessed.
+pub const SHORTEST_KEY: usize = 16;
+
 /// Whether `id` can name a user or a thread.
 pub fn is_usable_id(id: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)

@@ -87,7 +87,7 @@ pub use tasks::{TaskToolset, Tasks, Webhook};
 
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::access::{LOCAL_USER, MAX_ID_BYTES, is_usable_id};
+    pub use crate::access::{LOCAL_USER, MAX_ID_BYTES, SHORTEST_KEY, is_usable_id};
     pub use crate::file::MAX_FILE_BYTES;
     pub use crate::words::split as split_command;
 }

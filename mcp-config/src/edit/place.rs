@@ -54,7 +54,7 @@ impl Place {
                 Self::Secrets
             }
             (_, "args" | "command" | "env_vars" | "headersHelper") => Self::Arguments,
-            (Self::Entry, "auth" | "client_key") => Self::Other,
+            (Self::Entry, "auth" | "client_key" | "oauth_resource") => Self::Other,
             _ if Redactor::names_secret(key) || names_credential(key) => Self::Secret,
             _ => Self::Other,
         }

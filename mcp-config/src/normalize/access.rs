@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::field::Field;
 use super::keys;
 use super::table::{Table, set};
-use crate::access::{LOCAL_USER, MAX_ID_BYTES, halves, is_usable_id};
+use crate::access::{LOCAL_USER, MAX_ID_BYTES, SHORTEST_KEY, halves, is_usable_id};
 use crate::document::Value;
 use crate::{ApiKey, Auth, Group, Jwt};
 
@@ -71,6 +71,11 @@ fn api_key(table: &Table<'_>, groups: &BTreeMap<String, Group>) -> Option<ApiKey
 pub(super) fn token(field: &Field<'_>) -> Option<String> {
     let token = field.require("write the bearer token").word()?;
     if token.chars().all(|c| c.is_ascii_graphic()) {
+        if token.len() < SHORTEST_KEY {
+            field.warn(format_args!(
+                "under {SHORTEST_KEY} bytes, and could be guessed; make one with `openssl rand -hex 32`"
+            ));
+        }
         return Some(token);
     }
     field.reject("cannot be sent as a bearer token; write printable ASCII with no space")

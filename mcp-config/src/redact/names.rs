@@ -17,14 +17,19 @@ const SECRET_WORDS: [&str; 15] = [
     "secret_key",
     "token",
 ];
+/// These count only as the last word, since `bypass` and `pass_rate` name no secret.
+const LAST_WORDS: [&str; 4] = ["_jwt_", "_pass_", "_pw_", "_pwd_"];
 
 /// Whether `name` has one of the words whole, or ends in one with the words run together.
 pub(super) fn tells_of_secret(name: &str) -> bool {
     let words = format!("_{}_", snake_case(name));
     let letters = words.replace(|c: char| !c.is_ascii_alphabetic(), "");
-    SECRET_WORDS.iter().any(|word| {
-        words.contains(&format!("_{word}_")) || letters.ends_with(&word.replace('_', ""))
-    })
+    // `PWD` alone is the shell's working directory.
+    let ends_in_one = name != "PWD" && LAST_WORDS.iter().any(|word| words.ends_with(word));
+    ends_in_one
+        || SECRET_WORDS.iter().any(|word| {
+            words.contains(&format!("_{word}_")) || letters.ends_with(&word.replace('_', ""))
+        })
 }
 
 /// `X-APIToken` is `x_api_token`.

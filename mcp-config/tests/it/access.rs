@@ -19,9 +19,9 @@ fn keys_an_issuer_and_groups_are_read() {
         "groups": {"dev": {"include": ["wiki", "a/b"], "exclude": "*/rm"}},
         "auth": {
             "keys": [
-                {"key": "hush1", "user": "ada"},
-                {"key": "hush2", "user": "ada", "groups": ["dev"], "admin": true},
-                {"key": "hush3", "user": "bot", "groups": [], "act_as_user": true}
+                {"key": "hush1-0123456789", "user": "ada"},
+                {"key": "hush2-0123456789", "user": "ada", "groups": ["dev"], "admin": true},
+                {"key": "hush3-0123456789", "user": "bot", "groups": [], "act_as_user": true}
             ],
             "jwt": {"issuer": "https://id.example", "audience": "gw",
                     "jwks_url": "http://[::1]:9/k", "user_claim": "email"}
@@ -31,8 +31,12 @@ fn keys_an_issuer_and_groups_are_read() {
     assert_quiet(&config);
     assert!(!format!("{config:?}").contains("hush"));
 
-    let mut keys = [("hush1", "ada"), ("hush2", "ada"), ("hush3", "bot")]
-        .map(|(key, user)| ApiKey::new(key, user));
+    let mut keys = [
+        ("hush1-0123456789", "ada"),
+        ("hush2-0123456789", "ada"),
+        ("hush3-0123456789", "bot"),
+    ]
+    .map(|(key, user)| ApiKey::new(key, user));
     (keys[1].groups, keys[1].admin) = (Some(vec!["dev".into()]), true);
     (keys[2].groups, keys[2].act_as_user) = (Some(vec![]), true);
     let mut jwt = Jwt::new("https://id.example", "gw");
@@ -110,4 +114,14 @@ fn a_group_covers_a_server_only_when_nothing_of_it_is_left_out() {
     let group = group(r#""include": ["a*", "b/x*"], "exclude": ["ab/x"]"#);
     let covered = ["a", "a/c", "ab", "b", "c"].map(|server| group.covers(server));
     assert_eq!(covered, [true, true, false, false, false]);
+}
+
+#[test]
+fn a_key_that_could_be_guessed_works_with_a_warning() {
+    let text =
+        r#"{"gateway": {"auth": {"keys": [{"key": "hush", "user": "a"}]}}, "mcpServers": {}}"#;
+    let config = mcp_config::Config::parse(text, "c.json".as_ref(), &Default::default()).unwrap();
+    assert_eq!(config.settings.auth.unwrap().keys.len(), 1);
+    let warning = config.warnings[0].to_string();
+    assert!(warning.contains("keys[0].key: under 16 bytes") && !warning.contains("hush"));
 }

@@ -121,3 +121,15 @@ fn the_password_of_a_url_is_known_in_the_form_that_http_sends() {
     let redactor = Redactor::for_server(&mcp_config::Server::new("wiki", remote));
     assert_eq!(redactor.redact("bad YWRhOnBAc3M="), "bad [REDACTED]");
 }
+
+#[test]
+fn a_short_word_names_a_secret_only_at_the_end_of_a_name() {
+    assert_eq!(
+        ["db_pass", "pw", "userPwd", "jwt"].map(Redactor::names_secret),
+        [true; 4]
+    );
+    assert_eq!(
+        ["bypass", "pass_rate", "PWD"].map(Redactor::names_secret),
+        [false; 3]
+    );
+}

@@ -14,7 +14,7 @@ fn every_setting_is_read() {
            "naming": {"template": "mcp__{server}__{tool}", "max_length": 48},
            "llm": {"base_url": "http://h/v1", "api_key": "$TOKEN", "model": "small"},
            "workspaces": {"virtual_prefix": "/files/", "expire_after_seconds": 60},
-           "audit": {"file": "logs/audit.jsonl", "arguments": true}, "metrics": {"key": "scrape"},
+           "audit": {"file": "logs/audit.jsonl", "arguments": true}, "metrics": {"key": "scrape-0123456789"},
            "limits": {"queue_wait_seconds": 0, "max_call_seconds": 0.5, "calls_per_minute": null}"#,
     )
     .unwrap();
@@ -44,7 +44,7 @@ fn every_setting_is_read() {
     let audit_file = settings.audit.file.unwrap();
     assert!(audit_file.is_absolute() && audit_file.ends_with("logs/audit.jsonl"));
     assert!(settings.audit.arguments);
-    assert_eq!(settings.metrics.key, Some("scrape".into()));
+    assert_eq!(settings.metrics.key, Some("scrape-0123456789".into()));
     assert_eq!(settings.limits.queue_wait, Duration::ZERO);
     assert_eq!(settings.limits.max_call, Duration::from_millis(500));
     assert_eq!(with_gateway("").unwrap().settings, Settings::default());

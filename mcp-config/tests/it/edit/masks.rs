@@ -175,6 +175,8 @@ fn a_name_that_is_a_secrets_as_a_flag_is_one_as_a_key() {
     let shown = File::with(&json!({"command": "x", "settings": settings})).shown();
     let expected = json!({"db_pass": "***", "license_key": "***", "theme": "dark"});
     assert_eq!(shown["s"]["settings"], expected);
+    let shown = File::with(&json!({"url": URL, "oauth_resource": URL})).shown();
+    assert_eq!(shown["s"]["oauth_resource"], URL);
 }
 
 #[test]
