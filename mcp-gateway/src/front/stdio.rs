@@ -225,11 +225,11 @@ impl Conversation {
         self.session.as_ref().inspect(|session| session.hang_up());
         self.tasks.close();
         let gateway = &self.front.gateway;
-        let _ = timeout(
-            gateway.config().settings.limits.shutdown_grace,
-            self.tasks.wait(),
-        )
-        .await;
+        let calls_ended = async {
+            self.tasks.wait().await;
+            gateway.background_calls_ended().await;
+        };
+        let _ = timeout(gateway.config().settings.limits.shutdown_grace, calls_ended).await;
         // This fails the calls that remain, and their errors are the last thing written.
         gateway.shutdown().await;
         let _ = timeout(LAST_WRITES, self.tasks.wait()).await;

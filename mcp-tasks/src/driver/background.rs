@@ -1,6 +1,6 @@
 //! An ordinary call that this process makes while its client is away.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use mcp_config::Redactor;
 use mcp_transport::wire::{Outcome, RpcError};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::live::{LiveCall, LiveCalls, Progress};
 use super::{DriverError, TaskDriver, TaskTransport};
@@ -29,6 +30,8 @@ pub struct BackgroundDriver {
     /// Each starts at its first poll, so that nothing runs for a task that could not be stored.
     unstarted: Mutex<HashMap<String, Call>>,
     running: LiveCalls,
+    /// The tasks in either, until their ends are stored.
+    held: watch::Sender<HashSet<String>>,
 }
 
 impl BackgroundDriver {
@@ -38,7 +41,14 @@ impl BackgroundDriver {
             transport,
             unstarted: Mutex::default(),
             running: LiveCalls::default(),
+            held: watch::Sender::default(),
         }
+    }
+
+    /// Waits until every call has ended and its outcome is stored. A worker that stops sooner
+    /// interrupts them.
+    pub async fn idle(&self) {
+        let _ = self.held.subscribe().wait_for(HashSet::is_empty).await;
     }
 
     /// A job that consists in making `call`.
@@ -50,6 +60,8 @@ impl BackgroundDriver {
         spec.driver = NAME.into();
         spec.remote_id.clone_from(&spec.id);
         spec.is_pinned = true;
+        self.held
+            .send_if_modified(|ids| ids.insert(spec.id.clone()));
         self.unstarted
             .lock()
             .insert(spec.id.clone(), Box::new(|live| call(live).boxed()));
@@ -102,6 +114,7 @@ impl TaskDriver for BackgroundDriver {
         let mut unstarted = self.unstarted.lock();
         unstarted.remove(id);
         self.running.forget(id);
+        self.held.send_if_modified(|ids| ids.remove(id));
     }
 
     async fn redactor(&self, task: &TaskSpec) -> Redactor {

@@ -60,7 +60,7 @@ pub enum SubmitError<E> {
     Untracked {
         /// Why not.
         cause: String,
-        /// Whether its server took the cancel.
+        /// Whether its server reported the job as cancelled.
         was_cancelled: bool,
     },
 }

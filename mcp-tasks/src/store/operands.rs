@@ -84,7 +84,7 @@ impl Handle {
     }
 }
 
-/// A task's place in a list, which has the greatest first.
+/// A task's place in a list, which has the latest `created_at` first, and then the greatest `id`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Position {

@@ -196,7 +196,11 @@ impl HttpFront {
             connections.close_idle();
         }
         let grace = gateway.config().settings.limits.shutdown_grace;
-        let _ = timeout(grace, connections.all_ended()).await;
+        let calls_ended = async {
+            connections.all_ended().await;
+            gateway.background_calls_ended().await;
+        };
+        let _ = timeout(grace, calls_ended).await;
         gateway.shutdown().await;
         let _ = timeout(LAST_WRITES, connections.all_ended()).await;
     }

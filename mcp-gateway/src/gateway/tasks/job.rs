@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use mcp_cache::Route;
-use mcp_config::{Endpoint, Isolation, Server, TaskToolset};
+use mcp_config::{Endpoint, Server, TaskToolset};
 use mcp_tasks::{
     ExtensionDriver, InvalidSnapshot, LegacyDriver, LiveCall, Submission, TaskSpec, ToolsetDriver,
 };
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use mcp_transport::{Call, Error, ErrorKind, Pinned};
+use sha2::{Digest, Sha256};
 
 use super::access::thread_of;
 use super::carrier::absent_client;
@@ -26,7 +27,6 @@ pub(super) struct Job {
     gateway: Gateway,
     origin: Origin,
     route: Route,
-    isolation: Isolation,
     pub(super) request: Request,
     pub(super) spec: TaskSpec,
 }
@@ -51,30 +51,26 @@ impl Job {
         spec.server.clone_from(&server.name);
         spec.tool = route.own_name().into();
         spec.name = format!("{:.255}", route.own_name());
-        let mut job = Self {
+        spec.is_pinned = matches!(server.endpoint, Endpoint::Stdio(_));
+        Ok(Self {
             gateway: gateway.clone(),
             origin: origin.clone(),
             route: route.clone(),
             request,
             spec,
-            isolation: server.isolation,
-        };
-        if matches!(server.endpoint, Endpoint::Stdio(_)) {
-            job.pin();
-        }
-        Ok(job)
+        })
     }
 
-    /// Ties the job to its process or session, each of which may count its jobs from 1.
-    fn pin(&mut self) {
-        let TaskSpec { user, thread, .. } = &self.spec;
-        self.spec.scope = match (self.isolation, &self.origin.session) {
-            (Isolation::Session, Some(session)) => format!("{user}\n{thread}\n{session}"),
-            (Isolation::Thread | Isolation::Session, _) => format!("{user}\n{thread}"),
-            (Isolation::User, _) => user.clone(),
-            _ => String::new(),
-        };
-        self.spec.is_pinned = true;
+    /// The task of a job that has been started. Each process or session may count its jobs from 1,
+    /// so a pinned one is scoped to its connection.
+    fn scoped_spec(&self) -> TaskSpec {
+        let mut spec = self.spec.clone();
+        let source = self.gateway.source(&spec.server).filter(|_| spec.is_pinned);
+        let partition = source.and_then(|it| self.gateway.partition(&self.origin, &it).ok());
+        if let Some((owner, key)) = partition.map(|partition| partition.identity()) {
+            spec.scope = hex::encode(&Sha256::digest(format!("{owner}\0{key}"))[..16]);
+        }
+        spec
     }
 
     pub(super) async fn start_toolset(self, toolset: TaskToolset) -> Started {
@@ -82,19 +78,19 @@ impl Job {
         if is_no_job(&result) {
             return Err(Unstarted(Ok(result)));
         }
-        let submission = ToolsetDriver::submission(self.spec.clone(), &toolset, &result);
+        let submission = ToolsetDriver::submission(self.scoped_spec(), &toolset, &result);
         self.started(submission, pinned).await
     }
 
     pub(super) async fn start_legacy(mut self) -> Started {
         // Such a server may keep a task in its session.
-        self.pin();
+        self.spec.is_pinned = true;
         self.request.params.set("task", Object::new());
         let (result, pinned) = self.call(false).await?;
         if !result.has("task") {
             return Err(Unstarted(Ok(result)));
         }
-        let submission = LegacyDriver::submission(self.spec.clone(), &self.askable(), &result);
+        let submission = LegacyDriver::submission(self.scoped_spec(), &self.askable(), &result);
         self.started(submission, pinned).await
     }
 
@@ -103,7 +99,7 @@ impl Job {
         if result.text("resultType").as_deref() != Some("task") {
             return Err(Unstarted(Ok(result)));
         }
-        let submission = ExtensionDriver::submission(self.spec.clone(), &self.askable(), &result);
+        let submission = ExtensionDriver::submission(self.scoped_spec(), &self.askable(), &result);
         self.started(submission, pinned).await
     }
 

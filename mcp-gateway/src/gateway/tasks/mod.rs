@@ -135,6 +135,13 @@ impl Gateway {
         self.0.tasks.worker.wait().await;
     }
 
+    /// Waits for the calls of background tools, which a shutdown would interrupt.
+    pub(crate) async fn background_calls_ended(&self) {
+        if let Some(running) = self.0.tasks.running.get() {
+            running.background.idle().await;
+        }
+    }
+
     fn task_setup(&self) -> Setup {
         let roster = self.roster();
         let settings = &roster.config.settings.tasks;

@@ -144,3 +144,22 @@ async fn it_runs_in_the_process_that_has_the_callers_roots() {
     let roots = call.ask(ROOTS, json!({})).await.unwrap();
     assert_eq!(roots["result"], client.answer(ROOTS));
 }
+
+#[tokio::test]
+async fn a_stop_lets_the_call_finish_and_stores_its_result() {
+    each(Front::ALL, async |front| {
+        let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+        let setup = in_background(&mock, json!({})).limits(json!({"shutdown_grace_seconds": 600}));
+        let gateway = setup.start(front).await;
+        let client = gateway.connect(Era::Modern).await;
+        let id = start(&client, "mock_hold", json!({})).await;
+        let (call, stream) = (mock.next_call().await, client.listen(&[]).await);
+        gateway.signal(Signal::TERM);
+        stream.finish().await;
+        call.reply_text("in time");
+        assert_eq!(gateway.exited().await, Some(0));
+        let task = setup.run(&["tasks", "show", "--json", &id]).await.json();
+        assert_eq!(task["result"]["content"][0]["text"], "in time");
+    })
+    .await;
+}
