@@ -50,10 +50,9 @@ pub(super) fn operations() -> Vec<Operation> {
     };
     let posting = |operation: Operation| {
         operation
-            .fails(408, "The body stalled")
             .fails(413, "The body is too large")
             .fails(415, "The body is not declared as JSON")
-            .fails(422, "The body is malformed, or the query is too long")
+            .fails(422, "The body is malformed")
     };
     let list = "The caller's tools, or those that a query finds";
     let search = "Searches, and promotes what is found for the caller's thread";
@@ -66,6 +65,7 @@ pub(super) fn operations() -> Vec<Operation> {
             "promote_tools",
             search,
         )))
+        .fails(422, "The body is malformed, or the query is too long")
         .body::<SearchRequest>(),
         on("GET /api/mcp/prompt", "get_prompt", prompt).returns::<HostPrompt>(),
         posting(on("POST /api/mcp/prompt", "prompt_for_message", promote))

@@ -48,7 +48,8 @@ pub(super) fn operations() -> Vec<Operation> {
             )
             .body::<Confirmation>()
             .returns::<Success>()
-            .fails(400, "The code is wrong"),
+            .fails(400, "The code is wrong")
+            .fails(413, "The body is over 1 KiB"),
             post("logout", "Forgets the account's tokens").returns::<Success>(),
         ]);
     }

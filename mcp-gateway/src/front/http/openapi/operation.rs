@@ -67,7 +67,7 @@ impl Operation {
 
     pub(crate) fn body<T: JsonSchema>(mut self) -> Self {
         self.body = Some(SchemaGenerator::subschema_for::<T>);
-        self
+        self.fails(408, "The body stalled")
     }
 
     pub(crate) fn returns<T: JsonSchema>(self) -> Self {

@@ -23,6 +23,7 @@ pub(in crate::front::http) fn operations() -> Vec<Operation> {
     let list = |path, id, access, summary| {
         Operation::new(&format!("GET {path}"), id, access, summary)
             .fails(422, "The query is malformed")
+            .fails(429, "The caller is over `limits.max_requests_per_user`")
             .fails(503, NO_STORE)
     };
     let mut operations = vec![
@@ -55,6 +56,7 @@ pub(in crate::front::http) fn operations() -> Vec<Operation> {
             Operation::new(&route, &id, access, summary)
                 .returns::<Detail>()
                 .fails(404, "No such task")
+                .fails(429, "The caller is over `limits.max_requests_per_user`")
                 .fails(503, NO_STORE)
         };
         operations.extend([
