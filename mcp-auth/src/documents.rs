@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// The whole body, or `None` as soon as it is over `limit` bytes.
-pub(crate) async fn read_at_most(
+pub async fn read_at_most(
     response: &mut reqwest::Response,
     limit: usize,
 ) -> reqwest::Result<Option<Vec<u8>>> {

@@ -1,4 +1,4 @@
-//! Reaching other services, and taking in and passing on text that is not ours.
+//! Reaching other services, and passing on text that is not ours.
 
 use reqwest::Client;
 use reqwest::redirect::Policy;
@@ -18,21 +18,6 @@ pub(crate) async fn client_for(url: &url::Url) -> Option<reqwest::Result<Client>
         built => built,
     });
     built.await.ok()
-}
-
-/// The whole body, or `None` as soon as it is over `limit` bytes.
-pub(crate) async fn read_at_most(
-    response: &mut reqwest::Response,
-    limit: usize,
-) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > limit {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
 }
 
 /// Safe between tags, and not in an attribute.

@@ -18,7 +18,7 @@ pub(crate) struct Options {
     /// Only check who depends on what, and each crate's README and licences. Builds nothing.
     #[arg(long)]
     rules: bool,
-    /// Only check that each crate compiles alone, with and without its default features.
+    /// Only check that each crate compiles alone, and passes its tests with no default features.
     #[arg(long)]
     alone: bool,
 }
@@ -56,7 +56,9 @@ fn check_alone(workspace: &Workspace, package: &Package) -> anyhow::Result<()> {
             process::run(check.args(["--package", &package.name]).args(flags))?;
         }
     }
-    Ok(())
+    println!("Testing {} --no-default-features", package.name);
+    let mut test = cheaply(workspace, "test");
+    process::run(test.args(["--package", &package.name, "--no-default-features"]))
 }
 
 /// Cargo with no debug information, in a target directory that all of these builds share.

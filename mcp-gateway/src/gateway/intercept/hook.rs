@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use mcp_auth::read_at_most;
 use mcp_config::{Limits, Secret};
 use mcp_transport::wire::{Json, Object, Outcome, RpcError};
 use reqwest::header::CONTENT_TYPE;
@@ -11,7 +12,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Interceptor, ToolCall, Verdict, denial};
-use crate::outside::{client_for, read_at_most};
+use crate::outside::client_for;
 
 pub(super) struct Hook {
     url: Url,

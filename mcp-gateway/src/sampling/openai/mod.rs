@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::header::CONTENT_TYPE;
+use mcp_auth::read_at_most;
 use mcp_config::{Llm, Redactor, Remote, Server};
 use mcp_transport::wire::{Json, Object};
 use reqwest::{Client, StatusCode};
@@ -16,7 +17,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Sampler, SamplingError, SamplingRequest};
-use crate::outside::{client_for, read_at_most};
+use crate::outside::client_for;
 
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 
