@@ -121,7 +121,7 @@ impl Arguments {
     /// A command that prints its own findings does not log them as well.
     pub(crate) fn default_log_filter(&self) -> &'static str {
         match self.command {
-            Command::Serve { .. } | Command::Stdio => "info,opentelemetry=warn",
+            Command::Serve { .. } | Command::Stdio => "info,opentelemetry=warn,sqlx=warn",
             Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
             Command::Login { .. } | Command::Logout { .. } => "warn",
             Command::Check { .. } | Command::Completions { .. } => "off",

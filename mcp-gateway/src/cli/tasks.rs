@@ -7,7 +7,6 @@ use anyhow::{Context, anyhow};
 use mcp_tasks::{Answer, Filter, Setup, Summary, Task, TaskError, TaskRuntime, WebhookNotifier};
 use mcp_transport::wire::Json;
 
-use super::exit::BadUsage;
 use super::output::{columns, is_for_a_person, note, print_json, table};
 use super::setup::Places;
 use super::{help, readable};
@@ -51,8 +50,8 @@ pub(super) enum Action {
         /// The id that `tasks list` shows
         id: String,
         /// The answer, such as '"yes"' or '{"name": "Ada"}'
-        #[arg(value_name = "JSON")]
-        input: String,
+        #[arg(value_name = "JSON", value_parser = answer)]
+        input: Json,
     },
     /// Fail a task without telling its server
     #[command(after_help = help::ABANDON_TASK)]
@@ -60,6 +59,10 @@ pub(super) enum Action {
         /// The id that `tasks list` shows
         id: String,
     },
+}
+
+fn answer(text: &str) -> Result<Json, &'static str> {
+    Json::parse(text).map_err(|_| r#"the answer is not JSON; put text in quotes, as in '"yes"'"#)
 }
 
 pub(super) async fn run(places: &Places, json: bool, action: Action) -> anyhow::Result<ExitCode> {
@@ -86,11 +89,7 @@ pub(super) async fn run(places: &Places, json: bool, action: Action) -> anyhow::
             TaskError::NoWorker => anyhow!("{error}; start a gateway, or use `tasks abandon`"),
             error => error.into(),
         })?,
-        Action::Answer { id, input } => {
-            let problem = r#"the answer is not JSON; put text in quotes, as in '"yes"'"#;
-            let input = Json::parse(input).map_err(|_| BadUsage(problem.into()))?;
-            tasks.answer(&id, Answer::Input(input)).await?
-        }
+        Action::Answer { id, input } => tasks.answer(&id, Answer::Input(input)).await?,
         Action::Abandon { id } => tasks.abandon(&id).await?,
     };
     let detail = serde_json::to_string_pretty(&tasks.detail(&task).await?)?;

@@ -17,7 +17,7 @@ const SUMMARY_CHARS: usize = 160;
 pub(super) async fn run(places: &Places, json: bool, query: &str) -> anyhow::Result<ExitCode> {
     let query = query.trim();
     let listing = places.with_gateway(places.load()?, async |gateway| {
-        gateway.discover_all().await;
+        gateway.discover_tools().await;
         let origin = Origin::new(Caller::local(), Client::new(Version::MODERN));
         let found = match query {
             "" => Ok(gateway.tools(&origin).await),

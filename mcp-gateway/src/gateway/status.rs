@@ -85,8 +85,15 @@ impl Gateway {
         config.entries.iter().map(status_of).collect()
     }
 
-    /// Waits until every server, lazy or not, has listed its tools or failed to.
+    /// Waits until every server, lazy or not, has given each of its lists or failed to.
     pub async fn discover_all(&self) {
+        for kind in mcp_transport::wire::ListKinds::ALL.iter() {
+            self.0.cache.complete(kind).await;
+        }
+    }
+
+    /// Like [`Gateway::discover_all`], for tools alone.
+    pub async fn discover_tools(&self) {
         self.0.cache.complete(ListKind::Tools).await;
     }
 

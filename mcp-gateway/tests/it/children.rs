@@ -135,3 +135,21 @@ async fn a_missing_command_is_told_from_a_missing_cwd() {
     assert_contains(&missing_cwd, "no-such-folder");
     assert_lacks(&missing_cwd, "PATH");
 }
+
+#[tokio::test]
+async fn an_npx_that_finds_no_program_is_told_what_to_delete() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let setup = setup();
+    let npx = setup.directory().join("npx");
+    std::fs::write(&npx, "#!/bin/sh\nexit 127\n").unwrap();
+    std::fs::set_permissions(&npx, PermissionsExt::from_mode(0o700)).unwrap();
+    let setup = setup.entry(
+        "half",
+        json!({"command": npx, "args": ["-y", "some-server"]}),
+    );
+    assert_contains(
+        failure_of(&setup.serve().await, "half").await,
+        "~/.npm/_npx",
+    );
+}

@@ -386,3 +386,26 @@ async fn a_call_of_an_unknown_tool_says_where_the_names_are() {
     assert_eq!(output.code, Some(1));
     assert_contains(output.stderr, "`mcp-gateway tools` lists them");
 }
+
+#[tokio::test]
+async fn check_waits_for_every_list() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script().add_prompt("greet");
+    mock.script().on("prompts/list", Call::hold);
+    let setup = setup().server(&mock);
+    let fail_last = async {
+        let call = mock.next_call().await;
+        mock.wait_for("tools/list", 1).await;
+        call.fail(json!({"code": -32603, "message": "no prompts today"}));
+    };
+    let (output, ()) = tokio::join!(setup.run(&["check", "--connect", "--json"]), fail_last);
+    assert_contains(output.json(), "no prompts today");
+}
+
+#[tokio::test]
+async fn an_answer_that_is_not_json_opens_no_database() {
+    let setup = setup();
+    let output = setup.run(&["tasks", "answer", "id", "yes"]).await;
+    assert_eq!(output.code, Some(2));
+    assert!(!setup.data_dir().join("gateway.db").exists());
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use mcp_config::launch::{Ecosystem, Package, packages};
 use mcp_config::{Endpoint, Era, RemoteTransport};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
@@ -151,15 +152,21 @@ impl StandardConnector {
     }
 }
 
-/// A server that runs well until a thread is named usually has a relative path in its arguments.
+/// Adds the usual cause of a child that exits before its handshake.
 fn with_hint(error: Error, target: &Target) -> Error {
-    let has_no_cwd =
-        matches!(&target.server.endpoint, Endpoint::Stdio(entry) if entry.cwd.is_none());
-    if error.kind() != ErrorKind::Closed || target.workspace.is_none() || !has_no_cwd {
+    let (Endpoint::Stdio(entry), ErrorKind::Closed) = (&target.server.endpoint, error.kind())
+    else {
         return error;
-    }
-    let hint =
-        "it was started in the thread's workspace; if its `args` hold relative paths, set `cwd`";
+    };
+    let is_npm = |package: &Package| package.ecosystem == Ecosystem::Npm;
+    // 127 is a shell's "command not found".
+    let hint = if error.to_string().contains("code 127") && packages(entry).iter().any(is_npm) {
+        "if its download was cut short, delete its folder in ~/.npm/_npx, and raise `connect_timeout`"
+    } else if target.workspace.is_some() && entry.cwd.is_none() {
+        "it was started in the thread's workspace; if its `args` hold relative paths, set `cwd`"
+    } else {
+        return error;
+    };
     Error::not_sent(error.kind(), format!("{error} ({hint})"))
 }
 
