@@ -36,6 +36,8 @@ export async function signInWith(key) {
 export async function signOut() {
   const token = storedToken();
   forget(token);
+  // A poll that is refused before the reload must not say that the gateway ended the sign-in.
+  onRefusal = () => {};
   // A gateway that cannot be reached must not keep anyone signed in here.
   await send("DELETE", "api/mcp/console/session", { token }).catch(() => {});
   location.reload();

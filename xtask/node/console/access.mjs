@@ -68,12 +68,17 @@ export async function behindAPathPrefix({ gateway }) {
 export async function signOut({ tab, gateway }) {
   const [token] = (await stored(tab)).match(/\w{32}/);
   await tab.provoking(401, async () => {
+    // The request is held until a poll has been refused, which must not pass for a lost sign-in.
+    const { promise: held, resolve: hold } = Promise.withResolvers();
+    await tab.page.route("**/console/session", hold);
     await tab.press("Sign out");
+    await tab.sees(/Trying again|Your sign-in has ended/);
+    assert.equal(await tab.page.getByText("Your sign-in has ended").count(), 0);
+    await Promise.all([tab.page.waitForEvent("load"), (await held).continue()]);
     await tab.find("heading", "Sign in to the console").waitFor();
   });
   const headers = { authorization: `Bearer ${token}` };
   assert.equal((await fetch(`${gateway.url}/api/mcp/servers`, { headers })).status, 401);
-  gateway.stop();
 }
 
 export async function inboundAuthAndSnippets() {

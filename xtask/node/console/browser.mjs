@@ -26,6 +26,8 @@ export class Tab {
   #complaints = [];
   /** @type {RegExp | undefined} */
   #expected;
+  /** @type {Set<string>} A poll may repeat one of these after the test has moved on. */
+  #provoked = new Set();
 
   /**
    * @param {string} url
@@ -47,9 +49,19 @@ export class Tab {
    */
   constructor(page, origin) {
     this.page = page;
-    const complain = (text) => this.#expected?.test(text) || this.#complaints.push(text);
+    const complain = (text) => {
+      if (this.#expected?.test(text)) {
+        this.#provoked.add(text);
+      } else if (!this.#provoked.has(text)) {
+        this.#complaints.push(text);
+      }
+    };
     // A violation of the content security policy is a console error too.
-    page.on("console", (line) => /error|warning/.test(line.type()) && complain(line.text()));
+    page.on("console", (line) => {
+      if (/error|warning/.test(line.type())) {
+        complain(`${line.text()} at ${line.location().url}`);
+      }
+    });
     page.on("pageerror", (error) => complain(error.stack));
     page.on("dialog", (dialog) => complain(`a script opened ${dialog.type()}`));
     page.on("request", (request) => {
@@ -66,7 +78,7 @@ export class Tab {
    * @param {() => Promise<unknown>} work
    */
   async provoking(cause, work) {
-    this.#expected = new RegExp(`^Failed to load resource: .*(${cause})`);
+    this.#expected = new RegExp(`^Failed to load resource: .*(${cause}).* at `);
     await work();
     this.#expected = undefined;
   }

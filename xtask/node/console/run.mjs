@@ -17,7 +17,7 @@ import * as work from "./work.mjs";
  * @property {Awaited<ReturnType<typeof startGateway>>} gateway
  */
 
-const STORIES = [
+const ON_ONE_GATEWAY = [
   access.theLinkWorksOnce,
   servers.statesErrorsAndWarnings,
   servers.addEditSwitchAndRemove,
@@ -33,10 +33,27 @@ const STORIES = [
   comfort.darkAndNarrow,
   access.behindAPathPrefix,
   access.signOut,
+];
+const ON_THEIR_OWN = [
   access.inboundAuthAndSnippets,
   servers.readOnlyFileAndOutage,
   hundredsOfServers,
 ];
+
+/**
+ * @param {(scene: Scene) => Promise<void>} story
+ * @param {Scene} [scene]
+ */
+async function tell(story, scene) {
+  const started = Date.now();
+  try {
+    await story(scene);
+    scene?.tab.assertQuiet();
+  } catch (cause) {
+    throw new Error(`${story.name} failed`, { cause });
+  }
+  console.log(`ok ${story.name} (${Date.now() - started} ms)`);
+}
 
 try {
   const odd = { command: "node", args: [join(import.meta.dirname, "odd-server.mjs"), DIRECTORY] };
@@ -66,13 +83,15 @@ try {
     { onTerminal: true },
   );
   const tab = await Tab.open(gateway.link);
-  for (const story of STORIES) {
-    const started = Date.now();
-    await story({ tab, gateway });
-    tab.assertQuiet();
-    console.log(`ok ${story.name} (${Date.now() - started} ms)`);
+  for (const story of ON_ONE_GATEWAY) {
+    await tell(story, { tab, gateway });
   }
+  // The tab goes first, or whatever it still has to load would be refused.
   await tab.close();
+  gateway.stop();
+  for (const story of ON_THEIR_OWN) {
+    await tell(story);
+  }
   await finish(0);
 } catch (error) {
   console.error(error);
