@@ -54,7 +54,7 @@ fn good_configs_pass_both() {
         remote => "type": "streamableHttp", "headers": {"A": "$TOKEN"}, "client_cert": ["c", "k"], "oauth": false
         remote => "auth": "oauth", "oauth": {"scope": "a", "redirect_port": 0, "extra_token_params": {"a": 1}}
         remote => "user_auth": {"users": {"ada": "t"}, "on_missing": "deny"}, "forward_headers": ["X-A"]
-        gateway => "auth": {"keys": [{"key": "k", "user": "u", "groups": ["g"]}]}, "groups": {"g": {"include": "a/*"}}
+        gateway => "auth": {"keys": [{"key": "0123456789abcdef", "user": "u", "groups": ["g"]}]}, "groups": {"g": {"include": "a/*"}}
         gateway => "limits": {"queue_wait_seconds": 0, "calls_per_minute": null}, "tasks": {"lease_seconds": 5}
         "#,
     ) {
