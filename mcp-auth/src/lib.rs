@@ -49,6 +49,8 @@ pub use documents::read_at_most;
 pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
 pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};
+#[doc(hidden)] // For the gateway alone.
+pub use oauth::{FlowError, Flows, Owner};
 pub use seal::Sealer;
 pub use store::{
     FileTokenStore, LOCK_WAIT, MemoryTokenStore, StoreError, TokenKey, TokenLock, TokenRecord,

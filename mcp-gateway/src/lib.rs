@@ -26,7 +26,6 @@ pub mod blocking;
 mod front;
 mod gateway;
 mod outside;
-mod random;
 mod reload;
 mod sampling;
 mod telemetry;

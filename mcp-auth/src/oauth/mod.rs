@@ -7,6 +7,7 @@ mod address;
 mod assertion;
 mod client;
 mod discovery;
+mod flows;
 mod grant;
 mod http;
 mod login;
@@ -26,6 +27,7 @@ use tokio::time::{Instant, timeout};
 
 use self::account::{Account, Accounts, Ledger};
 use self::client::Client;
+pub use self::flows::{FlowError, Flows, Owner};
 use self::http::Http;
 pub use self::login::{Approval, Login};
 use crate::{CredentialError, CredentialSource, Rejection, StoreError, TokenKey, TokenStore};

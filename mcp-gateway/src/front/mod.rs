@@ -52,5 +52,7 @@ impl Front {
 }
 
 fn nonce() -> Result<String, RpcError> {
-    crate::random::id().map_err(|_| RpcError::internal("No randomness is available"))
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|_| RpcError::internal("No randomness is available"))?;
+    Ok(hex::encode(bytes))
 }

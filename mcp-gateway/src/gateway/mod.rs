@@ -31,13 +31,14 @@ mod subscribe;
 pub(crate) mod tasks;
 mod utility;
 
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
-use mcp_auth::{OAuthSource, Sealer};
+use mcp_auth::{Flows, OAuthSource, Sealer};
 use mcp_cache::CatalogCache;
 use mcp_config::Config;
 use mcp_transport::{Pool, Upstream};
@@ -85,7 +86,9 @@ pub(crate) struct Inner {
     /// Those of retired servers too, which may still be renewing a token.
     token_sources: Mutex<Vec<Weak<OAuthSource>>>,
     pub(crate) sealer: Sealer,
-    pub(crate) sign_ins: sign_in::Flows,
+    pub(crate) sign_ins: Flows,
+    /// Where the HTTP front listens, if there is one.
+    pub(crate) address: OnceLock<SocketAddr>,
     pins_file: Option<Arc<pins_file::PinsFile>>,
     pub(crate) promotions: search::Promotions,
     own_tools: Vec<Arc<dyn own_tools::OwnTool>>,
@@ -120,7 +123,8 @@ impl Gateway {
             personal: Default::default(),
             token_sources: Mutex::default(),
             sealer: Sealer::new(&options.secret_key),
-            sign_ins: sign_in::Flows::default(),
+            sign_ins: Flows::default(),
+            address: OnceLock::new(),
             pins_file: pins_file.clone(),
             promotions: search::Promotions::default(),
             own_tools: own_tools::all(&options),

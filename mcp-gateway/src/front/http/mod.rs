@@ -167,7 +167,7 @@ impl HttpFront {
             .0
             .is_exposed
             .fetch_or(!self.address.ip().is_loopback(), Ordering::SeqCst);
-        gateway.0.sign_ins.address.get_or_init(|| self.address);
+        gateway.0.address.get_or_init(|| self.address);
         let admission = Admission::with_connection_ceiling(connections::ceiling());
         let front = Front::new(gateway.clone(), admission);
         let app = Arc::new(App {

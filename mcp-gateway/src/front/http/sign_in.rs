@@ -12,7 +12,7 @@ use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
-use mcp_auth::CredentialError;
+use mcp_auth::{CredentialError, FlowError, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ use super::App;
 use super::body::read_bytes;
 use super::problem::{Problem, failure, success};
 use super::visitor::Visitor;
-use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, Owner, SignInError};
+use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, SignInError};
 use crate::outside::escaped;
 
 const MAX_BODY_BYTES: usize = 1024;
@@ -162,6 +162,7 @@ async fn start(
         .0
         .sign_ins
         .owner_of_link(&id)
+        .map_err(SignInError::from)
         .map_or_else(error_page, |owner| {
             let body = format!(
                 "<p>This connects an account at <b>{}</b> to {}. Stop here if you did not ask for \
@@ -213,12 +214,15 @@ fn page(status: StatusCode, title: &str, body: &str) -> Response {
 
 fn status(error: &SignInError) -> StatusCode {
     match error {
-        SignInError::NoSuchServer | SignInError::Gone => StatusCode::NOT_FOUND,
+        SignInError::NoSuchServer | SignInError::Flow(FlowError::Gone) => StatusCode::NOT_FOUND,
         SignInError::NoAddress => StatusCode::CONFLICT,
-        SignInError::Busy | SignInError::Credential(CredentialError::Unavailable(_)) => {
+        SignInError::Flow(FlowError::Busy)
+        | SignInError::Credential(CredentialError::Unavailable(_)) => {
             StatusCode::SERVICE_UNAVAILABLE
         }
-        SignInError::WrongCode | SignInError::Credential(_) => StatusCode::BAD_REQUEST,
+        SignInError::Flow(FlowError::WrongCode) | SignInError::Credential(_) => {
+            StatusCode::BAD_REQUEST
+        }
     }
 }
 

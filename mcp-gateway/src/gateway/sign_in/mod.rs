@@ -3,16 +3,12 @@
 //! A link can be forwarded, so whoever finishes the sign-in is only shown a code. The account is
 //! connected when the user for whom the link was made presents that code.
 
-mod flows;
 mod tool;
 
 use std::sync::Arc;
 
-use mcp_auth::{CredentialError, CredentialSource, OAuthSource};
-use tokio::time::Instant;
+use mcp_auth::{CredentialError, CredentialSource, FlowError, OAuthSource, Owner};
 
-use self::flows::Stage;
-pub(crate) use self::flows::{Flows, Owner};
 pub(super) use self::tool::SignInTool;
 use super::{Gateway, Origin};
 
@@ -25,12 +21,8 @@ pub(crate) enum SignInError {
     NoSuchServer,
     #[error("The gateway has no address for a browser; its operator must set `gateway.public_url`")]
     NoAddress,
-    #[error("Too many sign-ins are under way; try again later")]
-    Busy,
-    #[error("This sign-in has expired or has been used; ask for a new link")]
-    Gone,
-    #[error("No sign-in of yours to that server has this code")]
-    WrongCode,
+    #[error(transparent)]
+    Flow(#[from] FlowError),
     #[error("The sign-in failed: {0}")]
     Credential(#[from] CredentialError),
 }
@@ -49,22 +41,22 @@ pub(super) fn advice(gateway: &Gateway, origin: &Origin, server: &str) -> String
 impl Gateway {
     /// A link that works once, within the server's `oauth.timeout`.
     pub(crate) fn sign_in_link(&self, owner: &Owner) -> Result<String, SignInError> {
-        let (deadline, base) = (deadline(&*self.interactive(owner)?), self.browser_url()?);
-        let id = self.0.sign_ins.offer(owner, deadline)?;
+        let (oauth, base) = (self.interactive(owner)?, self.browser_url()?);
+        let id = self
+            .0
+            .sign_ins
+            .offer(owner, oauth.settings().login_timeout)?;
         Ok(format!("{base}{LINK_PATH}/{id}"))
     }
 
     /// Spends a link, and gives the issuer's URL.
     pub(crate) async fn follow_link(&self, id: &str) -> Result<String, SignInError> {
-        let (owner, ()) = self.0.sign_ins.take(id, Stage::offered)?;
+        let owner = self.0.sign_ins.follow(id)?;
         let oauth = self.interactive(&owner)?;
         let callback = format!("{}{CALLBACK_PATH}", self.browser_url()?);
         let login = oauth.begin_login(owner.account(), &callback).await?;
-        let (url, state) = (login.url().to_owned(), login.state().to_owned());
-        let stage = Stage::AtIssuer(Box::new(login));
-        self.0
-            .sign_ins
-            .put(state, &owner, stage, deadline(&oauth))?;
+        let (url, patience) = (login.url().to_owned(), oauth.settings().login_timeout);
+        self.0.sign_ins.await_issuer(&owner, login, patience)?;
         Ok(url)
     }
 
@@ -73,15 +65,10 @@ impl Gateway {
         &self,
         query: &str,
     ) -> Result<(Owner, String), SignInError> {
-        let mut fields = url::form_urlencoded::parse(query.as_bytes());
-        let (_, state) = (fields.find(|(name, _)| name == "state")).ok_or(SignInError::Gone)?;
-        let (owner, login) = self.0.sign_ins.take(&state, Stage::at_issuer)?;
-        let oauth = self.interactive(&owner)?;
+        let (owner, login) = self.0.sign_ins.resume(query)?;
+        let patience = self.interactive(&owner)?.settings().login_timeout;
         let approval = login.redeem(query).await?;
-        let code = self
-            .0
-            .sign_ins
-            .approve(&owner, approval, deadline(&oauth))?;
+        let code = self.0.sign_ins.approve(&owner, approval, patience)?;
         Ok((owner, code))
     }
 
@@ -94,7 +81,7 @@ impl Gateway {
         let oauth = self.interactive(owner)?;
         let approval = self.0.sign_ins.confirm(owner, code)?;
         if !approval.suits(&oauth) {
-            return Err(SignInError::Gone);
+            return Err(FlowError::Gone.into());
         }
         approval.connect().await?;
         tracing::info!(
@@ -123,12 +110,7 @@ impl Gateway {
 
     /// Never from a `Host` header: an issuer will send a code to this address.
     fn browser_url(&self) -> Result<String, SignInError> {
-        let listening = self
-            .0
-            .sign_ins
-            .address
-            .get()
-            .ok_or(SignInError::NoAddress)?;
+        let listening = self.0.address.get().ok_or(SignInError::NoAddress)?;
         let own = || {
             listening
                 .ip()
@@ -147,8 +129,4 @@ impl Gateway {
         let path = path.strip_suffix("/mcp").unwrap_or(path);
         Some(format!("{}{path}", url.origin().ascii_serialization()))
     }
-}
-
-fn deadline(oauth: &OAuthSource) -> Instant {
-    Instant::now() + oauth.settings().login_timeout.min(flows::LONGEST_STAGE)
 }

@@ -2,12 +2,12 @@
 //! a server that lists nothing to strangers would have no call to fail.
 
 use async_trait::async_trait;
-use mcp_auth::CredentialSource;
+use mcp_auth::{CredentialSource, Owner};
 use mcp_cache::Catalog;
 use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use serde_json::json;
 
-use super::{Owner, SignInError};
+use super::SignInError;
 use crate::gateway::own_tools::OwnTool;
 use crate::gateway::results::text_result;
 use crate::gateway::{Gateway, Origin};

@@ -1,50 +1,61 @@
 //! The sign-ins under way. Each stage has a key of its own, which works once.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use mcp_auth::{Approval, Login};
 use mcp_config::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::SignInError;
-use crate::random;
+use super::{Approval, Login};
 
-pub(super) const LONGEST_STAGE: Duration = Duration::from_secs(3600);
+const LONGEST_STAGE: Duration = Duration::from_secs(3600);
 const MAX_FLOWS: usize = 4096;
 const MAX_FLOWS_PER_OWNER: usize = 8;
 const MAX_WRONG_CODES: u8 = 5;
 /// 32 symbols, none of which is easily taken for another.
 const CODE_ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
 
+/// Why a sign-in cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum FlowError {
+    /// The table is full.
+    #[error("Too many sign-ins are under way; try again later")]
+    Busy,
+    /// No sign-in is at that stage under that key.
+    #[error("This sign-in has expired or has been used; ask for a new link")]
+    Gone,
+    /// The code releases none of the owner's approvals.
+    #[error("No sign-in of yours to that server has this code")]
+    WrongCode,
+}
+
 /// An account at a server.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Owner {
-    pub(crate) server: String,
+pub struct Owner {
+    /// The server's name.
+    pub server: String,
     user: Option<String>,
 }
 
 impl Owner {
     /// With no `user`, the account is the gateway's own.
-    pub(crate) fn new(server: &str, user: Option<&str>) -> Self {
+    pub fn new(server: &str, user: Option<&str>) -> Self {
         Self {
             server: server.to_owned(),
             user: user.map(str::to_owned),
         }
     }
 
-    pub(crate) fn account(&self) -> Option<&str> {
+    /// The user, unless the account is the gateway's own.
+    pub fn account(&self) -> Option<&str> {
         self.user.as_deref()
     }
 }
 
+/// The table of sign-ins. A stage lasts for the `patience` that it is given, and an hour at most.
 #[derive(Default)]
-pub(crate) struct Flows {
-    /// Where the HTTP front listens, if there is one.
-    pub(crate) address: OnceLock<SocketAddr>,
+pub struct Flows {
     by_key: Mutex<HashMap<String, Flow>>,
 }
 
@@ -54,7 +65,7 @@ struct Flow {
     deadline: Instant,
 }
 
-pub(super) enum Stage {
+enum Stage {
     /// Kept under the id in its link.
     Offered,
     /// Kept under its `state`.
@@ -68,14 +79,14 @@ pub(super) enum Stage {
 }
 
 impl Stage {
-    pub(super) fn offered(self) -> Result<(), Self> {
+    fn offered(self) -> Result<(), Self> {
         match self {
             Self::Offered => Ok(()),
             other => Err(other),
         }
     }
 
-    pub(super) fn at_issuer(self) -> Result<Box<Login>, Self> {
+    fn at_issuer(self) -> Result<Box<Login>, Self> {
         match self {
             Self::AtIssuer(login) => Ok(login),
             other => Err(other),
@@ -86,31 +97,55 @@ impl Stage {
 impl Flows {
     /// The id of a link. Calls that fail one after another share one while it is young, so that a
     /// model that retries does not crowd out the link that its user is reading.
-    pub(super) fn offer(&self, owner: &Owner, deadline: Instant) -> Result<String, SignInError> {
-        let halfway = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+    pub fn offer(&self, owner: &Owner, patience: Duration) -> Result<String, FlowError> {
+        let halfway = Instant::now() + patience.min(LONGEST_STAGE) / 2;
         let young = self.by_key.lock().iter().find_map(|(id, flow)| {
             let is_offer = flow.owner == *owner && matches!(flow.stage, Stage::Offered);
             (is_offer && flow.deadline > halfway).then(|| id.clone())
         });
-        young.map_or_else(|| self.put(new_id()?, owner, Stage::Offered, deadline), Ok)
+        young.map_or_else(|| self.put(new_id()?, owner, Stage::Offered, patience), Ok)
     }
 
     /// Whose link this is, without spending it.
-    pub(crate) fn owner_of_link(&self, id: &str) -> Result<Owner, SignInError> {
+    pub fn owner_of_link(&self, id: &str) -> Result<Owner, FlowError> {
         let flows = self.by_key.lock();
         let is_open =
             |flow: &&Flow| matches!(flow.stage, Stage::Offered) && flow.deadline > Instant::now();
         let owner = flows.get(id).filter(is_open).map(|flow| flow.owner.clone());
-        owner.ok_or(SignInError::Gone)
+        owner.ok_or(FlowError::Gone)
     }
 
-    pub(super) fn put(
+    /// Spends a link, and says whose it was.
+    pub fn follow(&self, id: &str) -> Result<Owner, FlowError> {
+        self.take(id, Stage::offered).map(|(owner, ())| owner)
+    }
+
+    /// Keeps `login` until its issuer sends the browser back.
+    pub fn await_issuer(
+        &self,
+        owner: &Owner,
+        login: Login,
+        patience: Duration,
+    ) -> Result<(), FlowError> {
+        let state = login.state().to_owned();
+        self.put(state, owner, Stage::AtIssuer(Box::new(login)), patience)
+            .map(drop)
+    }
+
+    /// Spends the `state` in the query string of an issuer's redirect.
+    pub fn resume(&self, query: &str) -> Result<(Owner, Box<Login>), FlowError> {
+        let mut fields = url::form_urlencoded::parse(query.as_bytes());
+        let (_, state) = (fields.find(|(name, _)| name == "state")).ok_or(FlowError::Gone)?;
+        self.take(&state, Stage::at_issuer)
+    }
+
+    fn put(
         &self,
         key: String,
         owner: &Owner,
         stage: Stage,
-        deadline: Instant,
-    ) -> Result<String, SignInError> {
+        patience: Duration,
+    ) -> Result<String, FlowError> {
         self.expire();
         let mut flows = self.by_key.lock();
         let own = flows.iter().filter(|(_, flow)| flow.owner == *owner);
@@ -120,9 +155,9 @@ impl Flows {
             flows.remove(&oldest);
         }
         if flows.len() >= MAX_FLOWS {
-            return Err(SignInError::Busy);
+            return Err(FlowError::Busy);
         }
-        let owner = owner.clone();
+        let (owner, deadline) = (owner.clone(), Instant::now() + patience.min(LONGEST_STAGE));
         flows.insert(
             key.clone(),
             Flow {
@@ -135,33 +170,33 @@ impl Flows {
     }
 
     /// Removes the flow under `key`, if it is at the stage that `open` accepts.
-    pub(super) fn take<T>(
+    fn take<T>(
         &self,
         key: &str,
         open: fn(Stage) -> Result<T, Stage>,
-    ) -> Result<(Owner, T), SignInError> {
+    ) -> Result<(Owner, T), FlowError> {
         let mut flows = self.by_key.lock();
         let flow = flows
             .remove(key)
             .filter(|flow| flow.deadline > Instant::now());
-        let flow = flow.ok_or(SignInError::Gone)?;
+        let flow = flow.ok_or(FlowError::Gone)?;
         match open(flow.stage) {
             Ok(content) => Ok((flow.owner, content)),
             Err(stage) => {
                 flows.insert(key.to_owned(), Flow { stage, ..flow });
-                Err(SignInError::Gone)
+                Err(FlowError::Gone)
             }
         }
     }
 
     /// Keeps `approval`, and gives the code that releases it.
-    pub(super) fn approve(
+    pub fn approve(
         &self,
         owner: &Owner,
         approval: Approval,
-        deadline: Instant,
-    ) -> Result<String, SignInError> {
-        let bytes = random::bytes::<10>().map_err(|_| SignInError::Busy)?;
+        patience: Duration,
+    ) -> Result<String, FlowError> {
+        let bytes = random::<10>()?;
         let symbols = bytes.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
         let code = String::from_iter(symbols);
         let stage = Stage::Approved {
@@ -169,12 +204,12 @@ impl Flows {
             code: code.as_str().into(),
             wrong_codes: 0,
         };
-        self.put(new_id()?, owner, stage, deadline)?;
+        self.put(new_id()?, owner, stage, patience)?;
         Ok(format!("{}-{}", &code[..5], &code[5..]))
     }
 
     /// Wrong codes count against every approval of `owner`, who may be guessing at someone else's.
-    pub(super) fn confirm(&self, owner: &Owner, typed: &str) -> Result<Box<Approval>, SignInError> {
+    pub fn confirm(&self, owner: &Owner, typed: &str) -> Result<Box<Approval>, FlowError> {
         self.expire();
         let typed = typed.replace(['-', ' '], "").trim().to_ascii_uppercase();
         let mut flows = self.by_key.lock();
@@ -192,22 +227,29 @@ impl Flows {
             Stage::Approved { approval, code, .. } if code.matches(&typed) => Some(approval),
             _ => None,
         });
-        found.ok_or(SignInError::WrongCode)
+        found.ok_or(FlowError::WrongCode)
     }
 
-    pub(super) fn abandon(&self, owner: &Owner) {
+    /// Ends every sign-in of `owner`.
+    pub fn abandon(&self, owner: &Owner) {
         self.by_key.lock().retain(|_, flow| flow.owner != *owner);
     }
 
     /// An approval holds live tokens, so it is not left in memory.
-    pub(crate) fn expire(&self) {
+    pub fn expire(&self) {
         let now = Instant::now();
         self.by_key.lock().retain(|_, flow| flow.deadline > now);
     }
 }
 
-fn new_id() -> Result<String, SignInError> {
-    random::id().map_err(|_| SignInError::Busy)
+fn new_id() -> Result<String, FlowError> {
+    random::<16>().map(hex::encode)
+}
+
+fn random<const N: usize>() -> Result<[u8; N], FlowError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|_| FlowError::Busy)?;
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -217,11 +259,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_link_is_shared_while_young_and_works_once_until_its_deadline() {
         let (flows, ann) = (Flows::default(), Owner::new("wiki", Some("ann")));
-        let offer = |owner| {
-            flows
-                .offer(owner, Instant::now() + Duration::from_secs(100))
-                .unwrap()
-        };
+        let offer = |owner| flows.offer(owner, Duration::from_secs(100)).unwrap();
         let (first, own) = (offer(&ann), Owner::new("wiki", None));
         assert_eq!(offer(&ann), first);
         assert_ne!(offer(&own), first);
@@ -229,19 +267,18 @@ mod tests {
         tokio::time::advance(Duration::from_secs(60)).await;
         let second = offer(&ann);
         tokio::time::advance(Duration::from_secs(60)).await;
-        assert!(flows.take(&first, Stage::offered).is_err());
-        assert!(flows.take(&second, Stage::at_issuer).is_err());
-        assert_eq!(flows.take(&second, Stage::offered).unwrap().0, ann);
-        assert!(flows.take(&second, Stage::offered).is_err());
+        assert!(flows.follow(&first).is_err());
+        assert!(flows.resume(&format!("state={second}")).is_err());
+        assert_eq!(flows.follow(&second).unwrap(), ann);
+        assert!(flows.follow(&second).is_err());
     }
 
     #[tokio::test]
     async fn one_owner_cannot_fill_the_table() {
         let (flows, ann) = (Flows::default(), Owner::new("wiki", Some("ann")));
         for key in 0..2 * MAX_FLOWS_PER_OWNER {
-            let deadline = Instant::now() + LONGEST_STAGE;
             flows
-                .put(key.to_string(), &ann, Stage::Offered, deadline)
+                .put(key.to_string(), &ann, Stage::Offered, LONGEST_STAGE)
                 .unwrap();
         }
         assert_eq!(flows.by_key.lock().len(), MAX_FLOWS_PER_OWNER);
