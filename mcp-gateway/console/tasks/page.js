@@ -22,7 +22,6 @@ const VIEWS = [
 /** @type {import("../route.js").Page} */
 export function tasksPage(root, route, signal) {
   const filter = { view: route.query.get("view") ?? "", server: route.query.get("server") ?? "" };
-  let chosen = "";
   /** @type {string[]} The last task of each page before this one. */
   let earlier = [];
   /** @type {Feed<OwnedTask[]>} */
@@ -42,14 +41,15 @@ export function tasksPage(root, route, signal) {
   };
   const servers = dropdown("Server", (server) => narrow({ server }));
   const views = segments("Show", VIEWS, filter.view, (view) => narrow({ view }));
-  const { element, list, choose } = split(signal, [views, servers.element], (pane, id, visit) =>
+  const filters = [views, servers.element];
+  const { element, list, followFrom, isChosen } = split(signal, filters, (pane, id, visit) =>
     showTask(pane, id, tasks, visit),
   );
   root.append(pageHead("Tasks", "Long jobs that the gateway follows for its users."), element);
 
   const item = (/** @type {OwnedTask} */ task) =>
     listItem(
-      { key: task.task_id, href: hrefOf("tasks", task.task_id), isChosen: task.task_id === chosen },
+      { key: task.task_id, href: hrefOf("tasks", task.task_id), isChosen: isChosen(task.task_id) },
       h("strong.clipped", {}, task.task_name),
       taskBadge(task),
       [
@@ -77,13 +77,5 @@ export function tasksPage(root, route, signal) {
   };
   tasks.watch(signal, draw);
   overview.watch(signal, () => servers.offer(serverChoices(serverNames()), filter.server));
-
-  const follow = (/** @type {import("../route.js").Route} */ { item }) => {
-    chosen = item;
-    rememberQuery(filter);
-    choose(item);
-    draw();
-  };
-  follow(route);
-  return follow;
+  return followFrom(route, filter, draw);
 }

@@ -21,7 +21,7 @@ const TYPING_PAUSE_MS = 120;
 /** @type {import("../route.js").Page} */
 export function toolsPage(root, route, signal) {
   const filter = { q: route.query.get("q") ?? "", server: route.query.get("server") ?? "" };
-  let [chosen, offset, typing] = ["", 0, 0];
+  let [offset, typing] = [0, 0];
   /** @type {Feed<Found>} */
   const found = new Feed(5, async () => {
     const asked = { query: filter.q, server: filter.server, offset };
@@ -40,7 +40,8 @@ export function toolsPage(root, route, signal) {
   };
   const servers = dropdown("Server", (server) => narrow({ server }));
   const search = searchBox("Search tools", filter.q, (q) => narrow({ q }));
-  const { element, list, choose } = split(signal, [search, servers.element], (pane, name, visit) =>
+  const filters = [search, servers.element];
+  const { element, list, followFrom, isChosen } = split(signal, filters, (pane, name, visit) =>
     showTool(pane, name, hrefOf("tools", "", filter), visit),
   );
   const summary = h("span", { role: "status" });
@@ -48,7 +49,7 @@ export function toolsPage(root, route, signal) {
 
   const item = (/** @type {Summary} */ { name, server, summary }) =>
     listItem(
-      { key: name, href: hrefOf("tools", name, filter), isChosen: name === chosen },
+      { key: name, href: hrefOf("tools", name, filter), isChosen: isChosen(name) },
       h("strong.clipped.mono", {}, name),
       !name.startsWith(server) && h("span.clipped.muted", {}, server),
       summary || "No description",
@@ -77,15 +78,7 @@ export function toolsPage(root, route, signal) {
     }
     known = counts;
   });
-
-  const follow = (/** @type {import("../route.js").Route} */ { item }) => {
-    chosen = item;
-    rememberQuery(filter);
-    choose(item);
-    draw();
-  };
-  follow(route);
-  return follow;
+  return followFrom(route, filter, draw);
 }
 
 /**

@@ -1,9 +1,11 @@
 // A list beside the item that is chosen from it. A narrow window shows one or the other.
 
+import { rememberQuery } from "../route.js";
 import { h } from "./dom.js";
 import { button } from "./parts.js";
 import { walk } from "./pickers.js";
 
+/** @import { Follow, Route } from "../route.js" */
 /** @import { Child } from "./dom.js" */
 
 /**
@@ -41,7 +43,23 @@ export function split(signal, filters, showItem) {
       /** @type {HTMLElement | null} */ (list.querySelector("[aria-current]"))?.focus();
     }
   };
-  return { element, list, choose };
+  /**
+   * Shows the item that `first` names, and then that of each later route.
+   * @param {Route} first
+   * @param {Record<string, string>} filter Kept in the URL, whichever item is chosen.
+   * @param {() => void} drawList
+   * @returns {Follow}
+   */
+  const followFrom = (first, filter, drawList) => {
+    const follow = (/** @type {Route} */ { item }) => {
+      rememberQuery(filter);
+      choose(item);
+      drawList();
+    };
+    follow(first);
+    return follow;
+  };
+  return { element, list, followFrom, isChosen: (/** @type {string} */ item) => item === chosen };
 }
 
 /**
