@@ -8,6 +8,8 @@ use mcp_config::internal::SHORTEST_KEY;
 use mcp_config::{Secret, private_file};
 use sha2::{Digest, Sha256};
 
+use crate::random::random_bytes;
+
 /// A secret that a caller presents or that seals tokens.
 #[derive(Clone, Debug)]
 pub struct Key(Secret);
@@ -46,8 +48,7 @@ impl Key {
 
     /// 256 random bits.
     pub fn random() -> Result<Self, KeyError> {
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).map_err(|error| KeyError::Random(error.to_string()))?;
+        let bytes = random_bytes::<32>().map_err(|error| KeyError::Random(error.to_string()))?;
         Self::new(&hex::encode(bytes))
     }
 

@@ -38,6 +38,7 @@ mod inbound;
 mod key;
 mod oauth;
 mod parts;
+mod random;
 mod seal;
 mod store;
 
@@ -51,6 +52,8 @@ pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};
 #[doc(hidden)] // For the gateway alone.
 pub use oauth::{FlowError, Flows, Owner};
+#[doc(hidden)] // For the other crates alone.
+pub use random::random_id;
 pub use seal::Sealer;
 pub use store::{
     FileTokenStore, LOCK_WAIT, MemoryTokenStore, StoreError, TokenKey, TokenLock, TokenRecord,

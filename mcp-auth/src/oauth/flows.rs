@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Approval, Login};
+use crate::random::{random_bytes, random_id};
 
 const LONGEST_STAGE: Duration = Duration::from_secs(3600);
 const MAX_FLOWS: usize = 4096;
@@ -196,7 +197,7 @@ impl Flows {
         approval: Approval,
         patience: Duration,
     ) -> Result<String, FlowError> {
-        let bytes = random::<10>()?;
+        let bytes = random_bytes::<10>().map_err(|_| FlowError::Busy)?;
         let symbols = bytes.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
         let code = String::from_iter(symbols);
         let stage = Stage::Approved {
@@ -243,13 +244,7 @@ impl Flows {
 }
 
 fn new_id() -> Result<String, FlowError> {
-    random::<16>().map(hex::encode)
-}
-
-fn random<const N: usize>() -> Result<[u8; N], FlowError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|_| FlowError::Busy)?;
-    Ok(bytes)
+    random_id().map_err(|_| FlowError::Busy)
 }
 
 #[cfg(test)]

@@ -52,7 +52,5 @@ impl Front {
 }
 
 fn nonce() -> Result<String, RpcError> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|_| RpcError::internal("No randomness is available"))?;
-    Ok(hex::encode(bytes))
+    mcp_auth::random_id().map_err(|_| RpcError::internal("No randomness is available"))
 }

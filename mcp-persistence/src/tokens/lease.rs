@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_auth::{LOCK_WAIT, StoreError};
+use mcp_auth::{LOCK_WAIT, StoreError, random_id};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -34,12 +34,10 @@ pub(super) struct Claim {
 
 impl Lease {
     pub(super) async fn acquire(database: Arc<Shared>, id: String) -> Result<Self, StoreError> {
-        let mut holder = [0; 16];
-        getrandom::fill(&mut holder).map_err(failed)?;
         let claim = Arc::new(Claim {
             database,
             id,
-            holder: hex::encode(holder),
+            holder: random_id().map_err(failed)?,
         });
         // A task of its own takes the row too, so that a caller who gives up in mid-statement
         // leaves no lease behind.
