@@ -38,7 +38,7 @@ pub struct Entry {
 }
 
 impl Config {
-    /// Reads the file at `path`. This blocks.
+    /// Reads the file at `path`: UTF-8, or UTF-16 with a byte order mark. This blocks.
     ///
     /// # Errors
     ///

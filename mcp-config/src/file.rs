@@ -1,4 +1,4 @@
-//! Reading a file of bounded size as text, however an editor encoded it.
+//! Reading a file of bounded size as text.
 
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
@@ -11,37 +11,32 @@ use crate::diagnostic::Position;
 /// The largest config.
 pub const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
+/// The message for text that holds a NUL, which no file of settings does.
+pub(crate) const HAS_NUL: &str =
+    "a NUL character, as in UTF-16 with no byte order mark; save the file as UTF-8";
 
-impl Encoding {
-    pub(crate) fn of(bytes: &[u8]) -> Self {
-        // A config opens with an ASCII character, so a zero byte gives UTF-16 away with no mark.
-        match bytes {
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Self::Utf16Le,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Self::Utf16Be,
-            _ => Self::Utf8,
-        }
-    }
-}
-
-/// Reads UTF-8 or UTF-16. A byte order mark stays in the text.
+/// Reads the file at `path` and [decodes](decode) it.
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
     let (bytes, _) = read(path)
         .map_err(|error| Diagnostic::new(path, format!("cannot read the file: {error}")))?;
-    text_of(bytes, path)
+    decode(&bytes, path)
 }
 
-/// The text of `bytes`, which were read from `path`.
-pub(crate) fn text_of(bytes: Vec<u8>, path: &Path) -> Result<String, Diagnostic> {
-    decode(bytes).map_err(|valid_prefix| {
-        Diagnostic::new(path, "not UTF-8 or UTF-16 text; save the file as UTF-8")
-            .at(Position::START.after(&plain(&valid_prefix)))
-    })
+/// The text of the file at `path`: UTF-8, or what its byte order mark says. The mark is dropped.
+pub(crate) fn decode(bytes: &[u8], path: &Path) -> Result<String, Diagnostic> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let error_at = |culprit: char, message: &str| {
+        let before = text.split(culprit).next().unwrap_or_default();
+        Diagnostic::new(path, message).at(Position::START.after(&plain(before)))
+    };
+    if text.contains('\0') {
+        return Err(error_at('\0', HAS_NUL));
+    }
+    if is_malformed {
+        let message = format!("not {} text; save the file as UTF-8", encoding.name());
+        return Err(error_at(char::REPLACEMENT_CHARACTER, &message));
+    }
+    Ok(text.into_owned())
 }
 
 /// `text` without a byte order mark, and with every line ending as LF.
@@ -78,33 +73,4 @@ pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
             MAX_FILE_BYTES >> 20
         ),
     ))
-}
-
-/// The error is the text before the first byte that could not be decoded.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    match Encoding::of(&bytes) {
-        Encoding::Utf16Le => decode_utf16(&bytes, u16::from_le_bytes),
-        Encoding::Utf16Be => decode_utf16(&bytes, u16::from_be_bytes),
-        Encoding::Utf8 => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            String::from_utf8_lossy(valid).into_owned()
-        }),
-    }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match character {
-            // Zeros are what UTF-32 looks like from here.
-            Ok('\0') | Err(_) => return Err(text),
-            Ok(character) => text.push(character),
-        }
-    }
-    if odd_byte.is_empty() {
-        Ok(text)
-    } else {
-        Err(text)
-    }
 }

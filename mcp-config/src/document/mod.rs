@@ -66,7 +66,7 @@ impl Document {
             // The YAML parser would take it for the end, and drop the rest without a word.
             (Some((before, _)), _) => Err(SyntaxError::new(
                 Position::START.after(before),
-                "a NUL character; save the file as UTF-8 text",
+                file::HAS_NUL,
             )),
             _ if text.starts_with("```") => Err(SyntaxError::new(
                 Position::START,

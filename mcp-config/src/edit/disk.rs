@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::EditError;
-use crate::file::{self, Encoding};
-use crate::{Diagnostic, Signature};
+use crate::{Diagnostic, Signature, file};
 
+const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(1);
 
@@ -28,7 +28,7 @@ impl Locked {
         let path = path.canonicalize().map_err(unreadable)?;
         let lock = lock(&sibling(&path, ".lock"))?;
         let (bytes, _) = file::read(&path).map_err(unreadable)?;
-        let text = file::text_of(bytes.clone(), &path)?;
+        let text = file::decode(&bytes, &path)?;
         let locked = Self {
             path,
             bytes,
@@ -43,13 +43,10 @@ impl Locked {
         signature.filter(|signature| signature.has_content(&self.bytes))
     }
 
-    /// Gives the file `text` in its own encoding, and returns its new signature.
+    /// Writes `text` as UTF-8, and returns the file's new signature. A UTF-8 byte order mark stays.
     pub(super) fn replace(mut self, text: &str) -> Result<Option<Signature>, EditError> {
-        let bytes = match Encoding::of(&self.bytes) {
-            Encoding::Utf8 => text.as_bytes().to_vec(),
-            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        };
+        let had_mark = self.bytes.starts_with(UTF8_MARK);
+        let bytes = [if had_mark { UTF8_MARK } else { &[] }, text.as_bytes()].concat();
         file::check_size(bytes.len())?;
         let metadata = self.path.metadata()?;
         // A rename asks only the directory, and would override whoever protected the file.

@@ -90,7 +90,7 @@ impl Editor {
     }
 
     /// Makes `change` in one step, which other editors of the file wait for. If it changes nothing,
-    /// nothing is written.
+    /// nothing is written. Otherwise the file is written as UTF-8, even if it was UTF-16.
     ///
     /// # Errors
     ///

@@ -10,12 +10,12 @@ pub(super) const UNFAITHFUL: &str = "this change cannot be made without disturbi
 
 /// `text`, which reads as `old`, changed to read as `new`.
 pub(super) fn rewrite(text: &str, old: &Tree, new: &Tree) -> Result<String, EditError> {
+    // Decoding drops one byte order mark, and a careless tool may have written two.
     let body = text.trim_start_matches('\u{FEFF}');
-    let mark = &text[..text.len() - body.len()];
     let root = CstRootNode::parse(body, &ParseOptions::default()).ok();
     let root = root.filter(|root| root.value().is_some_and(|node| patch(&node, old, new)));
     let root = root.ok_or(EditError::ReadOnly(UNFAITHFUL))?;
-    Ok(format!("{mark}{root}"))
+    Ok(root.to_string())
 }
 
 /// False if the node has to be replaced as a whole.

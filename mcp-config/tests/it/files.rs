@@ -71,30 +71,6 @@ fn another_users_file_is_used_only_when_named() {
 }
 
 #[test]
-fn every_encoding_reads_the_same() {
-    let directory = tempfile::tempdir().unwrap();
-    for (name, text) in [
-        ("c.json", include_str!("fixtures/extensions_config.json")),
-        ("c.yaml", include_str!("fixtures/config.yaml")),
-        ("c.toml", include_str!("fixtures/config.toml")),
-    ] {
-        let load = |bytes| Config::load(&write(directory.path(), name, bytes), &environment());
-        let expected = load(Vec::from(text)).unwrap().entries;
-        let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
-        for text in [text, &windows] {
-            let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-            for bytes in [
-                Vec::from(text),
-                utf16(u16::to_le_bytes),
-                utf16(u16::to_be_bytes),
-            ] {
-                assert_eq!(load(bytes).unwrap().entries, expected);
-            }
-        }
-    }
-}
-
-#[test]
 fn a_file_that_cannot_be_read_says_why() {
     let directory = tempfile::tempdir().unwrap();
     let directory = directory.path();

@@ -11,6 +11,7 @@ mod credentials;
 mod diagnostics;
 mod dialects;
 mod edit;
+mod encodings;
 mod features;
 mod files;
 mod filters;

@@ -122,6 +122,14 @@ pub(crate) fn pairs(map: &BTreeMap<String, Secret>) -> Vec<(&str, &str)> {
         .collect()
 }
 
+pub(crate) fn utf16_le(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+pub(crate) fn utf16_be(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         cases,

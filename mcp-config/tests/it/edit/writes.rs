@@ -1,10 +1,11 @@
 use std::fs;
 
+use mcp_config::Signature;
 use mcp_config::edit::{Change, Editor};
 use serde_json::json;
 
 use super::{File, add, assert_refused, switch};
-use crate::support::environment;
+use crate::support::{environment, utf16_be, utf16_le};
 
 const COMMENTED: &str = r#"// Shared with the agent.
 {
@@ -46,20 +47,31 @@ fn comments_order_spelling_and_foreign_keys_survive() {
 }
 
 #[test]
-fn the_encoding_and_its_mark_survive() {
-    let encoders: [fn(&str) -> Vec<u8>; 3] = [
-        |text| text.into(),
-        |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-    ];
-    let text = format!("\u{FEFF}{COMMENTED}");
-    for encode in encoders {
-        let file = File::named("c.json", encode(&text));
-        file.apply(switch(false)).unwrap();
-        assert_eq!(
-            fs::read(&file.path).unwrap(),
-            encode(&text.replace("true,\n", "false,\n"))
-        );
+fn a_write_is_utf8_and_keeps_every_character_and_a_utf8_mark() {
+    let text = format!("// é🦀\n{COMMENTED}").replace('\n', "\r\n");
+    let marked = format!("\u{FEFF}{text}");
+    for (bytes, expected) in [
+        (text.clone().into(), &text),
+        (marked.clone().into(), &marked),
+        (utf16_le(&marked), &text),
+        (utf16_be(&marked), &text),
+    ] {
+        let file = File::named("c.json", bytes.clone());
+        file.apply(switch(true)).unwrap();
+        assert_eq!(fs::read(&file.path).unwrap(), bytes, "nothing to change");
+        let edited = file.editor.apply(switch(false)).unwrap();
+        assert_eq!(file.text(), expected.replace("true,\r\n", "false,\r\n"));
+        assert_eq!(edited.signature, Some(Signature::of(&file.path).unwrap()));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_decoded_is_never_overwritten() {
+    let latin1 = [COMMENTED.as_bytes(), b"// caf\xE9"].concat();
+    for bytes in [latin1, utf16_le(COMMENTED)] {
+        let file = File::named("c.json", bytes.clone());
+        assert_refused(file.apply(switch(false)), "save the file as UTF-8");
+        assert_eq!(fs::read(&file.path).unwrap(), bytes);
     }
 }
 
