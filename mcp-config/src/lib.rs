@@ -23,7 +23,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Notice that the file has changed | [`Signature`] |
-//! | Show and change its servers without showing their secrets | [`edit`] |
+//! | Show and change its servers without showing their secrets | `edit`, with the default feature of that name |
 //! | Judge a command line, or find the packages that it runs | [`launch`] |
 //! | Keep a server's secrets out of a log | [`Redactor`] |
 //! | Check a file in an editor | [`json_schema`] |
@@ -39,6 +39,7 @@ mod diagnostic;
 mod dialect;
 mod document;
 mod dotenv;
+#[cfg(feature = "edit")]
 pub mod edit;
 mod environment;
 mod file;

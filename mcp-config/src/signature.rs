@@ -36,6 +36,7 @@ impl Signature {
         })
     }
 
+    #[cfg(feature = "edit")]
     pub(crate) fn has_content(&self, bytes: &[u8]) -> bool {
         self.sha256 == <[u8; 32]>::from(Sha256::digest(bytes))
     }

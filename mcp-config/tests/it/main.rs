@@ -10,6 +10,7 @@ mod clients;
 mod credentials;
 mod diagnostics;
 mod dialects;
+#[cfg(feature = "edit")]
 mod edit;
 mod encodings;
 mod features;
