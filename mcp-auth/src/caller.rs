@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use mcp_config::internal::{LOCAL_USER, MAX_ID_BYTES, is_usable_id};
+use mcp_config::{LOCAL_USER, MAX_ID_BYTES, is_valid_id};
 
 /// A user, and the thread (conversation) that they name, if any.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +60,7 @@ impl Caller {
 }
 
 fn checked(what: &'static str, id: &str) -> Result<Arc<str>, InvalidCaller> {
-    is_usable_id(id)
+    is_valid_id(id)
         .then(|| id.into())
         .ok_or(InvalidCaller(what))
 }

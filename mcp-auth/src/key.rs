@@ -4,8 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hmac::{Hmac, KeyInit, Mac};
-use mcp_config::internal::SHORTEST_KEY;
-use mcp_config::{Secret, private_file};
+use mcp_config::{MIN_KEY_BYTES, Secret, private_file};
 use sha2::{Digest, Sha256};
 
 use crate::random::random_bytes;
@@ -20,7 +19,7 @@ pub struct Key(Secret);
 pub enum KeyError {
     /// It is under 16 bytes.
     #[error(
-        "the key is under {SHORTEST_KEY} bytes, and could be guessed; make one with `openssl rand -hex 32`"
+        "the key is under {MIN_KEY_BYTES} bytes, and could be guessed; make one with `openssl rand -hex 32`"
     )]
     TooShort,
     /// The system has no randomness to offer.
@@ -41,7 +40,7 @@ impl Key {
     /// A key of the operator's choosing, without the white space around it: 16 bytes or more.
     pub fn new(text: &str) -> Result<Self, KeyError> {
         match text.trim() {
-            text if text.len() < SHORTEST_KEY => Err(KeyError::TooShort),
+            text if text.len() < MIN_KEY_BYTES => Err(KeyError::TooShort),
             text => Ok(Self(text.into())),
         }
     }

@@ -27,6 +27,8 @@
 //! | Choose the headers that a caller's request to a server carries | [`Chain`] |
 //! | Get and renew a server's OAuth tokens | [`OAuthSource`], or your own [`CredentialSource`] |
 //! | Keep those tokens | [`MemoryTokenStore`], [`FileTokenStore`], or your own [`TokenStore`] |
+//! | Track users' browser sign-ins to servers | [`sign_in`] |
+//! | Give a client state that it cannot forge | [`Sealer`] |
 //!
 //! This crate knows nothing of transports, HTTP servers or SQL. It runs on tokio.
 
@@ -40,6 +42,7 @@ mod oauth;
 mod parts;
 mod random;
 mod seal;
+pub mod sign_in;
 mod store;
 
 pub use caller::{Caller, InvalidCaller};
@@ -50,9 +53,6 @@ pub use documents::read_at_most;
 pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
 pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};
-#[doc(hidden)] // For the gateway alone.
-pub use oauth::{FlowError, Flows, Owner};
-#[doc(hidden)] // For the other crates alone.
 pub use random::random_id;
 pub use seal::Sealer;
 pub use store::{

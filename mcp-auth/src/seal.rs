@@ -1,15 +1,31 @@
 //! Tokens that a client holds for us and cannot forge, alter or lend.
 
+use std::fmt;
+
 use rmcp::model::{RequestStateCodec, SealOptions};
 
 use crate::Key;
 use crate::parts::joined;
 
-/// Seals and opens tokens. Any process with the same key can open them. The content is signed, not
-/// encrypted, so it must hold no secret.
-// For `mcp-gateway` alone: the form of a token is rmcp's, and may change with it.
-#[doc(hidden)]
+/// Signs content into a token for a client to hold, and verifies the token when it comes back.
+///
+/// Any process with the same key can open a token. The content is signed, not encrypted, so it must
+/// hold no secret. A token has no expiry, and its format may change between releases.
+///
+/// ```
+/// let sealer = mcp_auth::Sealer::new(&mcp_auth::Key::random()?);
+/// let token = sealer.seal(b"page 2", &["cursor", "ada"]);
+/// assert_eq!(sealer.open(&token, &["cursor", "ada"]), Some(b"page 2".to_vec()));
+/// assert_eq!(sealer.open(&token, &["cursor", "bob"]), None);
+/// # Ok::<(), mcp_auth::KeyError>(())
+/// ```
 pub struct Sealer(RequestStateCodec);
+
+impl fmt::Debug for Sealer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sealer").finish_non_exhaustive()
+    }
+}
 
 impl Sealer {
     /// A sealer under `key`.

@@ -3,16 +3,16 @@
 use crate::Secret;
 use crate::filter::matches;
 
-/// The user that everyone is when there is no `auth`.
+/// The user id of every caller of a gateway that has no [`Auth`]. No API key may have it.
 pub const LOCAL_USER: &str = "local";
-/// The longest id of a user or a thread.
+/// The longest id of a user or a thread, in bytes.
 pub const MAX_ID_BYTES: usize = 256;
+/// The least length of an API key or a secret key, in bytes. A shorter one could be guessed.
+pub const MIN_KEY_BYTES: usize = 16;
 
-/// A shorter key could be guessed.
-pub const SHORTEST_KEY: usize = 16;
-
-/// Whether `id` can name a user or a thread.
-pub fn is_usable_id(id: &str) -> bool {
+/// Whether `id` can name a user or a thread: it has 1 to [`MAX_ID_BYTES`] bytes and no control
+/// characters.
+pub fn is_valid_id(id: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains(char::is_control)
 }
 

@@ -63,10 +63,8 @@ impl Environment {
         self
     }
 
-    /// Sets the user who must own a file that [`locate`](crate::locate()) finds by itself, in
-    /// place of this process's.
-    // For tests, which cannot make a file that another user owns.
-    #[doc(hidden)]
+    /// Sets the Unix user on whose behalf a config is sought, which is otherwise this process's.
+    /// A file that [`locate`](crate::locate()) finds by itself must belong to that user or to root.
     #[cfg(unix)]
     #[must_use]
     pub fn with_user_id(mut self, user_id: u32) -> Self {

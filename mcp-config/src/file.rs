@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::Diagnostic;
 use crate::diagnostic::Position;
 
-/// The largest config.
+/// The size limit of a config file, and of each file that a config reads text from.
 pub const MAX_FILE_BYTES: usize = 8 * 1024 * 1024;
 
 /// The message for text that holds a NUL, which no file of settings does.

@@ -27,6 +27,7 @@
 //! | Judge a command line, or find the packages that it runs | [`launch`] |
 //! | Keep a server's secrets out of a log | [`Redactor`] |
 //! | Check a file in an editor | [`json_schema`] |
+//! | Write a key or a token where only its owner can read it | [`private_file`] |
 //!
 //! The model can grow, so build its types from `new` or `default` and then set their fields.
 //!
@@ -50,7 +51,6 @@ mod locate;
 mod loops;
 mod normalize;
 mod osv;
-#[doc(hidden)] // For the other crates of this workspace, as is `internal`.
 pub mod private_file;
 mod redact;
 mod search;
@@ -62,13 +62,14 @@ mod tasks;
 mod variables;
 mod words;
 
-pub use access::{ApiKey, Auth, Group, Jwt};
+pub use access::{ApiKey, Auth, Group, Jwt, LOCAL_USER, MAX_ID_BYTES, MIN_KEY_BYTES, is_valid_id};
 pub use config::{Config, Entry};
 pub use credentials::{
     ContextHeaders, Credentials, OAuth, OAuthGrant, OAuthResource, OnMissing, UserAuth,
 };
 pub use diagnostic::Diagnostic;
 pub use environment::Environment;
+pub use file::MAX_FILE_BYTES;
 pub use filter::ToolFilter;
 pub use guards::{GuardAction, Guards};
 pub use locate::locate;
@@ -85,13 +86,6 @@ pub use server::{
 pub use settings::{Audit, Limits, Llm, Metrics, Naming, Settings, Workspaces};
 pub use signature::Signature;
 pub use tasks::{TaskToolset, Tasks, Webhook};
-
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::access::{LOCAL_USER, MAX_ID_BYTES, SHORTEST_KEY, is_usable_id};
-    pub use crate::file::MAX_FILE_BYTES;
-    pub use crate::words::split as split_command;
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -1,4 +1,19 @@
-//! Small files for their owner alone, which appear whole or not at all and outlast a power cut.
+//! Writing small files that only their owner can read, such as keys and tokens.
+//!
+//! A file appears whole or not at all, and is on disk when the call returns. Missing folders are
+//! created. On Unix, files get mode 0600 and new folders 0700; elsewhere they inherit their
+//! folder's permissions. Every function blocks, and fails with the file system's own error.
+//!
+//! ```
+//! use mcp_config::private_file;
+//!
+//! let directory = tempfile::tempdir()?;
+//! let path = directory.path().join("keys/secret");
+//! private_file::create_unless_present(&path, b"first")?;
+//! private_file::create_unless_present(&path, b"second")?;
+//! assert_eq!(std::fs::read(&path)?, b"first");
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
@@ -6,7 +21,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-/// Makes `folder`, and those above it that are missing.
+/// Creates `folder` and any missing parents. One that exists keeps its permissions.
 pub fn make_folder(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
@@ -14,18 +29,18 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
-/// Makes the folder that `file` is to be in.
+/// Creates the folder that will hold `file`, as [`make_folder`] does.
 pub fn make_parent(file: &Path) -> io::Result<()> {
     make_folder(parent(file))
 }
 
-/// Makes the file hold `content`.
+/// Writes `content` to `path`, replacing any file there in one step.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     draft(path, content)?.persist(path)?;
     sync_parent(path)
 }
 
-/// Makes the file with `content`, unless it exists. Of several that race, one wins.
+/// Writes `content` to `path` unless a file is there. Of several callers that race, one wins.
 pub fn create_unless_present(path: &Path, content: &[u8]) -> io::Result<()> {
     match draft(path, content)?.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),

@@ -117,10 +117,8 @@ impl Server {
         !self.task_toolsets.is_empty() || !self.background_tools.is_empty()
     }
 
-    /// Whether the two entries differ at most in how the server is shown, so that a process
-    /// started from one can serve the other.
-    // For `mcp-transport` alone: it says what that crate restarts.
-    #[doc(hidden)]
+    /// Whether a process or connection started for this entry can serve `other` without a restart.
+    /// It can if they differ only in how tools are named, filtered, described or bound to tasks.
     pub fn runs_like(&self, other: &Self) -> bool {
         let shown_like_us = Self {
             description: self.description.clone(),

@@ -98,8 +98,7 @@ impl TaskToolset {
         }
     }
 
-    /// The tools that only the gateway may call.
-    #[doc(hidden)]
+    /// The status, cancel and input tools. The gateway calls them, and hides them from clients.
     pub fn hidden_tools(&self) -> impl Iterator<Item = &str> {
         [self.status_tool.as_str(), &self.cancel_tool]
             .into_iter()

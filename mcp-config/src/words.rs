@@ -7,11 +7,16 @@ const WRAPPERS: &str = "bash cmd command dash env exec export fish nice nohup po
 /// The argument after one of these is a shell's script.
 const SCRIPT_FLAGS: [&str; 6] = ["-c", "-lc", "-ic", "-ec", "/c", "-command"];
 
-/// Splits at white space outside quotes. `None` when a quote is left open.
+/// Splits a command line into words, at white space outside quotes. `None` if a quote is left open.
 ///
 /// This is not a shell's splitting, which would silently eat the backslashes of `C:\data` and
 /// everything from `#general` on: here a backslash escapes only a quote or a space.
-pub fn split(line: &str) -> Option<Vec<String>> {
+///
+/// ```
+/// let words = mcp_config::launch::split_command(r#"node "my server.js" C:\data"#);
+/// assert_eq!(words.unwrap(), ["node", "my server.js", r"C:\data"]);
+/// ```
+pub fn split_command(line: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
     let mut open_quote = None;
@@ -38,7 +43,7 @@ pub fn split(line: &str) -> Option<Vec<String>> {
 
 /// The words of a shell's script, of which each `;` is one.
 pub(crate) fn of_script(script: &str) -> Vec<String> {
-    split(&script.replace(';', " ; ")).unwrap_or_default()
+    split_command(&script.replace(';', " ; ")).unwrap_or_default()
 }
 
 /// `words` and then `args`, with the script of a `sh -c` split into its words.

@@ -230,9 +230,8 @@ impl Login {
 }
 
 impl Approval {
-    /// Whether the tokens are for the server and the settings that `source` has now.
-    // For `mcp-gateway` alone, whose config can change during a sign-in.
-    #[doc(hidden)]
+    /// Whether `source` has the URL and OAuth settings that this sign-in began with. Check it before
+    /// [`connect`](Self::connect) if the config can change while a person signs in.
     pub fn suits(&self, source: &OAuthSource) -> bool {
         let begun = &self.party.source;
         (&begun.url, &begun.settings) == (&source.url, &source.settings)

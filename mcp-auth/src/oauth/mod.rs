@@ -7,7 +7,6 @@ mod address;
 mod assertion;
 mod client;
 mod discovery;
-mod flows;
 mod grant;
 mod http;
 mod login;
@@ -27,7 +26,6 @@ use tokio::time::{Instant, timeout};
 
 use self::account::{Account, Accounts, Ledger};
 use self::client::Client;
-pub use self::flows::{FlowError, Flows, Owner};
 use self::http::Http;
 pub use self::login::{Approval, Login};
 use crate::{CredentialError, CredentialSource, Rejection, StoreError, TokenKey, TokenStore};
@@ -82,9 +80,8 @@ impl OAuthSource {
         &self.settings
     }
 
-    /// How many attempts to get a token without a person have succeeded, and how many have failed.
-    // For the gateway's metrics only.
-    #[doc(hidden)]
+    /// The number of token requests made without a person, as `(succeeded, failed)`, for metrics.
+    /// Both count from when this source was made, over all its accounts.
     pub fn renewal_counts(&self) -> (u64, u64) {
         let read = |count: &AtomicU64| count.load(Ordering::Relaxed);
         (read(&self.renewals), read(&self.failed_renewals))

@@ -19,9 +19,8 @@ pub struct Definition(pub(super) Members);
 pub struct Servers(pub(super) Vec<(String, Definition)>);
 
 impl Definition {
-    /// The JSON Schema of the keys that every shown entry has. An entry may have any others.
-    // For `mcp-gateway` alone, which puts it in its OpenAPI document.
-    #[doc(hidden)]
+    /// The JSON Schema of the keys that every entry from [`Editor::read`](super::Editor::read) has,
+    /// for describing an API that serves them. An entry may have other keys too.
     pub fn json_schema() -> serde_json::Value {
         fields::schema()
     }

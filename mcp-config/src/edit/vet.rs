@@ -135,7 +135,7 @@ fn as_written(entry: &Members) -> Result<Stdio, Violation> {
         return Err(Violation::EnvFile);
     }
     let args = match entry.get("args") {
-        Some(Tree::Text(line)) => words::split(line).unwrap_or_default(),
+        Some(Tree::Text(line)) => words::split_command(line).unwrap_or_default(),
         Some(Tree::List(items)) => {
             let word = |item: &Tree| item.text().map_or_else(|| item.to_string(), str::to_owned);
             items.iter().map(word).collect()

@@ -23,3 +23,5 @@ mod tables;
 
 pub use package::{Ecosystem, Package, packages};
 pub use policy::{Policy, Violation};
+
+pub use crate::words::split_command;

@@ -60,7 +60,7 @@ impl Ecosystem {
 pub fn packages(entry: &Stdio) -> Vec<Package> {
     let is_launcher = |word: &String| Launcher::of(word).is_some();
     let is_known = |word: &String| is_launcher(word) || is_wrapper(word);
-    let mut line = match words::split(&entry.command) {
+    let mut line = match words::split_command(&entry.command) {
         Some(words) if words.first().is_some_and(is_known) => words,
         // A path, perhaps with spaces in it.
         _ => vec![entry.command.clone()],

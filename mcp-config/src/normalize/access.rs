@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::field::Field;
 use super::keys;
 use super::table::{Table, set};
-use crate::access::{LOCAL_USER, MAX_ID_BYTES, SHORTEST_KEY, halves, is_usable_id};
+use crate::access::{LOCAL_USER, MAX_ID_BYTES, MIN_KEY_BYTES, halves, is_valid_id};
 use crate::document::Value;
 use crate::{ApiKey, Auth, Group, Jwt};
 
@@ -71,9 +71,9 @@ fn api_key(table: &Table<'_>, groups: &BTreeMap<String, Group>) -> Option<ApiKey
 pub(super) fn token(field: &Field<'_>) -> Option<String> {
     let token = field.require("write the bearer token").word()?;
     if token.chars().all(|c| c.is_ascii_graphic()) {
-        if token.len() < SHORTEST_KEY {
+        if token.len() < MIN_KEY_BYTES {
             field.warn(format_args!(
-                "under {SHORTEST_KEY} bytes, and could be guessed; make one with `openssl rand -hex 32`"
+                "under {MIN_KEY_BYTES} bytes, and could be guessed; make one with `openssl rand -hex 32`"
             ));
         }
         return Some(token);
@@ -85,7 +85,7 @@ fn user(field: &Field<'_>) -> Option<String> {
     let user = field.require("write whose key this is").word()?;
     if user == LOCAL_USER {
         field.reject("this id belongs to callers of a gateway with no `auth`; choose another")
-    } else if !is_usable_id(&user) {
+    } else if !is_valid_id(&user) {
         field.reject(format_args!(
             "unusable user id; write up to {MAX_ID_BYTES} bytes of printable text"
         ))

@@ -57,7 +57,7 @@ fn split_arguments(field: &Field<'_>, line: &str) -> Option<Vec<String>> {
     if line.trim_start().starts_with('[') {
         return field.reject("a list inside a string; remove the quotes around it");
     }
-    let Some(words) = words::split(line) else {
+    let Some(words) = words::split_command(line) else {
         return field.reject("a quote is never closed; close it, or write the arguments as a list");
     };
     let expansions = words.iter().filter_map(|word| field.expand(word));

@@ -33,7 +33,7 @@ pub(super) fn of(server: &Server) -> Vec<Secret> {
     }
     match &server.endpoint {
         Endpoint::Stdio(stdio) => {
-            let command_line = words::split(&stdio.command).unwrap_or_default();
+            let command_line = words::split_command(&stdio.command).unwrap_or_default();
             let inline = command_line.iter().skip(1).map(String::as_str);
             suspects.arguments(inline.chain(stdio.args.iter().map(Secret::expose)));
             for (name, value) in &stdio.env {
@@ -68,7 +68,7 @@ pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
     let mut suspects = Suspects::default();
     suspects.argument_after(previous, argument);
     // It may be a whole command line, or a shell's script.
-    let words = words::split(argument).unwrap_or_default();
+    let words = words::split_command(argument).unwrap_or_default();
     suspects.arguments(words.iter().map(String::as_str));
     words.iter().for_each(|word| suspects.after_base(word));
     suspects.into_secrets()

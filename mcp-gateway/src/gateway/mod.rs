@@ -38,7 +38,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
-use mcp_auth::{Flows, OAuthSource, Sealer};
+use mcp_auth::sign_in::Flows;
+use mcp_auth::{OAuthSource, Sealer};
 use mcp_cache::CatalogCache;
 use mcp_config::Config;
 use mcp_transport::{Pool, Upstream};

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use mcp_config::internal::split_command;
+use mcp_config::launch::split_command;
 use mcp_config::{Stdio, private_file};
 use process_wrap::tokio::CommandWrap;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};

@@ -12,7 +12,8 @@ use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
-use mcp_auth::{CredentialError, FlowError, Owner};
+use mcp_auth::CredentialError;
+use mcp_auth::sign_in::{FlowError, Owner};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,8 @@ mod tool;
 
 use std::sync::Arc;
 
-use mcp_auth::{CredentialError, CredentialSource, FlowError, OAuthSource, Owner};
+use mcp_auth::sign_in::{FlowError, Owner};
+use mcp_auth::{CredentialError, CredentialSource, OAuthSource};
 
 pub(super) use self::tool::SignInTool;
 use super::{Gateway, Origin};

@@ -2,7 +2,8 @@
 //! a server that lists nothing to strangers would have no call to fail.
 
 use async_trait::async_trait;
-use mcp_auth::{CredentialSource, Owner};
+use mcp_auth::CredentialSource;
+use mcp_auth::sign_in::Owner;
 use mcp_cache::Catalog;
 use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use serde_json::json;

@@ -1,14 +1,26 @@
-//! The sign-ins under way. Each stage has a key of its own, which works once.
+//! Tracking users' browser sign-ins to servers, for a service that many people share.
+//!
+//! A sign-in passes through three stages in [`Flows`]. Each has its own key, which works once.
+//!
+//! | Stage | Its key | Begun by | Ended by |
+//! |---|---|---|---|
+//! | The user has a link | The link's id | [`Flows::offer`] | [`Flows::follow`] |
+//! | The browser is at the issuer | The OAuth `state` | [`Flows::await_issuer`] | [`Flows::resume`] |
+//! | The browser shows a code | That code | [`Flows::approve`] | [`Flows::confirm`] |
+//!
+//! The user sends the code back in an authenticated request. Without that step, a link passed on
+//! to someone else would connect their account for its sender.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::time::Duration;
 
 use mcp_config::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Approval, Login};
 use crate::random::{random_bytes, random_id};
+use crate::{Approval, Login};
 
 const LONGEST_STAGE: Duration = Duration::from_secs(3600);
 const MAX_FLOWS: usize = 4096;
@@ -20,7 +32,7 @@ const CODE_ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
 /// Why a sign-in cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum FlowError {
-    /// The table is full.
+    /// Too many sign-ins are under way, or the system has no randomness for another key.
     #[error("Too many sign-ins are under way; try again later")]
     Busy,
     /// No sign-in is at that stage under that key.
@@ -31,7 +43,7 @@ pub enum FlowError {
     WrongCode,
 }
 
-/// An account at a server.
+/// Whose sign-in it is: a user's account at a server, or the gateway's own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     /// The server's name.
@@ -40,7 +52,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// With no `user`, the account is the gateway's own.
+    /// The account of `user` at `server`. With no `user`, it is the gateway's own.
     pub fn new(server: &str, user: Option<&str>) -> Self {
         Self {
             server: server.to_owned(),
@@ -54,10 +66,20 @@ impl Owner {
     }
 }
 
-/// The table of sign-ins. A stage lasts for the `patience` that it is given, and an hour at most.
+/// The sign-ins under way, in memory.
+///
+/// A stage lasts for the `lifetime` that it is given, and an hour at most. An owner has at most 8
+/// sign-ins; a further one replaces the one that would expire first.
 #[derive(Default)]
 pub struct Flows {
     by_key: Mutex<HashMap<String, Flow>>,
+}
+
+/// Leaves out the keys, which are secrets.
+impl fmt::Debug for Flows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Flows").finish_non_exhaustive()
+    }
 }
 
 struct Flow {
@@ -96,15 +118,15 @@ impl Stage {
 }
 
 impl Flows {
-    /// The id of a link. Calls that fail one after another share one while it is young, so that a
-    /// model that retries does not crowd out the link that its user is reading.
-    pub fn offer(&self, owner: &Owner, patience: Duration) -> Result<String, FlowError> {
-        let halfway = Instant::now() + patience.min(LONGEST_STAGE) / 2;
+    /// Begins a sign-in, and returns the id for its link. An id with over half its lifetime left is
+    /// returned again, so that a model's retries do not evict the link that its user is reading.
+    pub fn offer(&self, owner: &Owner, lifetime: Duration) -> Result<String, FlowError> {
+        let halfway = Instant::now() + lifetime.min(LONGEST_STAGE) / 2;
         let young = self.by_key.lock().iter().find_map(|(id, flow)| {
             let is_offer = flow.owner == *owner && matches!(flow.stage, Stage::Offered);
             (is_offer && flow.deadline > halfway).then(|| id.clone())
         });
-        young.map_or_else(|| self.put(new_id()?, owner, Stage::Offered, patience), Ok)
+        young.map_or_else(|| self.put(new_id()?, owner, Stage::Offered, lifetime), Ok)
     }
 
     /// Whose link this is, without spending it.
@@ -126,10 +148,10 @@ impl Flows {
         &self,
         owner: &Owner,
         login: Login,
-        patience: Duration,
+        lifetime: Duration,
     ) -> Result<(), FlowError> {
         let state = login.state().to_owned();
-        self.put(state, owner, Stage::AtIssuer(Box::new(login)), patience)
+        self.put(state, owner, Stage::AtIssuer(Box::new(login)), lifetime)
             .map(drop)
     }
 
@@ -145,7 +167,7 @@ impl Flows {
         key: String,
         owner: &Owner,
         stage: Stage,
-        patience: Duration,
+        lifetime: Duration,
     ) -> Result<String, FlowError> {
         self.expire();
         let mut flows = self.by_key.lock();
@@ -158,7 +180,7 @@ impl Flows {
         if flows.len() >= MAX_FLOWS {
             return Err(FlowError::Busy);
         }
-        let (owner, deadline) = (owner.clone(), Instant::now() + patience.min(LONGEST_STAGE));
+        let (owner, deadline) = (owner.clone(), Instant::now() + lifetime.min(LONGEST_STAGE));
         flows.insert(
             key.clone(),
             Flow {
@@ -195,7 +217,7 @@ impl Flows {
         &self,
         owner: &Owner,
         approval: Approval,
-        patience: Duration,
+        lifetime: Duration,
     ) -> Result<String, FlowError> {
         let bytes = random_bytes::<10>().map_err(|_| FlowError::Busy)?;
         let symbols = bytes.map(|byte| char::from(CODE_ALPHABET[usize::from(byte % 32)]));
@@ -205,11 +227,12 @@ impl Flows {
             code: code.as_str().into(),
             wrong_codes: 0,
         };
-        self.put(new_id()?, owner, stage, patience)?;
+        self.put(new_id()?, owner, stage, lifetime)?;
         Ok(format!("{}-{}", &code[..5], &code[5..]))
     }
 
-    /// Wrong codes count against every approval of `owner`, who may be guessing at someone else's.
+    /// Spends the code that `owner` typed, and returns its approval. A wrong code counts against
+    /// each of that owner's approvals, and the fifth ends it.
     pub fn confirm(&self, owner: &Owner, typed: &str) -> Result<Box<Approval>, FlowError> {
         self.expire();
         let typed = typed.replace(['-', ' '], "").trim().to_ascii_uppercase();
@@ -236,7 +259,7 @@ impl Flows {
         self.by_key.lock().retain(|_, flow| flow.owner != *owner);
     }
 
-    /// An approval holds live tokens, so it is not left in memory.
+    /// Drops the expired sign-ins. Call it regularly, because an approval holds live tokens.
     pub fn expire(&self) {
         let now = Instant::now();
         self.by_key.lock().retain(|_, flow| flow.deadline > now);
