@@ -1,5 +1,7 @@
 //! Change notifications and resource subscriptions, on the GET stream and `subscriptions/listen`.
 
+use std::time::{Duration, Instant};
+
 use crate::support::*;
 
 const UPDATED: &str = "notifications/resources/updated";
@@ -108,6 +110,13 @@ async fn a_modern_subscription_gets_only_what_it_asked_for() {
     .await;
 }
 
+/// Returns once the gateway has heard all that `mock` has announced, by announcing one thing more.
+async fn wait_until_heard(mock: &Mock) {
+    let reads = mock.count("prompts/list");
+    mock.announce_change("prompts", 1).await;
+    mock.wait_for("prompts/list", reads + 1).await;
+}
+
 #[tokio::test]
 async fn a_burst_is_coalesced_and_the_difference_is_logged() {
     each(Upstream::ALL, async |upstream| {
@@ -115,10 +124,27 @@ async fn a_burst_is_coalesced_and_the_difference_is_logged() {
         mock.script().set_tools(&["retired", "steady"]);
         let client = any_client(setup().server(&mock)).await;
         client.names("tools").await;
+        client.names("prompts").await;
         let mut stream = client.listen(&[]).await;
 
-        mock.script().set_tools(&["newcomer", "steady"]);
+        // A read waits 0.1 s for the rest of a burst. A busy machine can only make that longer.
+        mock.script().on("tools/list", Call::hold);
+        let announced = Instant::now();
+        mock.announce_change("tools", 1).await;
+        let held = mock.next_call().await;
+        let waited = announced.elapsed();
+        assert!(
+            waited >= Duration::from_millis(100),
+            "read after {waited:?}"
+        );
+
+        // No read can begin while that one is held, so a stall cannot split this burst.
         mock.announce_change("tools", 50).await;
+        wait_until_heard(&mock).await;
+        mock.script()
+            .on("tools/list", async |call| call.answer_as_usual());
+        held.answer_as_usual();
+        mock.script().set_tools(&["newcomer", "steady"]);
         stream.until(TOOLS_CHANGED).await;
         assert_eq!(
             client.names("tools").await,
@@ -132,13 +158,18 @@ async fn a_burst_is_coalesced_and_the_difference_is_logged() {
             .await;
         assert_lacks(line, "steady");
 
+        wait_until_heard(&mock).await;
+        assert_eq!(
+            mock.count("tools/list"),
+            3,
+            "the first, the held one and the burst's"
+        );
+
         // Whatever refreshes the burst caused are over once a later change has been seen.
         mock.script().add_tool("last");
         mock.announce_change("tools", 1).await;
         client.wait_for_tool("mock_last").await;
-        // The first list, the burst and the last change. A busy machine can split the burst.
-        let lists = mock.count("tools/list");
-        assert!(lists <= 5, "{lists} lists");
+        assert_eq!(mock.count("tools/list"), 4);
     })
     .await;
 }

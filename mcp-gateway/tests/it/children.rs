@@ -31,13 +31,19 @@ async fn stderr_is_drained_into_a_bounded_tail() {
     let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
     let client = any_client(setup().server(&mock)).await;
     let (exchange, call) = begin_held(&client, &mock, hold()).await;
-    call.write_stderr(&("chatter ".repeat(1 << 17) + "last words"));
+    // Far more than a pipe holds, and no two stretches are alike.
+    let chatter: String = (0..1 << 17).map(|line| format!("{line:>7}\n")).collect();
+    let written = chatter + "last words";
+    call.write_stderr(&written);
     call.reply_text("done");
     assert_eq!(exchange.reply().await.text(), "done");
 
     let has_the_end = |status: &Value| status["stderr_tail"].to_string().contains("last words");
     let status = client.gateway().wait_for_status("mock", has_the_end).await;
-    assert!(status["stderr_tail"].to_string().len() < 100_000);
+    assert_eq!(
+        status["stderr_tail"],
+        written[written.len() - 4096..].trim()
+    );
 }
 
 #[tokio::test]
@@ -49,7 +55,7 @@ async fn a_child_that_dies_at_start_is_reported_with_its_code_and_stderr() {
     assert_eq!(client.names("tools").await, [""; 0]);
 
     let gateway = client.gateway();
-    assert_contains(failure_of(gateway, "mock").await, "17");
+    assert_contains(failure_of(gateway, "mock").await, "exited with code 17");
     let has_the_cause = |status: &Value| status["stderr_tail"].to_string().contains("DEMO_KEY");
     gateway.wait_for_status("mock", has_the_cause).await;
     gateway.wait_for_log(&["mock", "missing DEMO_KEY"]).await;
@@ -66,7 +72,7 @@ async fn a_child_that_exits_fails_all_its_calls_and_is_reaped() {
         for exchange in [first, second] {
             let reply = exchange.reply().await;
             assert_outcome_unknown(&reply);
-            reply.assert_error_names("23");
+            reply.assert_error_names("exited with code 23");
         }
         let pid = call.peer.pid.unwrap();
         let reaped = || async { (!is_running(pid) && !is_zombie(pid)).then_some(()) };

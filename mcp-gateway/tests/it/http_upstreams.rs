@@ -30,21 +30,76 @@ async fn static_headers_go_with_every_request_and_a_clients_own_never_do() {
     .await;
 }
 
+/// Makes calls one after another until 40 in a row open no connection.
+///
+/// A call can begin just before the last one's connection is back in the pool, and open another.
+/// That leaves a spare, so a pool that keeps its connections soon opens no more.
+async fn assert_connections_are_kept(mock: &Mock, call: impl AsyncFn()) {
+    const SPARES: usize = 4;
+    let before = mock.connections();
+    let (mut opened, mut in_a_row) = (0, 0);
+    for calls in 1.. {
+        call().await;
+        let now = mock.connections() - before;
+        assert!(now <= SPARES, "{calls} calls opened {now} connections");
+        in_a_row = if now == opened { in_a_row + 1 } else { 0 };
+        opened = now;
+        if in_a_row == 40 {
+            break;
+        }
+    }
+}
+
 #[tokio::test]
 async fn calls_reuse_tcp_connections() {
     each(Upstream::remote(), async |upstream| {
         let mock = Mock::start("mock", upstream);
         let client = any_client(setup().server(&mock)).await;
         client.names("tools").await;
-        let before = mock.connections();
-        for _ in 0..40 {
-            client.reach("mock_echo").await;
-        }
-        // A call can begin just before the last one's connection is back in the pool.
-        let opened = mock.connections() - before;
-        assert!(opened <= 10, "40 calls opened {opened} connections");
+        let echo = async || assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
+        assert_connections_are_kept(&mock, echo).await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_connection_is_reused_when_its_stream_ends_after_the_reply() {
+    each(
+        [Upstream::LEGACY_STREAM, Upstream::MODERN_STREAM],
+        async |upstream| {
+            let mock = Mock::start("mock", upstream);
+            let client = any_client(setup().server(&mock)).await;
+            client.names("tools").await;
+            assert_connections_are_kept(&mock, async || {
+                let (exchange, call) = begin_held(&client, &mock, hold()).await;
+                let content = json!([{"type": "text", "text": "early"}]);
+                let result = json!({"resultType": "complete", "content": content});
+                let response =
+                    json!({"jsonrpc": "2.0", "id": call.request["id"], "result": result});
+                call.write(&format!("data: {response}\n\n"));
+                assert_eq!(exchange.reply().await.text(), "early");
+                call.end_stream();
+            })
+            .await;
+        },
+    )
+    .await;
+}
+
+/// A legacy server with no GET stream, so that only a call can reveal a lost session.
+fn without_a_stream(received: &Received) -> Option<HttpReply> {
+    (received.kind() == "GET").then(|| HttpReply::error(405, "no"))
+}
+
+/// The session that each attempt at the call with this `number` named, in order.
+fn sessions_tried(mock: &Mock, number: usize) -> Vec<String> {
+    let calls = mock.received("tools/call");
+    let attempts = calls
+        .iter()
+        .filter(|it| it["params"]["arguments"]["number"] == number);
+    attempts
+        .map(|it| it.header("mcp-session-id").unwrap().into())
+        .collect()
 }
 
 #[tokio::test]
@@ -52,15 +107,20 @@ async fn a_forgotten_session_gets_one_handshake_and_one_retry_per_call() {
     each([404, 400], async |status| {
         let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
         mock.script().lost_session_status = status;
-        // With no GET stream, only the calls can reveal the loss.
-        let no_stream = |it: &Received| (it.kind() == "GET").then(|| HttpReply::error(405, "no"));
-        mock.script().intercept(no_stream);
+        mock.script().intercept(without_a_stream);
         let client = any_client(setup().server(&mock)).await;
         client.reach("mock_echo").await;
+        let begin =
+            |number: usize| client.begin(Request::call("mock_hold", json!({"number": number})));
 
+        // Ten calls are at the server when it forgets, and five more race the new handshake.
+        mock.pause();
+        let mut exchanges: Vec<Exchange> = (0..10).map(begin).collect();
+        mock.wait_for("tools/call", 11).await;
         mock.script().add_tool("fresh");
         mock.forget_sessions();
-        let exchanges: Vec<Exchange> = (0..10).map(|_| client.begin(hold())).collect();
+        mock.resume();
+        exchanges.extend((10..15).map(begin));
         for _ in &exchanges {
             mock.next_call().await.reply_text("once");
         }
@@ -68,10 +128,30 @@ async fn a_forgotten_session_gets_one_handshake_and_one_retry_per_call() {
             assert_eq!(exchange.reply().await.text(), "once");
         }
         assert_eq!(mock.count("initialize"), 2);
-        assert!(mock.count("tools/call") <= 21);
+        for number in 0..15 {
+            let tried = sessions_tried(&mock, number);
+            let began_after_the_loss = number >= 10 && tried == ["mock-1"];
+            assert!(
+                tried == ["mock-0", "mock-1"] || began_after_the_loss,
+                "call {number}: {tried:?}"
+            );
+        }
         client.wait_for_tool("mock_fresh").await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_call_that_loses_its_new_session_too_is_not_sent_a_third_time() {
+    let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
+    mock.script().intercept(|received| match received.kind() {
+        "tools/call" => Some(HttpReply::error(404, "Session not found")),
+        _ => without_a_stream(received),
+    });
+    let client = any_client(setup().server(&mock)).await;
+    let reply = client.call("mock_echo", json!({"number": 0})).await;
+    assert_eq!(reply.error()["data"]["outcome"], "not_sent");
+    assert_eq!(sessions_tried(&mock, 0), ["mock-0", "mock-1"]);
 }
 
 #[tokio::test]

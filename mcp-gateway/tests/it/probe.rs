@@ -47,13 +47,20 @@ async fn a_server_that_starts_slower_than_the_probe_waits_still_connects() {
     let upstreams = [Upstream::LEGACY_STDIO, Upstream::MODERN_STDIO];
     each(upstreams, async |upstream| {
         let mock = Mock::start("mock", upstream);
-        mock.pause();
+        // The handshake is sent once the gateway has stopped waiting for the probe alone.
+        mock.script().silent_until = Some("initialize");
         let gateway = setup().server(&mock).serve().await;
-        mock.wait_for("server/discover", 1).await;
-        tokio::time::sleep(std::time::Duration::from_millis(3500)).await;
-        mock.resume();
         let client = gateway.connect(Era::Modern).await;
         assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
+
+        let record = mock.record();
+        assert_eq!(
+            [record[0].kind(), record[1].kind()],
+            ["server/discover", "initialize"]
+        );
+        let status = gateway.status("mock").await;
+        assert_eq!(status["protocol_version"], upstream.era.version());
+        assert_eq!(mock.pids().len(), 1, "a slow start is paid for once");
     })
     .await;
 }

@@ -150,6 +150,11 @@ impl Call {
         self.send(Frame::Crash(code));
     }
 
+    /// Ends the response stream, as after a response that was sent with [`Call::write`].
+    pub fn end_stream(&self) {
+        self.send(Frame::End);
+    }
+
     /// Ends a resumable response stream. What is sent meanwhile waits for `Last-Event-ID`.
     pub fn suspend_stream(&self) {
         self.send(Frame::Suspend);

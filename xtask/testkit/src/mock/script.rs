@@ -39,6 +39,9 @@ pub struct Script {
     pub banner: String,
     /// Makes a child write this to stderr and exit with this code as it starts.
     pub exit_at_start: Option<(String, u8)>,
+    /// Makes the first child start slowly: it answers nothing until a message of this
+    /// [kind](Received::kind) arrives, and then handles all that it was sent, in order.
+    pub silent_until: Option<&'static str>,
     /// Keeps a child running after its stdin has closed.
     pub ignores_eof: bool,
     /// Gives the events of legacy Streamable HTTP ids, from which a stream can be resumed.
@@ -87,6 +90,7 @@ impl Script {
             on_probe: OnProbe::Refuse,
             banner: String::new(),
             exit_at_start: None,
+            silent_until: None,
             ignores_eof: false,
             resumable: false,
             lost_session_status: 404,

@@ -30,10 +30,19 @@ pub(super) async fn serve(state: Arc<State>, stream: TcpStream) -> io::Result<()
             peer.crash(*code);
         }
     }
+    let mut silent_until = state.script.lock().silent_until.take();
+    let mut unanswered = Vec::new();
     loop {
         let (kind, line) = read_frame(&mut reader).await?;
         if kind == b'L' {
-            state.dispatch(&peer, state.admit(&line, None).await, outlet.clone());
+            let received = state.admit(&line, None).await;
+            silent_until.take_if(|kind| *kind == received.kind());
+            unanswered.push(received);
+            if silent_until.is_none() {
+                for received in unanswered.drain(..) {
+                    state.dispatch(&peer, received, outlet.clone());
+                }
+            }
         } else {
             peer.session.lock().saw_eof = true;
             if !state.script.lock().ignores_eof {
