@@ -48,8 +48,6 @@ mod store;
 pub use caller::{Caller, InvalidCaller};
 pub use chain::{Chain, Credential, Supplied};
 pub use credential::{CredentialError, CredentialSource, Rejection};
-#[doc(hidden)] // For the gateway alone.
-pub use documents::read_at_most;
 pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
 pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};

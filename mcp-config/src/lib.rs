@@ -32,6 +32,7 @@
 //! The model can grow, so build its types from `new` or `default` and then set their fields.
 //!
 //! This crate depends on no other crate of the workspace, starts no process and opens no socket.
+//! With the feature `http-client` it builds the HTTP clients that the other crates use.
 
 mod access;
 mod config;
@@ -46,6 +47,8 @@ mod environment;
 mod file;
 mod filter;
 mod guards;
+#[cfg(feature = "http-client")]
+pub mod http_client;
 pub mod launch;
 mod locate;
 mod loops;

@@ -25,9 +25,8 @@
 pub mod blocking;
 mod front;
 mod gateway;
-mod outside;
+mod markup;
 mod reload;
-mod sampling;
 mod telemetry;
 mod workspace;
 
@@ -35,6 +34,6 @@ pub use front::{HttpFront, ListenError, StdioFront};
 pub use gateway::search::{HostPrompt, ToolEntry, ToolSet};
 pub use gateway::{ApplyError, ApproveError, Gateway, Options, Origin, ServerStatus};
 pub use gateway::{Interceptor, LocalTool, Purpose, TaskStorage, ToolCall, Verdict};
+pub use mcp_transport::sampling::{Sampler, SamplingError, SamplingRequest};
 pub use reload::ConfigFile;
-pub use sampling::{Sampler, SamplingError, SamplingRequest};
 pub use telemetry::enable_traces;

@@ -1,6 +1,6 @@
 //! Events as signed POSTs, in the form of Standard Webhooks 1.0.
 
-use std::error::Error;
+use std::fmt::Display;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -8,21 +8,22 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use mcp_config::Webhook;
+use mcp_config::http_client::{self, root_cause};
 use mcp_transport::wire::Object;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::redirect::Policy;
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, StatusCode, Url};
 use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 
 use crate::text::timestamp;
 use crate::{Event, Notifier, NotifyError};
 
 /// Posts each event to one URL.
 pub struct WebhookNotifier {
-    webhook: Webhook,
+    url: Url,
     audience: String,
     signer: Hmac<Sha256>,
-    client: Client,
+    client: OnceCell<Client>,
 }
 
 /// The webhook's settings cannot be used.
@@ -36,23 +37,15 @@ impl WebhookNotifier {
         let secret = webhook.secret.expose();
         let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret));
         let signer = key.ok().and_then(|key| Hmac::new_from_slice(&key).ok());
-        // A redirect would take the payload somewhere that nobody configured.
-        let builder = || Client::builder().redirect(Policy::none());
-        let client = match builder().build() {
-            // A system with no certificates can still reach a plain receiver.
-            Err(_) if webhook.url.expose().starts_with("http:") => {
-                builder().tls_certs_only([]).build()
-            }
-            built => built,
-        };
+        let url = Url::parse(webhook.url.expose());
         Ok(Self {
-            webhook: webhook.clone(),
+            url: url.map_err(|_| WebhookError("its `url` is not a URL"))?,
             audience: format!(
                 "webhook:{}",
                 hex::encode(Sha256::digest(webhook.url.expose()))
             ),
             signer: signer.ok_or(WebhookError("its secret is not base64"))?,
-            client: client.map_err(|_| WebhookError("the system has no root certificates"))?,
+            client: OnceCell::new(),
         })
     }
 
@@ -70,18 +63,24 @@ impl Notifier for WebhookNotifier {
     }
 
     async fn notify(&self, event: &Event) -> Result<(), NotifyError> {
+        let build = || http_client::client(&self.url);
+        let client = self.client.get_or_try_init(build).await;
         let (id, body) = (event.id(), body(event));
         let sent_at = SystemTime::now().duration_since(UNIX_EPOCH);
         let sent_at = sent_at.unwrap_or_default().as_secs();
-        let request = self
-            .client
-            .post(self.webhook.url.expose())
+        let request = client
+            .map_err(unreachable)?
+            .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
             .header("webhook-signature", self.signature(&id, sent_at, &body))
             .header("webhook-id", id)
             .header("webhook-timestamp", sent_at)
             .body(body);
-        let response = request.send().await.map_err(unreachable)?;
+        let response = request
+            .send()
+            .await
+            .map_err(root_cause)
+            .map_err(unreachable)?;
         let answered = || format!("the receiver answered {}", response.status());
         match response.status() {
             status if status.is_success() => Ok(()),
@@ -109,12 +108,6 @@ fn body(event: &Event) -> String {
     body.to_json().to_string()
 }
 
-/// The root cause says what happened, and unlike the error itself does not quote the URL.
-fn unreachable(error: reqwest::Error) -> NotifyError {
-    let error = error.without_url();
-    let mut cause: &dyn Error = &error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
+fn unreachable(cause: impl Display) -> NotifyError {
     NotifyError::Failed(format!("the receiver cannot be reached: {cause}"))
 }

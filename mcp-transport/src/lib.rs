@@ -27,7 +27,8 @@
 //! From the bottom up: [`wire`] is messages and framing; a `Connector` opens one `Connection`,
 //! finding out which era the server speaks and bridging it to the caller's; an `Upstream` keeps a
 //! server's connections alive within the limits of a `Pool`. Everything but [`wire`] is behind the
-//! default feature `client`.
+//! default feature `client`. The feature `sampling` adds a module of that name, in which a language
+//! model answers servers in place of the client.
 //!
 //! This crate never learns who a user is: it gets an opaque partition key.
 
@@ -51,6 +52,8 @@ mod link;
 mod pool;
 #[cfg(feature = "client")]
 mod process;
+#[cfg(feature = "sampling")]
+pub mod sampling;
 #[cfg(feature = "client")]
 mod secrets;
 #[cfg(feature = "client")]

@@ -7,7 +7,8 @@ use arc_swap::ArcSwapOption;
 use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header};
 use mcp_config::Jwt;
-use reqwest::{Client, Url, redirect};
+use mcp_config::http_client::{self, read_at_most, root_cause};
+use reqwest::Url;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -112,21 +113,11 @@ impl KeySet {
     }
 
     async fn fetch(&self) -> Result<Vec<(Jwk, DecodingKey)>, String> {
-        let builder = || {
-            Client::builder()
-                .timeout(FETCH_TIMEOUT)
-                .redirect(redirect::Policy::none())
-        };
-        // A machine with no root certificates can still reach an issuer on loopback.
-        let client = builder()
-            .build()
-            .or_else(|_| builder().tls_certs_only([]).build())
-            .map_err(describe)?;
         let url = match &self.0.jwks_url {
             Some(url) => url.clone(),
-            None => self.discover(&client).await?,
+            None => self.discover().await?,
         };
-        let document = get_json(&client, url.as_str()).await?;
+        let document = get_json(url.as_str()).await?;
         let entries = document["keys"]
             .as_array()
             .ok_or("the document has no `keys`")?;
@@ -145,23 +136,19 @@ impl KeySet {
         Ok(entries.iter().filter_map(usable).take(MAX_KEYS).collect())
     }
 
-    async fn discover(&self, client: &Client) -> Result<Url, String> {
+    async fn discover(&self) -> Result<Url, String> {
         let issuer =
             Url::parse(&self.0.issuer).map_err(|_| "the issuer is no URL; set `jwks_url`")?;
         let (origin, path) = (
             issuer.origin().ascii_serialization(),
             issuer.path().trim_end_matches('/'),
         );
-        let metadata = match get_json(
-            client,
-            &format!("{origin}{path}/.well-known/openid-configuration"),
-        )
-        .await
-        {
+        let openid = format!("{origin}{path}/.well-known/openid-configuration");
+        let metadata = match get_json(&openid).await {
             Ok(metadata) => metadata,
             Err(problem) => {
                 let plain_oauth = format!("{origin}/.well-known/oauth-authorization-server{path}");
-                get_json(client, &plain_oauth).await.map_err(|_| problem)?
+                get_json(&plain_oauth).await.map_err(|_| problem)?
             }
         };
         if metadata["issuer"] != *self.0.issuer {
@@ -175,19 +162,17 @@ impl KeySet {
     }
 }
 
-async fn get_json(client: &Client, url: &str) -> Result<Value, String> {
-    let mut response = client.get(url).send().await.map_err(describe)?;
+async fn get_json(url: &str) -> Result<Value, String> {
+    let url = Url::parse(url).map_err(|_| "the issuer is no HTTP URL; set `jwks_url`")?;
+    let client = http_client::client(&url).await;
+    let request = client.map_err(|error| error.to_string())?.get(url);
+    let response = request.timeout(FETCH_TIMEOUT).send().await;
+    let mut response = response.map_err(root_cause)?;
     if !response.status().is_success() {
         return Err(format!("it answered HTTP {}", response.status()));
     }
-    let body = crate::documents::read_at_most(&mut response, MAX_DOCUMENT_BYTES).await;
+    let body = read_at_most(&mut response, MAX_DOCUMENT_BYTES).await;
     let too_large = || format!("its reply is over {MAX_DOCUMENT_BYTES} bytes");
-    let body = body.map_err(describe)?.ok_or_else(too_large)?;
+    let body = body.map_err(root_cause)?.ok_or_else(too_large)?;
     serde_json::from_slice(&body).map_err(|_| "its reply is not JSON".into())
-}
-
-fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }

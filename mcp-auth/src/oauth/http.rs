@@ -4,16 +4,14 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_config::{Remote, Secret, Verification};
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder};
+use mcp_config::http_client::{self, TlsOptions, read_at_most};
+use mcp_config::{Remote, Secret, Tls, Verification};
+use reqwest::{Client, Method, RequestBuilder};
 use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
-use tokio::sync::OnceCell;
 use url::Url;
 
 use super::address::{self, Resolver};
 use crate::CredentialError;
-use crate::documents::read_at_most;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
@@ -24,15 +22,6 @@ pub(super) struct Http {
     /// The server's URL without the parts that may hold a secret.
     server: Option<Url>,
     verification: Verification,
-    /// One client for each combination of [`Reach`]'s fields, made on first use.
-    clients: [OnceCell<Client>; 8],
-}
-
-#[derive(Clone, Copy)]
-struct Reach {
-    is_discovered: bool,
-    is_server: bool,
-    is_plain: bool,
 }
 
 impl Http {
@@ -46,7 +35,6 @@ impl Http {
         Self {
             server,
             verification: remote.tls.verification.clone(),
-            clients: Default::default(),
         }
     }
 
@@ -101,57 +89,33 @@ impl Http {
         Ok(reply)
     }
 
-    async fn client(&self, url: &Url, is_discovered: bool) -> Result<&Client, CredentialError> {
+    /// A client for one request. Requests are rare, and a refresh that meets a dead pooled
+    /// connection cannot safely be repeated.
+    async fn client(&self, url: &Url, is_discovered: bool) -> Result<Client, CredentialError> {
         let server = self.server()?;
-        let reach = Reach {
-            is_discovered,
-            is_server: url.origin() == server.origin(),
-            is_plain: url.scheme() == "http",
+        let unusable = |problem: String| {
+            CredentialError::Denied(format!("cannot set up a client for OAuth: {problem}"))
         };
-        let index = usize::from(reach.is_discovered)
-            + 2 * usize::from(reach.is_server)
-            + 4 * usize::from(reach.is_plain);
-        let make = || async {
-            let (server, verification) = (server.clone(), self.verification.clone());
-            // Loading the system's roots is slow.
-            let built = tokio::task::spawn_blocking(move || build(server, &verification, reach));
-            built
-                .await
-                .map_err(|_| super::stopped())?
-                .map_err(|problem| {
-                    CredentialError::Denied(format!("cannot set up TLS for OAuth: {problem}"))
-                })
-        };
-        self.clients[index].get_or_try_init(make).await
-    }
-}
-
-fn build(server: Url, verification: &Verification, reach: Reach) -> Result<Client, String> {
-    let mut builder = ClientBuilder::new()
-        .user_agent(concat!("mcp-gateway/", env!("CARGO_PKG_VERSION")))
-        .redirect(Policy::none())
-        .timeout(TIMEOUT)
-        // Requests are rare, and a refresh that meets a dead connection cannot safely be repeated.
-        .pool_max_idle_per_host(0);
-    if reach.is_discovered {
-        builder = builder.dns_resolver(Arc::new(Resolver(server)));
-    }
-    builder = match verification {
-        _ if reach.is_plain => builder.tls_certs_only([]),
-        Verification::Off if reach.is_server => builder.tls_danger_accept_invalid_certs(true),
-        Verification::Authority(path) => {
-            let pem = std::fs::read(path).map_err(|error| format!("`ssl_verify`: {error}"))?;
-            let roots = Certificate::from_pem_bundle(&pem).map_err(|error| causes(&error))?;
-            // A private server may well have a public issuer.
-            if reach.is_server {
-                builder.tls_certs_only(roots)
-            } else {
-                builder.tls_certs_merge(roots)
-            }
+        let builder = http_client::builder(url, self.tls(url.origin() == server.origin())).await;
+        let mut builder = builder.map_err(|error| unusable(error.to_string()))?;
+        if is_discovered {
+            builder = builder.dns_resolver(Arc::new(Resolver(server.clone())));
         }
-        _ => builder,
-    };
-    builder.build().map_err(|error| causes(&error))
+        let built = builder.timeout(TIMEOUT).build();
+        built.map_err(|error| unusable(causes(&error)))
+    }
+
+    /// The server's `ssl_verify` as it applies to its own origin, or to an issuer elsewhere.
+    fn tls(&self, is_server: bool) -> TlsOptions {
+        let mut tls = Tls::default();
+        tls.verification = self.verification.clone();
+        match self.verification {
+            _ if is_server => TlsOptions::new(tls),
+            // A private server may well have a public issuer.
+            Verification::Authority(_) => TlsOptions::new(tls).with_system_roots(),
+            _ => TlsOptions::default(),
+        }
+    }
 }
 
 pub(super) fn causes(error: &(dyn Error + 'static)) -> String {

@@ -7,14 +7,13 @@ use std::sync::atomic::Ordering;
 use mcp_auth::{Authenticator, Chain, CredentialSource, OAuthSource};
 use mcp_cache::CatalogSource;
 use mcp_config::{Config, Credentials, Endpoint, Server};
-use mcp_transport::{MalwareCheck, Target, Upstream};
+use mcp_transport::{MalwareCheck, Target, Upstream, sampling};
 
 use super::Gateway;
 use super::credentials::Headers;
 use super::intercept::Interceptors;
 use super::source::Source;
 use super::tasks::{Held, upstream_id};
-use crate::sampling;
 use crate::telemetry::check_audit_file;
 
 /// Immutable, so that requests read it without a lock.

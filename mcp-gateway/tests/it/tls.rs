@@ -90,15 +90,21 @@ async fn a_client_certificate_that_cannot_be_used_fails_with_its_cause() {
     .await;
 }
 
+/// The URL of `mock` under a name that only a mock proxy can reach.
+fn proxied_url(mock: &Mock) -> String {
+    mock.url().replace("127.0.0.1", Authority::PROXIED_NAME)
+}
+
 #[tokio::test]
 async fn plain_requests_follow_the_proxy_variables() {
     each(
         ["HTTP_PROXY", "http_proxy", "ALL_PROXY"],
         async |variable| {
             let mock = Mock::start("mock", Upstream::MODERN_HTTP);
-            let proxy = Proxy::to(&mock);
-            assert_reachable(setup().env(variable, proxy.url()).server(&mock)).await;
-            assert_contains(proxy.heads().concat(), &format!("POST {} ", mock.url()));
+            let (proxy, url) = (Proxy::to(&mock), proxied_url(&mock));
+            let setup = setup().env(variable, proxy.url());
+            assert_reachable(setup.server_with(&mock, json!({"url": url}))).await;
+            assert_contains(proxy.heads().concat(), &format!("POST {url} "));
         },
     )
     .await;
@@ -109,12 +115,28 @@ async fn tls_is_tunnelled_through_the_proxy_which_sees_no_credential() {
     let authority = Authority::generate();
     let mock = Mock::start_tls("mock", Upstream::LEGACY_HTTP, &authority);
     let proxy = Proxy::to(&mock);
-    let keys = json!({"ssl_verify": authority.root, "headers": {"X-Key": "for-the-server"}});
+    let mut keys = json!({"ssl_verify": authority.root, "headers": {"X-Key": "for-the-server"}});
+    keys["url"] = proxied_url(&mock).into();
     let setup = setup().env("HTTPS_PROXY", proxy.url());
     assert_reachable(setup.server_with(&mock, keys)).await;
     let heads = proxy.heads().concat();
-    assert_contains(&heads, &format!("CONNECT {} ", mock.address()));
+    let (name, port) = (Authority::PROXIED_NAME, mock.address().port());
+    assert_contains(&heads, &format!("CONNECT {name}:{port} "));
     assert_lacks(&heads, "for-the-server");
+}
+
+#[tokio::test]
+async fn a_proxy_gets_the_credentials_in_its_variable() {
+    let authority = Authority::generate();
+    let plain = Mock::start("mock", Upstream::MODERN_HTTP);
+    let secure = Mock::start_tls("mock", Upstream::MODERN_HTTP, &authority);
+    for mock in [plain, secure] {
+        let proxy = Proxy::to(&mock);
+        let keys = json!({"ssl_verify": authority.root, "url": proxied_url(&mock)});
+        let setup = setup().env("ALL_PROXY", proxy.url().replace("//", "//ada:pw@"));
+        assert_reachable(setup.server_with(&mock, keys)).await;
+        assert_contains(proxy.heads().concat(), ": Basic YWRhOnB3\r\n");
+    }
 }
 
 #[tokio::test]
@@ -124,4 +146,16 @@ async fn no_proxy_exempts_a_host() {
     let setup = setup().env("HTTP_PROXY", proxy.url());
     assert_reachable(setup.env("NO_PROXY", "127.0.0.1").server(&mock)).await;
     assert_eq!(proxy.heads(), [""; 0]);
+}
+
+#[tokio::test]
+async fn loopback_is_dialled_directly_by_the_relay_and_by_other_clients() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let hook = Mock::start("hook", Upstream::MODERN_HTTP);
+    (hook.script()).intercept(|_| Some(HttpReply::new(204, "text/plain", "")));
+    let proxy = Proxy::to(&mock);
+    let setup = setup().env("HTTP_PROXY", proxy.url()).server(&mock);
+    assert_reachable(setup.top_level(json!({"mcpInterceptors": [hook.url()]}))).await;
+    assert_eq!(proxy.heads(), [""; 0]);
+    assert_ne!(hook.connections(), 0);
 }

@@ -11,7 +11,7 @@ mod userinfo;
 
 use std::sync::Arc;
 
-pub(crate) use http::{Endpoint, causes};
+pub(crate) use http::Endpoint;
 pub(crate) use sse::SseLink;
 pub(crate) use stdio::StdioLink;
 pub(crate) use streamable::StreamableLink;

@@ -40,6 +40,10 @@ impl Authority {
     /// Opens the encrypted key.
     pub const PASSWORD: &str = "key-password-4f1c";
 
+    /// A name that servers' certificates also carry. It resolves nowhere, so only a
+    /// [`Proxy`](crate::Proxy) can reach it.
+    pub const PROXIED_NAME: &str = "mock.invalid";
+
     /// Makes the keys and writes the files.
     pub fn generate() -> Self {
         Self::try_generate().expect("certificates")
@@ -108,7 +112,7 @@ fn issue(
     name: &str,
     purpose: ExtendedKeyUsagePurpose,
 ) -> Fallible<(Certificate, KeyPair)> {
-    let mut params = CertificateParams::new([name.to_owned()])?;
+    let mut params = CertificateParams::new([name, Authority::PROXIED_NAME].map(String::from))?;
     params.extended_key_usages.push(purpose);
     let key = KeyPair::generate()?;
     Ok((params.signed_by(&key, issuer)?, key))

@@ -22,7 +22,7 @@ use super::body::read_bytes;
 use super::problem::{Problem, failure, success};
 use super::visitor::Visitor;
 use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, SignInError};
-use crate::outside::escaped;
+use crate::markup::escaped;
 
 const MAX_BODY_BYTES: usize = 1024;
 const POLICY: &str =

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mcp_auth::read_at_most;
+use mcp_config::http_client::{self, read_at_most};
 use mcp_config::{Limits, Secret};
 use mcp_transport::wire::{Json, Object, Outcome, RpcError};
 use reqwest::header::CONTENT_TYPE;
@@ -12,7 +12,6 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Interceptor, ToolCall, Verdict, denial};
-use crate::outside::client_for;
 
 pub(super) struct Hook {
     url: Url,
@@ -45,12 +44,7 @@ impl Hook {
                 "cannot be reached"
             }
         };
-        let build = async || {
-            client_for(&self.url)
-                .await
-                .and_then(Result::ok)
-                .ok_or(NO_TLS)
-        };
+        let build = async || http_client::client(&self.url).await.or(Err(NO_TLS));
         let client = self.client.get_or_try_init(build).await?;
         let request = client.post(self.url.clone()).timeout(self.timeout);
         let request = request.header(CONTENT_TYPE, "application/json");

@@ -117,5 +117,5 @@ fn any_of(keywords: &[String]) -> String {
 
 /// So that no text can close its section, or begin a line of its own.
 fn escape(text: &str) -> String {
-    crate::outside::escaped(text).replace(char::is_control, " ")
+    crate::markup::escaped(text).replace(char::is_control, " ")
 }

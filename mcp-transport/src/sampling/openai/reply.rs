@@ -1,8 +1,7 @@
 //! From a chat completion to the result of `sampling/createMessage`.
 
-use mcp_transport::wire::{Json, Object};
-
 use crate::sampling::SamplingError;
+use crate::wire::{Json, Object};
 
 pub(super) fn result(completion: &Object, model: Option<&str>) -> Result<Object, SamplingError> {
     let (choice, message) = first_choice(completion)

@@ -8,20 +8,22 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_config::{Redactor, Sampling, SamplingAudit, Server};
-use mcp_transport::Responder;
-use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use tokio::time::timeout;
 
 use super::window::Window;
 use super::{Sampler, SamplingError, SamplingRequest, conversation};
+use crate::Responder;
+use crate::wire::names::method;
+use crate::wire::{Json, Object, Outcome, Request, RpcError};
 
 /// The code with which a client turns a sampling request down.
 const REFUSED: i64 = -1;
 const MAX_MODEL_NAME_BYTES: usize = 256;
 
 /// Answers `server`'s sampling requests, if it has an enabled `sampling` block.
-pub(crate) fn responder(
+///
+/// The result belongs in [`Target::sampler`](crate::Target::sampler).
+pub fn responder(
     server: &Server,
     sampler: Arc<dyn Sampler>,
     default_model: Option<String>,
@@ -72,10 +74,10 @@ impl Policy {
         let request = self.admit(params)?;
         self.audit(&request, rounds);
 
-        let patience = self.limits.timeout;
-        let result = timeout(patience, self.sampler.sample(request)).await;
+        let limit = self.limits.timeout;
+        let result = timeout(limit, self.sampler.sample(request)).await;
         let result = result.map_err(|_| {
-            SamplingError::failed(format!("no reply within {patience:?} (`sampling.timeout`)"))
+            SamplingError::failed(format!("no reply within {limit:?} (`sampling.timeout`)"))
         })??;
         let blocks = conversation::blocks_of(&result)
             .map_err(|problem| SamplingError::failed(format!("in the model's reply, {problem}")))?;

@@ -9,20 +9,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::header::CONTENT_TYPE;
-use mcp_auth::read_at_most;
+use mcp_config::http_client::{self, read_at_most, root_cause};
 use mcp_config::{Llm, Redactor, Remote, Server};
-use mcp_transport::wire::{Json, Object};
 use reqwest::{Client, StatusCode};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Sampler, SamplingError, SamplingRequest};
-use crate::outside::client_for;
+use crate::wire::{Json, Object};
 
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
 
-/// Samples through `llm`. Nothing is opened until the first request.
-pub(crate) fn openai(llm: &Llm) -> Arc<dyn Sampler> {
+/// A sampler that asks the OpenAI-compatible endpoint `llm`. Nothing is opened until the first request.
+pub fn openai(llm: &Llm) -> Arc<dyn Sampler> {
     Arc::new(ChatCompletions {
         llm: llm.clone(),
         client: OnceCell::new(),
@@ -75,7 +74,11 @@ fn adapt(body: &mut Object, complaint: &str, parameter: &str) -> bool {
 impl ChatCompletions {
     async fn post(&self, body: &Object) -> Result<(StatusCode, String), SamplingError> {
         let url = self.url()?;
-        let client = self.client.get_or_try_init(|| build_client(&url)).await?;
+        let client = self
+            .client
+            .get_or_try_init(|| http_client::client(&url))
+            .await;
+        let client = client.map_err(|error| SamplingError::failed(error.to_string()))?;
         let mut post = client.post(url);
         if let Some(key) = &self.llm.api_key {
             post = post.bearer_auth(key.expose());
@@ -118,16 +121,7 @@ impl ChatCompletions {
     }
 }
 
-async fn build_client(url: &Url) -> Result<Client, SamplingError> {
-    let built = client_for(url).await;
-    let built = built.ok_or_else(|| SamplingError::failed("the gateway is stopping"))?;
-    built.map_err(unreachable)
-}
-
-/// Names the root cause, and never the URL.
 fn unreachable(error: reqwest::Error) -> SamplingError {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+    let cause = root_cause(error);
     SamplingError::failed(format!("the request to the model endpoint failed: {cause}"))
 }

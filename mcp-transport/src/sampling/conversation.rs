@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use mcp_transport::wire::{Json, Object};
-
 use super::SamplingError;
+use crate::wire::{Json, Object};
 
 /// An opened block costs far more than its text, so their number is bounded.
 const MAX_BLOCKS: usize = 10_000;

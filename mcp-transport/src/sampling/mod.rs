@@ -9,18 +9,19 @@ mod policy;
 mod window;
 
 use async_trait::async_trait;
-use mcp_transport::wire::Object;
 
-pub(crate) use openai::openai;
-pub(crate) use policy::responder;
+pub use openai::openai;
+pub use policy::responder;
+
+use crate::wire::Object;
 
 /// A language model for the servers that have a `sampling` block.
 ///
-/// The gateway has already applied the server's limits to a request. It also enforces the timeout,
+/// The [`responder`] has already applied the server's limits to a request. It also enforces the timeout,
 /// and takes what looks like a secret out of the text and the errors that come back.
 ///
 /// ```
-/// use mcp_gateway::{Sampler, SamplingError, SamplingRequest};
+/// use mcp_transport::sampling::{Sampler, SamplingError, SamplingRequest};
 /// use mcp_transport::wire::Object;
 ///
 /// struct Agreeable;

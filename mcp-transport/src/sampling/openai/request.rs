@@ -1,9 +1,8 @@
 //! From `sampling/createMessage` to the body of a chat completions request.
 
-use mcp_transport::wire::{Json, Object};
-
 use crate::sampling::conversation::{self, Turn, is, open};
 use crate::sampling::{SamplingError, SamplingRequest};
+use crate::wire::{Json, Object};
 
 type Converted<T> = Result<T, SamplingError>;
 

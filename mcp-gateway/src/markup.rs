@@ -1,0 +1,8 @@
+//! Putting text that is not ours into HTML or XML.
+
+/// `text` with its markup escaped. It is safe between tags, and not in an attribute.
+pub(crate) fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}
