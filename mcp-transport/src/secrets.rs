@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use http::HeaderMap;
+use http::{HeaderMap, HeaderValue};
 use mcp_config::{Redactor, Secret};
 use parking_lot::Mutex;
 
@@ -14,7 +14,7 @@ use crate::wire::{Json, Object, Outcome, RpcError};
 pub(crate) struct Secrets {
     of_entry: Redactor,
     current: ArcSwap<Redactor>,
-    last_sent: Mutex<HeaderMap>,
+    last_sent: Mutex<Vec<HeaderValue>>,
 }
 
 impl Secrets {
@@ -30,19 +30,22 @@ impl Secrets {
         Self::new(self.of_entry.clone())
     }
 
-    /// The headers before these stay known too, for the calls that are still out under them.
+    /// Learns the sensitive values among `headers`. Those sent before stay known too, for the calls
+    /// that are still out under them.
     pub(crate) fn note_sent(&self, headers: &HeaderMap) {
+        let sensitive = || headers.values().filter(|value| value.is_sensitive());
+        if sensitive().next().is_none() {
+            return;
+        }
         let mut last_sent = self.last_sent.lock();
-        if *last_sent != *headers {
-            let values = last_sent.values().chain(headers.values());
-            let secrets = values
-                .filter(|value| value.is_sensitive())
-                .filter_map(|value| value.to_str().ok());
+        if !sensitive().eq(last_sent.iter()) {
+            let values = last_sent.iter().chain(sensitive());
+            let secrets = values.filter_map(|value| value.to_str().ok());
             let redactor = secrets.fold(self.of_entry.clone(), |known, text| {
                 known.with(&Secret::from(text))
             });
             self.current.store(Arc::new(redactor));
-            last_sent.clone_from(headers);
+            *last_sent = sensitive().cloned().collect();
         }
     }
 

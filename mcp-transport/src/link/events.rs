@@ -1,9 +1,8 @@
 //! Reading server-sent events from a response.
 
 use bytes::Bytes;
-use reqwest::Response;
 
-use super::http::broken;
+use super::http::Response;
 use crate::Error;
 use crate::wire::{SseDecoder, SseEvent, WireLimits};
 
@@ -43,7 +42,7 @@ impl Events {
             if self.stops_at_limit && self.decoder.is_oversized() {
                 return Ok(self.decoder.finish());
             }
-            match self.response.chunk().await.map_err(broken)? {
+            match self.response.chunk().await? {
                 Some(chunk) => self.unread = chunk,
                 None => return Ok(self.decoder.finish()),
             }

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use http::HeaderMap;
-
+use super::error_response::{ErrorResponse, session_lost};
 use super::events::Events;
-use super::http::{COURTESY, Endpoint, is_event_stream, read_body};
-use super::refusal::{Refusal, session_lost};
-use crate::session::{Flight, Router};
+use super::http::{CLEANUP_TIMEOUT, Endpoint};
+use crate::session::{PendingCall, Router};
 use crate::wire::Message;
 use crate::{Delivery, Error, ErrorKind};
 
@@ -19,17 +17,14 @@ pub(crate) struct SseLink {
 
 impl SseLink {
     /// Opens the stream, which lives until `router` is closed.
-    pub(crate) async fn open(
-        mut endpoint: Endpoint,
-        router: Arc<Router>,
-    ) -> Result<Arc<Self>, Error> {
+    pub(crate) async fn open(endpoint: Endpoint, router: Arc<Router>) -> Result<Arc<Self>, Error> {
         let rejected = |problem| Error::not_sent(ErrorKind::Rejected, problem);
-        let response = endpoint.get_events(HeaderMap::new()).await?;
+        let response = endpoint.get_events(&|_| {}).await?;
         if !response.status().is_success() {
-            let refusal = Refusal::read(response, &router.target).await;
-            return Err(refusal.into_error(&router.target));
+            let refused = ErrorResponse::read(response, &router.target).await;
+            return Err(refused.into_error(&router.target));
         }
-        if !is_event_stream(&response) {
+        if !response.is_event_stream() {
             return Err(rejected("the URL does not serve an event stream"));
         }
         let base = response.url().clone();
@@ -46,33 +41,30 @@ impl SseLink {
             }
         };
         let url = base.join(&address).ok();
-        endpoint.url = url
-            .filter(|url| url.origin() == endpoint.url.origin())
+        let messages = url
+            .and_then(|url| endpoint.moved_to(url))
             .ok_or_else(|| rejected("the server named an endpoint on another origin"))?;
 
         router.spawn(read_events(events, router.clone()));
-        Ok(Arc::new(Self {
-            messages: endpoint,
-            router,
-        }))
+        Ok(Arc::new(Self { messages, router }))
     }
 
     /// The reply often overtakes the POST's own 202. Dropping the POST then would close its
     /// connection, so it runs in a task and gets a moment more.
-    pub(super) fn request(self: &Arc<Self>, message: Message, flight: &Arc<Flight>) {
-        let (link, flight) = (self.clone(), flight.clone());
+    pub(super) fn request(self: &Arc<Self>, message: Message, pending: &Arc<PendingCall>) {
+        let (link, pending) = (self.clone(), pending.clone());
         self.router.spawn(async move {
-            if !flight.begin_sending() {
+            if !pending.begin_sending() {
                 return;
             }
             let abandoned = async {
-                flight.landed.cancelled().await;
-                tokio::time::sleep(COURTESY).await;
+                pending.ended().await;
+                tokio::time::sleep(CLEANUP_TIMEOUT).await;
             };
             tokio::select! {
-                posted = link.send(&message, Some(&flight)) => {
+                posted = link.send(&message, Some(&pending)) => {
                     if let Err(error) = posted {
-                        flight.finish(Err(error));
+                        pending.finish(Err(error));
                     }
                 }
                 () = abandoned => {}
@@ -83,23 +75,23 @@ impl SseLink {
     pub(super) async fn send(
         &self,
         message: &Message,
-        flight: Option<&Flight>,
+        pending: Option<&PendingCall>,
     ) -> Result<(), Error> {
         let target = &self.router.target;
-        let response = self.messages.post(message, HeaderMap::new()).await;
+        let response = self.messages.post(message, &|_| {}).await;
         let response = response.inspect_err(|error| self.router.end_if_unreachable(error))?;
         if response.status().is_success() {
             // Read only so that the connection can be used again.
-            let _ = read_body(response, target.wire_limits()).await;
+            let _ = response.read_body(target.wire_limits()).await;
             return Ok(());
         }
-        let refusal = Refusal::read(response, target).await;
-        if refusal.means_session_lost() {
+        let refused = ErrorResponse::read(response, target).await;
+        if refused.means_session_lost() {
             return Err(self.router.end(session_lost()));
         }
-        match flight.zip(refusal.rpc_error(target)) {
-            Some((flight, error)) => flight.finish(Ok(Err(error))),
-            None => return Err(refusal.into_error(target)),
+        match pending.zip(refused.rpc_error(target)) {
+            Some((pending, error)) => pending.finish(Ok(Err(error))),
+            None => return Err(refused.into_error(target)),
         }
         Ok(())
     }
@@ -108,7 +100,7 @@ impl SseLink {
 async fn read_events(mut events: Events, router: Arc<Router>) {
     let reason = loop {
         match events.next().await {
-            Ok(Some(event)) if event.name == "message" => router.receive(&event.data, None).await,
+            Ok(Some(event)) if event.name == "message" => router.receive(&event.data).await,
             Ok(Some(_)) => {}
             Ok(None) => break Error::not_sent(ErrorKind::Closed, "the event stream ended"),
             Err(error) => break error.with_delivery(Delivery::NotSent),

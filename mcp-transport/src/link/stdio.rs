@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::process::{Launched, launch};
-use crate::session::{Flight, Router};
+use crate::session::{PendingCall, Router};
 use crate::wire::{LineDecoder, Message};
 use crate::{Error, ErrorKind};
 
@@ -34,7 +34,7 @@ pub(crate) struct StdioLink {
 
 struct Line {
     bytes: Bytes,
-    flight: Option<Arc<Flight>>,
+    pending: Option<Arc<PendingCall>>,
 }
 
 impl StdioLink {
@@ -61,11 +61,11 @@ impl StdioLink {
     pub(super) async fn send(
         &self,
         message: &Message,
-        flight: Option<&Arc<Flight>>,
+        pending: Option<&Arc<PendingCall>>,
     ) -> Result<(), Error> {
         let line = Line {
             bytes: message.to_line(),
-            flight: flight.cloned(),
+            pending: pending.cloned(),
         };
         match self.lines.send(line).await {
             Ok(()) => Ok(()),
@@ -124,7 +124,7 @@ async fn write_lines(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Line>) {
         tokio::task::yield_now().await;
         let (mut next, mut size) = (Some(first), 0);
         while let Some(line) = next {
-            if line.flight.as_ref().is_none_or(|f| f.begin_sending()) {
+            if line.pending.as_ref().is_none_or(|f| f.begin_sending()) {
                 size += line.bytes.len();
                 batch.push_back(line);
             }
@@ -133,8 +133,8 @@ async fn write_lines(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Line>) {
                 .flatten();
         }
         if write_batch(&mut stdin, &mut batch).await.is_none() {
-            let unsent = batch.iter().filter_map(|line| line.flight.as_ref());
-            return unsent.for_each(|flight| flight.was_refused());
+            let unsent = batch.iter().filter_map(|line| line.pending.as_ref());
+            return unsent.for_each(|pending| pending.was_refused());
         }
     }
 }
@@ -170,10 +170,10 @@ async fn read_lines(mut stdout: ChildStdout, router: Arc<Router>) {
         };
         let mut chunk = buffer.split().freeze();
         while let Some(line) = decoder.decode(&mut chunk) {
-            router.receive(&line, None).await;
+            router.receive(&line).await;
         }
     }
     if let Some(line) = decoder.finish() {
-        router.receive(&line, None).await;
+        router.receive(&line).await;
     }
 }

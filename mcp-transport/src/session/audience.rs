@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 
 use crate::wire::names::method;
-use crate::wire::{Json, Notification};
+use crate::wire::{Json, Notification, Object};
 use crate::{Client, UpdateSink};
 
 const MAX_URL_ELICITATIONS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Audience {
-    /// The one client that has ever used the connection, without its way back to any call.
+    /// The one client that has ever used the connection, with only what it takes to notify it.
     only_client: Option<Client>,
     has_had_several: bool,
     /// Who was sent to a URL, by `elicitationId`. The visit ends long after the call.
-    visitors: VecDeque<(Json, UpdateSink)>,
+    url_elicitations: VecDeque<(Json, UpdateSink)>,
 }
 
 impl Audience {
@@ -24,27 +24,31 @@ impl Audience {
             .as_ref()
             .is_some_and(|only| only.id != client.id);
         self.only_client = (!self.has_had_several).then(|| Client {
+            id: client.id.clone(),
+            between_calls: client.between_calls.clone(),
+            capabilities: Object::new(),
+            info: None,
             channel: None,
-            ..client.clone()
+            ..*client
         });
     }
 
-    pub(super) fn note_visitor(&mut self, elicitation_id: Option<&Json>, client: &Client) {
+    pub(super) fn note_url_elicitation(&mut self, elicitation_id: Option<&Json>, client: &Client) {
         if let Some((id, sink)) = elicitation_id.zip(client.between_calls.clone()) {
-            if self.visitors.len() == MAX_URL_ELICITATIONS {
-                self.visitors.pop_front();
+            if self.url_elicitations.len() == MAX_URL_ELICITATIONS {
+                self.url_elicitations.pop_front();
             }
-            self.visitors.push_back((id.detached(), sink));
+            self.url_elicitations.push_back((id.detached(), sink));
         }
     }
 
-    pub(super) fn take_visitor(&mut self, completion: &Notification) -> Option<UpdateSink> {
+    pub(super) fn take_url_elicitation(&mut self, completion: &Notification) -> Option<UpdateSink> {
         let id = completion.params.get("elicitationId");
         let place = self
-            .visitors
+            .url_elicitations
             .iter()
             .position(|(known, _)| Some(known) == id)?;
-        Some(self.visitors.remove(place)?.1)
+        Some(self.url_elicitations.remove(place)?.1)
     }
 
     pub(super) fn sink_for(&self, notification: &Notification) -> Option<UpdateSink> {

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use mcp_config::Isolation;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::flight::{Patience, Reply};
-use super::{Flight, Router};
-use crate::link::Link;
+use super::pending::{Deadline, Reply};
+use super::{PendingCall, Router};
+use crate::link::{Link, LinkRequest};
 use crate::wire::names::{META, meta, method};
 use crate::wire::{Json, Message, Notification, Object, Request, Version};
 use crate::{Call, Delivery, Error, Target};
 
-const STRAY_LIFE: Duration = Duration::from_secs(10);
+const ABANDONED_CALL_LIFE: Duration = Duration::from_secs(10);
 const BACKGROUND_SENDS: usize = 32;
 const BACKGROUND_SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -30,10 +30,8 @@ pub(super) struct Channel {
 /// A request that has an id and a place in the router. Dropping it unanswered cancels it upstream.
 pub(super) struct Exchange<'a> {
     channel: &'a Channel,
-    call: Call<'a>,
-    version: Version,
-    pub(super) flight: Arc<Flight>,
-    reply: oneshot::Receiver<Reply>,
+    method: &'a str,
+    request: LinkRequest<'a>,
 }
 
 impl Channel {
@@ -64,9 +62,10 @@ impl Channel {
         &self,
         call: Call<'_>,
         version: Version,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Reply {
-        self.begin(call, version)?.run(patience).await
+        let exchange = self.begin(call, version)?;
+        exchange.run(deadline).await
     }
 
     pub(super) async fn notify(&self, method: &str) -> Result<(), Error> {
@@ -80,25 +79,60 @@ impl Channel {
         version: Version,
     ) -> Result<Exchange<'a>, Error> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let meta = call.request.params.object(META).unwrap_or_default();
-        let token = meta.get(meta::PROGRESS_TOKEN).filter(|t| !t.is_null());
-        let (mut flight, reply) = Flight::new(id, call.client.cloned(), token.cloned());
-        if call.request.method() == method::TASK_RESULT {
-            flight.awaited_task = call.request.params.text("taskId").map(Into::into);
+        let (request, progress_token) = self.for_this_hop(&call, id, version);
+        let awaited_task = match request.method() {
+            method::TASK_RESULT => request.params.text("taskId").map(Into::into),
+            _ => None,
+        };
+        let pending = Arc::new(PendingCall::new(id, progress_token, awaited_task));
+        // Only these let a message about the call arrive elsewhere than on its own response.
+        if self.link.has_shared_stream() || pending.progress_token.is_some() {
+            pending.attach(call.client);
         }
+        // In this order, a connection that closes now either finds the call or is found closed.
+        self.router.pending_calls.lock().insert(pending.clone());
         let exchange = Exchange {
             channel: self,
-            call,
-            version,
-            flight: Arc::new(flight),
-            reply,
+            method: call.request.method(),
+            request: LinkRequest {
+                message: Message::Request(id.into(), request),
+                pending,
+                client: call.client,
+                mirrored: version.is_modern().then_some(call.param_headers),
+            },
         };
-        // In this order, a connection that closes now either finds the flight or is found closed.
-        self.router.flights.lock().insert(exchange.flight.clone());
         match self.router.end_reason() {
             Some(reason) => Err(reason.clone()),
             None => Ok(exchange),
         }
+    }
+
+    /// The request with our own progress token and, in the modern era, this hop's `_meta`. Also
+    /// returns the client's progress token.
+    fn for_this_hop(&self, call: &Call<'_>, id: u64, version: Version) -> (Request, Option<Json>) {
+        static MODERN: LazyLock<Json> = LazyLock::new(|| Version::MODERN.as_str().into());
+        let mut request = call.request.clone();
+        let progress_token = request.params.edit(META, |meta| {
+            let token = meta.get(meta::PROGRESS_TOKEN);
+            let token = token.filter(|token| !token.is_null()).cloned();
+            if token.is_some() {
+                meta.set(meta::PROGRESS_TOKEN, id);
+            }
+            if version.is_modern() {
+                let info = call.client.and_then(|client| client.info.clone());
+                meta.set(meta::VERSION, MODERN.clone());
+                meta.set(meta::CLIENT_INFO, info.unwrap_or_else(our_info));
+                meta.set(
+                    meta::CLIENT_CAPABILITIES,
+                    self.target().request_capabilities(call),
+                );
+                if let Some(level) = call.client.and_then(|client| client.log_level) {
+                    meta.set(meta::LOG_LEVEL, level.as_str());
+                }
+            }
+            token
+        });
+        (request, progress_token)
     }
 
     pub(super) async fn close(&self) {
@@ -114,50 +148,31 @@ impl Drop for Channel {
 }
 
 impl Exchange<'_> {
-    pub(super) async fn run(mut self, patience: Patience) -> Reply {
-        let message = Message::Request(self.flight.id.into(), self.for_this_hop());
-        let mirrored = self.version.is_modern().then_some(self.call.param_headers);
-        let sent = self.channel.link.request(message, &self.flight, mirrored);
+    pub(super) fn id(&self) -> u64 {
+        self.request.pending.id
+    }
+
+    pub(super) async fn run(&self, deadline: Deadline) -> Reply {
+        let pending = &self.request.pending;
         tokio::select! {
+            // The link may store the reply without a wake-up, so it is polled first.
             biased;
-            Err(error) = sent => {
+            Err(error) = self.channel.link.request(&self.request) => {
                 if error.delivery() == Delivery::NotSent {
-                    self.flight.was_refused();
+                    pending.was_refused();
                 }
                 Err(error)
             }
-            reply = &mut self.reply => reply.unwrap_or_else(|_| Err(Error::stopped())),
-            error = self.flight.timed_out(patience) => {
-                if self.call.client.is_some() {
+            reply = pending.reply() => reply,
+            error = pending.timed_out(deadline) => {
+                if self.request.client.is_some() {
                     let router = &self.channel.router;
-                    router.heard_at_timeout.store(router.heard.load(Ordering::Relaxed), Ordering::Relaxed);
+                    let received = router.messages_received.load(Ordering::Relaxed);
+                    router.received_at_timeout.store(received, Ordering::Relaxed);
                 }
                 Err(error)
             }
         }
-    }
-
-    /// The request with our own progress token and, in the modern era, this hop's `_meta`.
-    fn for_this_hop(&self) -> Request {
-        let mut request = self.call.request.clone();
-        let client = self.call.client;
-        request.params.edit(META, |meta| {
-            if self.flight.progress_token.is_some() {
-                meta.set(meta::PROGRESS_TOKEN, self.flight.id);
-            }
-            if !self.version.is_modern() {
-                return;
-            }
-            let info = client.and_then(|client| client.info.clone());
-            let capabilities = self.channel.target().request_capabilities(&self.call);
-            meta.set(meta::VERSION, self.version.as_str());
-            meta.set(meta::CLIENT_INFO, info.unwrap_or_else(our_info));
-            meta.set(meta::CLIENT_CAPABILITIES, capabilities);
-            if let Some(level) = client.and_then(|client| client.log_level) {
-                meta.set(meta::LOG_LEVEL, level.as_str());
-            }
-        });
-        request
     }
 
     fn cancel_upstream(&self) {
@@ -165,33 +180,26 @@ impl Exchange<'_> {
         let server = &router.target.server;
         // A server may go on with a cancelled call, and ask its question of whoever calls next.
         // Most stop soon, and the wait is long only where that could be another user.
-        if let Some(client) = self
-            .call
-            .client
-            .filter(|_| self.flight.awaited_task.is_none())
+        if let Some(client) = self.request.client
+            && self.request.pending.awaited_task.is_none()
         {
-            let is_shared = server.isolation == Isolation::Shared;
-            let until = Instant::now()
-                + if is_shared {
-                    server.call_timeout
-                } else {
-                    STRAY_LIFE
-                };
-            router
-                .flights
-                .lock()
-                .note_stray(self.flight.id, client.id.clone(), until);
+            let life = match server.isolation {
+                Isolation::Shared => server.call_timeout,
+                _ => ABANDONED_CALL_LIFE,
+            };
+            let mut calls = router.pending_calls.lock();
+            calls.note_abandoned(self.id(), client.id.clone(), Instant::now() + life);
         }
         // On modern HTTP, closing the response was the cancellation.
-        let is_implied =
-            self.version.is_modern() && matches!(*self.channel.link, Link::Streamable(_));
+        let is_modern = self.request.mirrored.is_some();
+        let is_implied = is_modern && matches!(*self.channel.link, Link::Streamable(_));
         // A handshake may not be cancelled, and a server that ignores a probe has nothing to stop.
         let is_probe = matches!(
-            self.call.request.method(),
+            self.method,
             method::INITIALIZE | method::DISCOVER | method::PING
         );
         if !is_implied && !is_probe {
-            let params = Object::new().with("requestId", self.flight.id);
+            let params = Object::new().with("requestId", self.id());
             let cancelled = Notification::new(method::CANCELLED, params);
             router.send_later(Message::Notification(cancelled));
         }
@@ -200,11 +208,12 @@ impl Exchange<'_> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        if !self.flight.is_finished() && self.flight.withdraw() == Delivery::MaybeSent {
+        let pending = &self.request.pending;
+        if !pending.is_finished() && pending.withdraw() == Delivery::MaybeSent {
             self.cancel_upstream();
         }
-        self.channel.router.flights.lock().remove(self.flight.id);
-        self.flight.landed.cancel();
+        self.channel.router.pending_calls.lock().remove(pending.id);
+        pending.end();
     }
 }
 

@@ -11,14 +11,14 @@ use tokio_util::task::TaskTracker;
 use super::channel::Channel;
 use super::handshake::{self, Probed};
 use super::{Router, Session};
-use crate::link::{self, HttpClients, Link, SseLink, StdioLink, StreamableLink};
+use crate::link::{self, ConnectionPools, Link, SseLink, StdioLink, StreamableLink};
 use crate::wire::Peer;
 use crate::{Connection, Connector, Delivery, Error, ErrorKind, Target};
 
 /// Connects over stdio, Streamable HTTP and HTTP+SSE, in either era.
 #[derive(Clone, Default)]
 pub struct StandardConnector {
-    http: HttpClients,
+    http: ConnectionPools,
     children: TaskTracker,
 }
 
@@ -140,8 +140,7 @@ impl StandardConnector {
                 }
                 _ => return Err(Error::not_sent(ErrorKind::Setup, "unknown transport")),
             };
-            let endpoint =
-                link::Endpoint::new(self.http.client(remote).await?, remote, &router.target)?;
+            let endpoint = link::Endpoint::new(&self.http, remote, &router.target).await?;
             if uses_sse {
                 SseLink::open(endpoint, router).await.map(Link::Sse)
             } else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::channel::{Channel, our_info};
-use super::flight::Patience;
+use super::pending::Deadline;
 use crate::link::Link;
 use crate::wire::names::method;
 use crate::wire::{Json, Object, Peer, Request, RpcError, Version};
@@ -94,7 +94,7 @@ pub(super) async fn open_modern(channel: &Channel) -> Result<Peer, Error> {
 async fn discover(channel: &Channel) -> Result<Discovery, Error> {
     let request = Request::new(method::DISCOVER, Object::new());
     let call = Call::new(&request);
-    let ask = || channel.request(call, Version::MODERN, Patience::Unlimited);
+    let ask = || channel.request(call, Version::MODERN, Deadline::Unlimited);
     let offered_instead = |error: &RpcError| {
         let data = error
             .data()
@@ -154,7 +154,7 @@ pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
         .with("capabilities", channel.target().session_capabilities())
         .with("clientInfo", our_info());
     let request = Request::new(method::INITIALIZE, params);
-    let reply = channel.request(Call::new(&request), Version::LEGACY, Patience::Unlimited);
+    let reply = channel.request(Call::new(&request), Version::LEGACY, Deadline::Unlimited);
     let result = reply.await?.map_err(|error| {
         rejected(
             channel,

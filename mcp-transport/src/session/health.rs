@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Session;
-use super::flight::Patience;
+use super::pending::Deadline;
 use crate::wire::names::method;
 use crate::wire::{ListKind, Object};
 use crate::{Error, ErrorKind};
@@ -19,7 +19,7 @@ impl Session {
     /// that merely ignores pings, or is busy with a call, is left alone.
     pub(super) async fn check_health(self: Arc<Self>) {
         let interval = self.channel.target().server.keepalive_interval;
-        let patience = Patience::Fixed(interval.min(LONGEST_WAIT), "keepalive_interval");
+        let deadline = Deadline::Fixed(interval.min(LONGEST_WAIT), "keepalive_interval");
         let ping = if self.peer.version.is_modern() {
             method::DISCOVER
         } else {
@@ -27,7 +27,7 @@ impl Session {
         };
         let mut lists = ListKind::ALL.iter().map(|kind| kind.words());
         let list = lists.find(|words| self.peer.has(words.capability));
-        let heard = || self.router().heard.load(Ordering::Relaxed);
+        let heard = || self.router().messages_received.load(Ordering::Relaxed);
 
         'checks: loop {
             let heard_before = heard();
@@ -37,7 +37,7 @@ impl Session {
                 else {
                     continue 'checks;
                 };
-                let reply = self.ask(method, Object::new(), patience).await;
+                let reply = self.ask(method, Object::new(), deadline).await;
                 if !reply.is_err_and(|error| is_silence(&error)) {
                     continue 'checks;
                 }
@@ -54,13 +54,15 @@ impl Session {
     /// A call is no excuse for a server that let an earlier one time out and has said nothing since.
     fn is_busy(&self) -> bool {
         let router = self.router();
-        if router.heard_at_timeout.load(Ordering::Relaxed) == router.heard.load(Ordering::Relaxed) {
+        if router.received_at_timeout.load(Ordering::Relaxed)
+            == router.messages_received.load(Ordering::Relaxed)
+        {
             return false;
         }
-        let flights = self.router().flights.lock();
-        flights
+        let pending_calls = self.router().pending_calls.lock();
+        pending_calls
             .all()
-            .any(|flight| !self.router().watchers.is_listen(flight.id))
+            .any(|pending| !self.router().watchers.is_listen(pending.id))
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Flight, Router};
+use super::{PendingCall, Router};
 use crate::wire::names::{META, TASKS_EXTENSION, meta, method};
 use crate::wire::{Json, Message, Object, Outcome, Request, RpcError};
 use crate::{Call, Client, Responder, Target};
@@ -161,7 +161,7 @@ impl Router {
         self: &Arc<Self>,
         id: Json,
         request: Request,
-        owner: Option<&Arc<Flight>>,
+        owner: Option<&Arc<PendingCall>>,
     ) {
         if request.method() == method::PING {
             return self.send_later(Message::Response(id, Ok(Object::new())));
@@ -177,10 +177,10 @@ impl Router {
             .object(META)
             .and_then(|m| m.object(meta::RELATED_TASK));
         let calls = match related.as_ref().and_then(|task| task.text("taskId")) {
-            Some(task) if owner.is_none() => self.flights.lock().awaiting_task(&task),
+            Some(task) if owner.is_none() => self.pending_calls.lock().awaiting_task(&task),
             _ => self.calls_behind(owner),
         };
-        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        let client = calls.first().and_then(|pending| pending.client());
         let admitted = if self.target.permits_in_session(capability_of(&request)) {
             self.target.check_question(&request, client)
         } else {
@@ -191,10 +191,10 @@ impl Router {
                 if let Some(client) = client {
                     self.audience
                         .lock()
-                        .note_visitor(request.params.get("elicitationId"), client);
+                        .note_url_elicitation(request.params.get("elicitationId"), client);
                 }
 
-                calls.iter().for_each(|flight| flight.question_opened());
+                calls.iter().for_each(|pending| pending.question_opened());
                 self.spawn(self.clone().answer(id, request, calls, withdrawn));
             }
             // A legacy server knows no code for a missing capability.
@@ -211,20 +211,20 @@ impl Router {
         self: Arc<Self>,
         id: Json,
         request: Request,
-        calls: Vec<Arc<Flight>>,
+        calls: Vec<Arc<PendingCall>>,
         withdrawn: CancellationToken,
     ) {
-        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        let client = calls.first().and_then(|pending| pending.client());
 
-        let all_landed = join_all(calls.iter().map(|flight| flight.landed.cancelled()));
+        let all_ended = join_all(calls.iter().map(|pending| pending.ended()));
         let outcome = tokio::select! {
             outcome = self.target.answer(request, client) => Some(outcome),
-            _ = all_landed, if !calls.is_empty() => {
+            _ = all_ended, if !calls.is_empty() => {
                 Some(Err(RpcError::internal("The call ended before its client answered")))
             }
             () = withdrawn.cancelled() => None,
         };
-        calls.iter().for_each(|flight| flight.question_closed());
+        calls.iter().for_each(|pending| pending.question_closed());
         self.questions.open.lock().remove(&id);
         if let Some(outcome) = outcome {
             self.send_later(Message::Response(id, outcome));

@@ -6,21 +6,19 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Session;
-use super::flight::{Patience, Reply};
+use super::pending::{Deadline, Reply};
 use crate::wire::names::method;
 use crate::wire::{Object, Request, RpcError};
 use crate::{Call, Client, LogLevel};
 
 /// How long a server that may ignore a preparatory message can hold up the call.
-const PREPARATION: Patience = Patience::Fixed(Duration::from_secs(2), "preparation");
+const PREPARATION: Deadline = Deadline::Fixed(Duration::from_secs(2), "preparation");
 const ROOTS_REQUEST_WAIT: Duration = Duration::from_millis(500);
 const ROOTS_SETTLE: Duration = Duration::from_millis(100);
 
-/// What the session has been told on behalf of its clients.
+/// The log level that the server was last asked for, on behalf of the session's clients.
 #[derive(Default)]
-pub(super) struct Told {
-    log_level: Mutex<Option<LogLevel>>,
-}
+pub(super) struct SessionLogLevel(Mutex<Option<LogLevel>>);
 
 impl Session {
     pub(super) async fn call_legacy(&self, call: Call<'_>) -> Reply {
@@ -34,35 +32,35 @@ impl Session {
         let request = stripped.as_ref().unwrap_or(call.request);
         if let Some(client) = call.client {
             self.router().audience.lock().note_caller(client);
-            self.tell_log_level(client).await;
+            self.lower_log_level(client).await;
         }
-        let (version, patience) = (self.peer.version, self.patience(&call));
+        let (version, deadline) = (self.peer.version, self.deadline(&call));
         let outcome = self
             .channel
-            .request(Call { request, ..call }, version, patience)
+            .request(Call { request, ..call }, version, deadline)
             .await?;
         if let (Err(error), Some(client)) = (&outcome, call.client) {
             for visit in super::bridge::url_elicitations(error).unwrap_or_default() {
                 self.router()
                     .audience
                     .lock()
-                    .note_visitor(visit.get("elicitationId"), client);
+                    .note_url_elicitation(visit.get("elicitationId"), client);
             }
         }
         Ok(outcome)
     }
 
     /// The session gets the lowest level that any client wants; each client's own is applied here.
-    async fn tell_log_level(&self, client: &Client) {
+    async fn lower_log_level(&self, client: &Client) {
         let Some(level) = client.log_level.filter(|_| self.peer.has("logging")) else {
             return;
         };
-        if self.told.log_level.lock().is_some_and(|told| told <= level) {
+        if self.log_level.0.lock().is_some_and(|set| set <= level) {
             return;
         }
         let params = Object::new().with("level", level.as_str());
         let _ = Box::pin(self.ask(method::SET_LOG_LEVEL, params, PREPARATION)).await;
-        *self.told.log_level.lock() = Some(level);
+        *self.log_level.0.lock() = Some(level);
     }
 
     /// A server asks for roots right after its handshake, and the first call should find them applied.

@@ -4,13 +4,13 @@ mod audience;
 mod bridge;
 mod channel;
 mod connector;
-mod flight;
-mod flights;
 mod handshake;
 mod health;
 mod inputs;
 mod legacy;
 mod modern;
+mod pending;
+mod pending_calls;
 mod router;
 mod subscriptions;
 
@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use channel::Channel;
 pub(crate) use connector::Dialect;
 pub use connector::StandardConnector;
-pub(crate) use flight::Flight;
-use flight::{Patience, Reply};
+pub(crate) use pending::PendingCall;
+use pending::{Deadline, Reply};
 pub(crate) use router::Router;
 
 use crate::link::Link;
@@ -33,7 +33,7 @@ use crate::{Call, Connection, Error, Subscription, UpdateSink};
 struct Session {
     channel: Channel,
     peer: Peer,
-    told: legacy::Told,
+    log_level: legacy::SessionLogLevel,
 }
 
 /// The one owner of a session, so that dropping the connection stops those tasks.
@@ -41,11 +41,10 @@ struct OwnedSession(Arc<Session>);
 
 impl Session {
     async fn start(channel: Channel, peer: Peer) -> Arc<dyn Connection> {
-        let told = legacy::Told::default();
         let owned = OwnedSession(Arc::new(Self {
             channel,
             peer,
-            told,
+            log_level: legacy::SessionLogLevel::default(),
         }));
         let session = &owned.0;
         session.router().spawn(session.clone().check_health());
@@ -63,30 +62,30 @@ impl Session {
     }
 
     /// A request of our own.
-    async fn ask(&self, method: &str, params: Object, patience: Patience) -> Reply {
+    async fn ask(&self, method: &str, params: Object, deadline: Deadline) -> Reply {
         let request = Request::new(method, params);
         let version = self.peer.version;
-        (self.channel.request(Call::new(&request), version, patience)).await
+        (self.channel.request(Call::new(&request), version, deadline)).await
     }
 
-    fn start_patience(&self) -> Patience {
+    fn start_deadline(&self) -> Deadline {
         let limit = self.channel.target().server.start_timeout;
-        limit.map_or(Patience::Unlimited, |l| {
-            Patience::Fixed(l, "connect_timeout")
+        limit.map_or(Deadline::Unlimited, |l| {
+            Deadline::Fixed(l, "connect_timeout")
         })
     }
 
-    fn patience(&self, call: &Call<'_>) -> Patience {
+    fn deadline(&self, call: &Call<'_>) -> Deadline {
         if ListKind::read_by(call.request.method()).is_some() {
-            return self.start_patience();
+            return self.start_deadline();
         }
         let target = self.channel.target();
         let quiet = target.server.call_timeout;
         let cap = target.limits.max_call.max(quiet);
         if call.is_patient {
-            return Patience::Fixed(cap, "limits.max_call_seconds");
+            return Deadline::Fixed(cap, "limits.max_call_seconds");
         }
-        Patience::Renewed { quiet, cap }
+        Deadline::Renewed { quiet, cap }
     }
 }
 

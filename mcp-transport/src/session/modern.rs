@@ -3,8 +3,8 @@
 use futures_util::future::try_join_all;
 
 use super::Session;
-use super::flight::Reply;
 use super::inputs::MAX_QUESTIONS;
+use super::pending::Reply;
 use crate::wire::names::method;
 use crate::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 use crate::{Call, Client, Error, ErrorKind};
@@ -51,10 +51,10 @@ impl Session {
 
     /// One request. Errors about this hop would mislead the client, whose own hop was sound.
     async fn round(&self, call: Call<'_>) -> Reply {
-        let patience = self.patience(&call);
+        let deadline = self.deadline(&call);
         let outcome = self
             .channel
-            .request(call, self.peer.version, patience)
+            .request(call, self.peer.version, deadline)
             .await?;
         let target = self.channel.target();
         let refused =

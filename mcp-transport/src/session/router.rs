@@ -7,13 +7,16 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::Flight;
+use super::PendingCall;
 use super::audience::Audience;
-use super::flights::Flights;
 use super::inputs::Questions;
+use super::pending_calls::{PendingCalls, our_id};
 use super::subscriptions::Watchers;
+use crate::link::LinkRequest;
 use crate::wire::names::{META, meta, method};
-use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, RpcError};
+use crate::wire::{
+    Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, Packet, RpcError,
+};
 use crate::{Delivery, Error, ErrorKind, Target};
 
 /// Cancellations and answers that wait for a server which is not reading.
@@ -22,14 +25,14 @@ const LOGGED_NOISE_LINES: u64 = 5;
 
 pub(crate) struct Router {
     pub(crate) target: Target,
-    pub(super) flights: Mutex<Flights>,
+    pub(super) pending_calls: Mutex<PendingCalls>,
     pub(super) questions: Questions,
     pub(super) watchers: Watchers,
     pub(super) audience: Mutex<Audience>,
     /// Counts messages, so that a health check can tell whether the server has spoken.
-    pub(crate) heard: AtomicU64,
-    /// What `heard` was when a request last timed out.
-    pub(super) heard_at_timeout: AtomicU64,
+    pub(crate) messages_received: AtomicU64,
+    /// What `messages_received` was when a request last timed out.
+    pub(super) received_at_timeout: AtomicU64,
     noise_lines: AtomicU64,
     outgoing: mpsc::Sender<Message>,
     reason: OnceLock<Error>,
@@ -43,12 +46,12 @@ impl Router {
         let (outgoing, queue) = mpsc::channel(MAX_OUTGOING);
         let router = Self {
             target,
-            flights: Mutex::default(),
+            pending_calls: Mutex::default(),
             questions: Questions::default(),
             watchers: Watchers::default(),
             audience: Mutex::default(),
-            heard: AtomicU64::new(0),
-            heard_at_timeout: AtomicU64::new(u64::MAX),
+            messages_received: AtomicU64::new(0),
+            received_at_timeout: AtomicU64::new(u64::MAX),
             noise_lines: AtomicU64::new(0),
             outgoing,
             reason: OnceLock::new(),
@@ -76,8 +79,8 @@ impl Router {
     /// Ends the connection, fails what is in flight and stops every task of it.
     pub(crate) fn close(&self, reason: Error) {
         let reason = self.end(reason);
-        for flight in self.flights.lock().all() {
-            flight.finish(Err(reason.clone().with_delivery(flight.withdraw())));
+        for pending in self.pending_calls.lock().all() {
+            pending.finish(Err(reason.clone().with_delivery(pending.withdraw())));
         }
         self.closed.cancel();
     }
@@ -110,10 +113,35 @@ impl Router {
         &self.target.server.name
     }
 
+    /// Routes a frame from a stream that all calls share.
+    pub(crate) async fn receive(self: &Arc<Self>, frame: &Frame) {
+        self.route(frame.parse(), frame, None).await;
+    }
+
+    /// Routes a frame from the response to `request`, whose own future must be the one that calls.
+    pub(crate) async fn receive_for(self: &Arc<Self>, frame: &Frame, request: &LinkRequest<'_>) {
+        let owner = &request.pending;
+        let routing = match frame.parse() {
+            // The usual case needs neither the table nor the client.
+            Packet::Single(Ok(Message::Response(id, outcome))) if our_id(&id) == Some(owner.id) => {
+                self.messages_received.fetch_add(1, Ordering::Relaxed);
+                return owner.finish_inline(Ok(outcome));
+            }
+            packet => Box::pin(self.route(packet, frame, Some(owner))),
+        };
+        owner.attach(request.client);
+        routing.await;
+    }
+
     /// `owner` is the request whose own response brought the frame.
-    pub(crate) async fn receive(self: &Arc<Self>, frame: &Frame, owner: Option<&Arc<Flight>>) {
-        for message in frame.parse().into_messages() {
-            self.heard
+    async fn route(
+        self: &Arc<Self>,
+        packet: Packet,
+        frame: &Frame,
+        owner: Option<&Arc<PendingCall>>,
+    ) {
+        for message in packet.into_messages() {
+            self.messages_received
                 .fetch_add(u64::from(message.is_ok()), Ordering::Relaxed);
             match message {
                 Ok(Message::Response(id, outcome)) => self.on_response(&id, outcome, owner),
@@ -128,40 +156,40 @@ impl Router {
         }
     }
 
-    fn on_response(&self, id: &Json, outcome: Outcome, owner: Option<&Arc<Flight>>) {
-        let mut flights = self.flights.lock();
+    fn on_response(&self, id: &Json, outcome: Outcome, owner: Option<&Arc<PendingCall>>) {
+        let mut pending_calls = self.pending_calls.lock();
         // A server that could not read our id can still refuse the request on its own response.
-        let flight = flights
+        let pending = pending_calls
             .get(id)
             .or(owner.filter(|_| outcome.is_err()).cloned());
         // So can one on a shared stream, if there is only one request that it can have meant.
         let is_unread = outcome
             .as_ref()
             .is_err_and(|e| matches!(e.code(), RpcError::PARSE_ERROR | RpcError::INVALID_REQUEST));
-        let flight = flight.or_else(|| {
-            let mut waiting = flights
-                .all()
-                .filter(|flight| id.is_null() && is_unread && !self.watchers.is_listen(flight.id));
+        let pending = pending.or_else(|| {
+            let mut waiting = pending_calls.all().filter(|pending| {
+                id.is_null() && is_unread && !self.watchers.is_listen(pending.id)
+            });
             waiting.next().filter(|_| waiting.next().is_none()).cloned()
         });
-        match flight {
-            Some(flight) => flight.finish(Ok(outcome)),
-            None => flights.note_late_reply(id),
+        match pending {
+            Some(pending) => pending.finish(Ok(outcome)),
+            None => pending_calls.note_late_reply(id),
         }
     }
 
-    fn on_malformed(&self, malformed: Malformed, frame: &Frame, owner: Option<&Arc<Flight>>) {
+    fn on_malformed(&self, malformed: Malformed, frame: &Frame, owner: Option<&Arc<PendingCall>>) {
         let is_oversized = frame.bytes().is_none();
-        let flight = match owner {
+        let pending = match owner {
             _ if malformed.is_request => None,
             Some(owner) if malformed.is_response || is_oversized => Some(owner.clone()),
-            None if malformed.is_response => self.flights.lock().get(&malformed.id),
+            None if malformed.is_response => self.pending_calls.lock().get(&malformed.id),
             _ => None,
         };
         let problem = self.target.quote(&malformed.error.message());
-        if let Some(flight) = flight {
+        if let Some(pending) = pending {
             let message = format!("its reply was refused. {problem}");
-            flight.finish(Err(Error::maybe_sent(ErrorKind::BadReply, message)));
+            pending.finish(Err(Error::maybe_sent(ErrorKind::BadReply, message)));
         } else if malformed.is_request && !malformed.id.is_null() {
             self.send_later(Message::Response(malformed.id, Err(malformed.error)));
         } else if self.noise_lines.fetch_add(1, Ordering::Relaxed) < LOGGED_NOISE_LINES {
@@ -175,7 +203,7 @@ impl Router {
         }
     }
 
-    fn on_notification(&self, mut notification: Notification, owner: Option<&Arc<Flight>>) {
+    fn on_notification(&self, mut notification: Notification, owner: Option<&Arc<PendingCall>>) {
         let listen_id = notification
             .params
             .edit(META, |meta| meta.remove(meta::SUBSCRIPTION_ID));
@@ -183,24 +211,25 @@ impl Router {
         match notification.method() {
             _ if !changed.is_empty() => self.target.lists_changed(changed),
             method::ELICITATION_COMPLETE
-                if let Some(tell) = self.audience.lock().take_visitor(&notification) =>
+                if let Some(tell) = self.audience.lock().take_url_elicitation(&notification) =>
             {
                 tell(notification)
             }
             method::PROGRESS => self.on_progress(notification),
             method::RESOURCE_UPDATED => self.watchers.deliver(&notification),
             method::LISTENING => {
-                let id = listen_id.or(owner.map(|flight| flight.id.into()));
-                let flight = id.and_then(|id| self.flights.lock().get(&id));
-                flight.inspect(|flight| self.watchers.acknowledge(flight.id));
+                let id = listen_id.or(owner.map(|pending| pending.id.into()));
+                let pending = id.and_then(|id| self.pending_calls.lock().get(&id));
+                pending.inspect(|pending| self.watchers.acknowledge(pending.id));
             }
             method::CANCELLED => {
                 let Some(id) = notification.params.get("requestId") else {
                     return;
                 };
                 self.questions.withdraw(id);
-                let flight = self.flights.lock().get(id);
-                if let Some(listen) = flight.filter(|flight| self.watchers.is_listen(flight.id)) {
+                let pending = self.pending_calls.lock().get(id);
+                if let Some(listen) = pending.filter(|pending| self.watchers.is_listen(pending.id))
+                {
                     listen.finish(Ok(Ok(Default::default())));
                 }
             }
@@ -210,29 +239,29 @@ impl Router {
 
     fn on_progress(&self, mut notification: Notification) {
         let token = notification.params.get(meta::PROGRESS_TOKEN);
-        let Some(flight) = token.and_then(|token| self.flights.lock().get(token)) else {
+        let Some(pending) = token.and_then(|token| self.pending_calls.lock().get(token)) else {
             return;
         };
-        flight.renew();
-        let channel = flight.client.as_ref().and_then(|c| c.channel.as_ref());
-        if let (Some(channel), Some(token)) = (channel, &flight.progress_token) {
+        pending.renew();
+        let channel = pending.client().and_then(|c| c.channel.as_ref());
+        if let (Some(channel), Some(token)) = (channel, &pending.progress_token) {
             notification.params.set(meta::PROGRESS_TOKEN, token.clone());
             channel.notify(notification);
         }
     }
 
     /// The calls that a message on this stream can be about, if they are one client's.
-    pub(super) fn calls_behind(&self, owner: Option<&Arc<Flight>>) -> Vec<Arc<Flight>> {
+    pub(super) fn calls_behind(&self, owner: Option<&Arc<PendingCall>>) -> Vec<Arc<PendingCall>> {
         match owner {
-            Some(flight) => vec![flight.clone()],
-            None => self.flights.lock().of_sole_client(),
+            Some(pending) => vec![pending.clone()],
+            None => self.pending_calls.lock().of_sole_client(),
         }
     }
 
     /// Passes a log message, or a notification that we do not know, to the client that it is for.
-    fn pass_on(&self, notification: Notification, owner: Option<&Arc<Flight>>) {
+    fn pass_on(&self, notification: Notification, owner: Option<&Arc<PendingCall>>) {
         let calls = self.calls_behind(owner);
-        let client = calls.first().and_then(|flight| flight.client.as_ref());
+        let client = calls.first().and_then(|pending| pending.client());
         // To a legacy client a notification belongs to the session; to a modern one, to one call.
         let client = client.filter(|client| calls.len() == 1 || !client.version.is_modern());
         let Some(client) = client else {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Session;
-use super::flight::Patience;
+use super::pending::Deadline;
 use crate::backoff::Backoff;
 use crate::wire::names::method;
 use crate::wire::{Json, ListKind, ListKinds, Notification, Object, Request, RpcError};
@@ -136,10 +136,10 @@ impl Session {
         }
     }
 
-    async fn change_upstream(&self, method: &str, uri: &str) -> super::flight::Reply {
+    async fn change_upstream(&self, method: &str, uri: &str) -> super::pending::Reply {
         if !self.peer.version.is_modern() {
             let params = Object::new().with("uri", uri);
-            let outcome = self.ask(method, params, self.start_patience()).await?;
+            let outcome = self.ask(method, params, self.start_deadline()).await?;
             return Ok(self.channel.target().secrets.scrub(outcome));
         }
         let watchers = &self.router().watchers;
@@ -205,10 +205,8 @@ impl Session {
         let request = Request::new(method::LISTEN, Object::new().with("notifications", filter));
         if let Ok(exchange) = self.channel.begin(Call::new(&request), self.peer.version) {
             let watchers = &self.router().watchers;
-            watchers
-                .listen_id
-                .store(exchange.flight.id, Ordering::Relaxed);
-            let _ = exchange.run(Patience::Unlimited).await;
+            watchers.listen_id.store(exchange.id(), Ordering::Relaxed);
+            let _ = exchange.run(Deadline::Unlimited).await;
         }
     }
 

@@ -1,11 +1,12 @@
-//! Both ends of a benchmark. Each runs on one thread and does as little as it can, so that what
-//! stands between them is what gets measured.
+//! Both ends of a benchmark, and a bare proxy to compare with. Each runs on one thread and does as
+//! little as it can, so that what stands between the ends is what gets measured.
 
 mod client;
 mod cpu;
 mod crowd;
 mod load;
 mod protocol;
+mod proxy;
 mod samples;
 mod upstream;
 
@@ -18,6 +19,8 @@ use crate::protocol::Work;
 enum Program {
     /// Serves the tool `echo` in both eras: on a loopback port, or on stdin and stdout.
     Upstream(upstream::Options),
+    /// Forwards requests to an upstream unread, which is the least that a proxy on hyper can do.
+    Proxy(proxy::Options),
     /// Calls `echo` or lists tools, and prints the figures as JSON. Any wrong reply is fatal.
     Load(load::Options),
     /// Runs many clients, well or badly behaved, and prints what became of them as JSON.
@@ -39,6 +42,7 @@ enum Program {
 async fn main() -> anyhow::Result<()> {
     match Program::parse() {
         Program::Upstream(options) => upstream::serve(options).await,
+        Program::Proxy(options) => proxy::serve(options).await,
         Program::Load(options) => {
             println!("{}", load::run(options).await?);
             Ok(())

@@ -12,6 +12,8 @@ use super::table::{Figure, Table, median};
 use crate::process::Server;
 
 const KEY: &str = "bench-3b1f6c0e9d2a47588c41f7aa02d96e35";
+const FLOOR: &str = "Bare hyper proxy: 100 B call, modern, HTTP";
+const ABOVE_FLOOR: &str = "100 B call, modern, HTTP, against the bare hyper proxy";
 const LARGE_CATALOG: &str = "Call with 30,000 tools on 300 servers";
 
 /// Work that the gateway and nginx are both given.
@@ -37,7 +39,7 @@ enum Route {
 
 const SMALL: Row = Row {
     name: "100 B call, modern, HTTP",
-    at_most: 2.5,
+    at_most: 2.0,
     era: "modern",
     route: Route::Http,
     upstream: &[],
@@ -70,14 +72,14 @@ const ROWS: [Row; 9] = [
     },
     Row {
         name: "100 B call, modern, API key and per-user credential",
-        at_most: 3.0,
+        at_most: 2.5,
         route: Route::Personal,
         load: &["--key", KEY],
         ..SMALL
     },
     Row {
         name: "100 B call, legacy, API key and per-user credential",
-        at_most: 3.0,
+        at_most: 2.5,
         era: "legacy",
         route: Route::Personal,
         load: &["--key", KEY],
@@ -85,6 +87,7 @@ const ROWS: [Row; 9] = [
     },
     Row {
         name: "256 KiB call",
+        at_most: 1.8,
         load: &["--bytes", "262144"],
         ..SMALL
     },
@@ -105,6 +108,12 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
     };
     for row in ROWS.iter().filter(|row| options.only.wants(row.name)) {
         bench.against_nginx(row).context(row.name)?;
+    }
+    if options.only.wants(FLOOR) {
+        bench.floor().context(FLOOR)?;
+    }
+    if options.only.wants(ABOVE_FLOOR) {
+        bench.against_floor().context(ABOVE_FLOOR)?;
     }
     if options.only.wants(LARGE_CATALOG) {
         bench.large_catalog().context(LARGE_CATALOG)?;
@@ -154,6 +163,30 @@ impl Bench<'_> {
             load: &[&["--era", row.era], row.load].concat(),
         };
         self.compare(row.name, Some(row.at_most), &pair)
+    }
+
+    /// What hyper alone costs, which no gateway built on it can avoid.
+    fn floor(&mut self) -> anyhow::Result<()> {
+        let upstream = self.rig.http_upstream(&[])?;
+        let pair = Pair {
+            subject: &self.rig.bare_proxy(&upstream)?,
+            yardstick: &proxies::nginx(self.rig, &upstream)?,
+            yardstick_name: "nginx",
+            load: &["--era", "modern"],
+        };
+        self.compare(FLOOR, None, &pair)
+    }
+
+    fn against_floor(&mut self) -> anyhow::Result<()> {
+        let upstream = self.rig.http_upstream(&[])?;
+        let entry = json!({ "url": upstream.url, "protocol": "modern" });
+        let pair = Pair {
+            subject: &proxies::gateway(self.rig, &json!({ "mcpServers": { "bench": entry } }))?,
+            yardstick: &self.rig.bare_proxy(&upstream)?,
+            yardstick_name: "bare proxy",
+            load: &["--era", "modern"],
+        };
+        self.compare(ABOVE_FLOOR, Some(1.6), &pair)
     }
 
     fn large_catalog(&mut self) -> anyhow::Result<()> {

@@ -74,6 +74,14 @@ impl Rig {
         process::wrapped(&pin, Command::new(&self.loadgen).args(arguments))
     }
 
+    /// The load generator's bare proxy in front of `upstream`, on the proxies' core.
+    pub(super) fn bare_proxy(&self, upstream: &Server) -> anyhow::Result<Server> {
+        let mut command = Command::new(&self.loadgen);
+        command.args(["proxy", "--upstream", upstream.address()]);
+        let log = self.place("bare-proxy")?.join("proxy");
+        Server::start(&mut process::wrapped(&self.on_proxy_core(), &command), &log)
+    }
+
     pub(super) fn http_upstream(&self, arguments: &[&str]) -> anyhow::Result<Server> {
         let log = self.place("upstream")?.join("upstream");
         Server::start(self.loadgen(&["upstream"]).args(arguments), &log)

@@ -2,15 +2,16 @@
 
 mod streams;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use reqwest::Response;
+use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::timeout;
 
-use super::http::{COURTESY, Endpoint, is_event_stream, read_body, request_headers};
-use super::refusal::{Refusal, session_lost};
-use crate::session::{Flight, Router};
+use super::LinkRequest;
+use super::error_response::{ErrorResponse, session_lost};
+use super::http::{CLEANUP_TIMEOUT, Endpoint, Response};
+use crate::session::{PendingCall, Router};
 use crate::wire::headers::{self, ParamHeaders};
 use crate::wire::names::method;
 use crate::wire::{Message, Request, Version};
@@ -22,6 +23,7 @@ pub(crate) struct StreamableLink {
     session_id: OnceLock<HeaderValue>,
     /// Set by a legacy handshake.
     version: OnceLock<Version>,
+    is_listening: AtomicBool,
 }
 
 impl StreamableLink {
@@ -31,6 +33,7 @@ impl StreamableLink {
             router,
             session_id: OnceLock::new(),
             version: OnceLock::new(),
+            is_listening: AtomicBool::new(false),
         })
     }
 
@@ -38,45 +41,45 @@ impl StreamableLink {
         let _ = self.version.set(version);
     }
 
-    pub(super) async fn request(
-        &self,
-        message: Message,
-        flight: &Arc<Flight>,
-        mirrored: Option<&ParamHeaders>,
-    ) -> Result<(), Error> {
-        let Message::Request(_, request) = &message else {
-            return Box::pin(self.send(&message)).await;
+    /// Whether the legacy GET stream is open, or may be opened again.
+    pub(super) fn is_listening(&self) -> bool {
+        self.is_listening.load(Ordering::Relaxed)
+    }
+
+    pub(super) async fn request(&self, sent: &LinkRequest<'_>) -> Result<(), Error> {
+        let Message::Request(_, request) = &sent.message else {
+            return Box::pin(self.send(&sent.message)).await;
         };
-        let headers = match mirrored {
-            Some(params) => modern_headers(request, params),
-            None => self.session_headers(),
-        };
-        if !flight.begin_sending() {
+        if !sent.pending.begin_sending() {
             return Ok(());
         }
-        let response = self.post(&message, headers).await?;
+        let add_headers = |headers: &mut HeaderMap| match sent.mirrored {
+            Some(params) => add_modern_headers(request, params, headers),
+            None => self.add_session_headers(headers),
+        };
+        let response = self.endpoint.post(&sent.message, &add_headers).await;
+        let response = response.inspect_err(|error| self.router.end_if_unreachable(error))?;
         if !response.status().is_success() {
-            return Box::pin(self.refused(response, flight, request.method())).await;
+            return Box::pin(self.refused(response, &sent.pending, request.method())).await;
         }
         if request.method() == method::INITIALIZE
             && let Some(id) = response.headers().get(headers::SESSION_ID)
         {
-            let _ = self.session_id.set(id.clone());
+            // A clone would share the connection's read buffer, and keep it for the whole session.
+            let copy = HeaderValue::from_bytes(id.as_bytes());
+            let _ = self.session_id.set(copy.unwrap_or_else(|_| id.clone()));
         }
-        drop(message);
 
-        if is_event_stream(&response) {
-            return self
-                .read_reply_stream(response, flight, mirrored.is_none())
-                .await;
+        if response.is_event_stream() {
+            return Box::pin(self.read_reply_stream(response, sent)).await;
         }
         // Some legacy servers accept a request here and answer it on the GET stream.
         if response.status() == StatusCode::ACCEPTED && self.version.get().is_some() {
             return Ok(());
         }
-        let body = read_body(response, self.router.target.wire_limits()).await?;
-        self.router.receive(&body, Some(flight)).await;
-        if flight.is_finished() {
+        let body = response.read_body(self.router.target.wire_limits()).await?;
+        self.router.receive_for(&body, sent).await;
+        if sent.pending.is_finished() {
             return Ok(());
         }
         let problem = "the reply is not a JSON-RPC response; is `url` an MCP endpoint?";
@@ -85,66 +88,64 @@ impl StreamableLink {
 
     pub(super) async fn send(&self, message: &Message) -> Result<(), Error> {
         let target = &self.router.target;
-        let response = self.post(message, self.session_headers()).await?;
+        let add_headers = |headers: &mut HeaderMap| self.add_session_headers(headers);
+        let response = self.endpoint.post(message, &add_headers).await;
+        let response = response.inspect_err(|error| self.router.end_if_unreachable(error))?;
         if !response.status().is_success() {
-            return Err(Refusal::read(response, target).await.into_error(target));
+            return Err(ErrorResponse::read(response, target)
+                .await
+                .into_error(target));
         }
-        if !is_event_stream(&response) {
+        if !response.is_event_stream() {
             // Read only so that the connection can be used again.
-            let _ = read_body(response, target.wire_limits()).await;
+            let _ = response.read_body(target.wire_limits()).await;
         }
         Ok(())
     }
 
     pub(super) async fn end_session(&self) {
         if self.session_id.get().is_some() {
-            let delete = self
-                .endpoint
-                .send(Method::DELETE, self.session_headers(), None);
-            let _ = timeout(COURTESY, delete).await;
+            let add_headers = |headers: &mut HeaderMap| self.add_session_headers(headers);
+            let _ = timeout(CLEANUP_TIMEOUT, self.endpoint.delete(&add_headers)).await;
         }
     }
 
-    async fn post(&self, message: &Message, headers: HeaderMap) -> Result<Response, Error> {
-        let response = self.endpoint.post(message, headers).await;
-        response.inspect_err(|error| self.router.end_if_unreachable(error))
-    }
-
-    fn session_headers(&self) -> HeaderMap {
-        let mut headers = request_headers();
+    fn add_session_headers(&self, headers: &mut HeaderMap) {
         if let Some(id) = self.session_id.get() {
             headers.insert(headers::SESSION_ID, id.clone());
         }
         if let Some(version) = self.version.get() {
             headers.insert(headers::VERSION, HeaderValue::from_static(version.as_str()));
         }
-        headers
     }
 
-    async fn refused(&self, response: Response, flight: &Flight, sent: &str) -> Result<(), Error> {
+    async fn refused(
+        &self,
+        response: Response,
+        pending: &PendingCall,
+        sent: &str,
+    ) -> Result<(), Error> {
         let target = &self.router.target;
-        let refusal = Refusal::read(response, target).await;
-        let error = refusal.rpc_error(target);
+        let refused = ErrorResponse::read(response, target).await;
+        let error = refused.rpc_error(target);
 
         // A legacy server that replaced a modern one asks for a session that we never had.
         let could_be_lost = self.session_id.get().is_some()
-            || (refusal.status == StatusCode::BAD_REQUEST
+            || (refused.status == StatusCode::BAD_REQUEST
                 && !matches!(sent, method::DISCOVER | method::INITIALIZE));
-        if could_be_lost && refusal.means_session_lost() {
+        if could_be_lost && refused.means_session_lost() {
             return Err(self.router.end(session_lost()));
         }
         match error {
-            Some(error) => flight.finish(Ok(Err(error))),
-            None => return Err(refusal.into_error(target)),
+            Some(error) => pending.finish(Ok(Err(error))),
+            None => return Err(refused.into_error(target)),
         }
         Ok(())
     }
 }
 
-fn modern_headers(request: &Request, params: &ParamHeaders) -> HeaderMap {
-    let mut headers = request_headers();
+fn add_modern_headers(request: &Request, params: &ParamHeaders, headers: &mut HeaderMap) {
     let version = HeaderValue::from_static(Version::MODERN.as_str());
     headers.insert(headers::VERSION, version);
-    headers::mirror(request, params, &mut headers);
-    headers
+    headers::mirror(request, params, headers);
 }

@@ -5,16 +5,15 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::{HeaderValue, StatusCode};
-use reqwest::Response;
+use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::StreamableLink;
 use crate::backoff::Backoff;
+use crate::link::LinkRequest;
+use crate::link::error_response::{ErrorResponse, session_lost};
 use crate::link::events::Events;
-use crate::link::http::{COURTESY, is_event_stream};
-use crate::link::refusal::{Refusal, session_lost};
-use crate::session::Flight;
+use crate::link::http::{CLEANUP_TIMEOUT, Response};
 use crate::wire::{ListKinds, SseDecoder};
 use crate::{Delivery, Error, ErrorKind};
 
@@ -25,12 +24,12 @@ const MAX_FAILED_RESUMES: u32 = 3;
 
 /// Where a legacy stream left off.
 #[derive(Default)]
-struct Bookmark {
+struct ResumePoint {
     last_id: Option<HeaderValue>,
     retry: Option<Duration>,
 }
 
-impl Bookmark {
+impl ResumePoint {
     fn update(&mut self, decoder: &SseDecoder) {
         let id = decoder.last_id().and_then(|id| id.try_into().ok());
         self.last_id = id.or(self.last_id.take());
@@ -46,10 +45,9 @@ impl StreamableLink {
     pub(super) async fn read_reply_stream(
         &self,
         mut response: Response,
-        flight: &Arc<Flight>,
-        can_resume: bool,
+        sent: &LinkRequest<'_>,
     ) -> Result<(), Error> {
-        let mut bookmark = Bookmark::default();
+        let mut resume_point = ResumePoint::default();
         loop {
             let mut events = Events::new(response, self.router.target.wire_limits());
             let failure = loop {
@@ -58,30 +56,30 @@ impl StreamableLink {
                         let problem = "the server speaks HTTP+SSE; set `type` to \"sse\"";
                         return Err(Error::not_sent(ErrorKind::Rejected, problem));
                     }
-                    Ok(Some(event)) => self.router.receive(&event.data, Some(flight)).await,
+                    Ok(Some(event)) => self.router.receive_for(&event.data, sent).await,
                     Ok(None) => {
                         let problem = "the server ended the stream without a reply";
                         break Error::maybe_sent(ErrorKind::Closed, problem);
                     }
                     Err(error) => break error,
                 }
-                if flight.is_finished() {
+                if sent.pending.is_finished() {
                     self.finish_reading(events);
                     return Ok(());
                 }
             };
-            bookmark.update(&events.decoder);
-            if !can_resume || bookmark.last_id.is_none() {
+            resume_point.update(&events.decoder);
+            if sent.mirrored.is_some() || resume_point.last_id.is_none() {
                 return Err(failure);
             }
-            response = Box::pin(self.resume(&bookmark)).await.ok_or(failure)?;
+            response = Box::pin(self.resume(&resume_point)).await.ok_or(failure)?;
         }
     }
 
-    async fn resume(&self, bookmark: &Bookmark) -> Option<Response> {
+    async fn resume(&self, resume_point: &ResumePoint) -> Option<Response> {
         for _ in 0..MAX_FAILED_RESUMES {
-            sleep(bookmark.retry.unwrap_or(DEFAULT_RETRY)).await;
-            match self.open_stream(bookmark).await {
+            sleep(resume_point.retry.unwrap_or(DEFAULT_RETRY)).await;
+            match self.open_stream(resume_point).await {
                 Ok(response) => return Some(response),
                 Err(error) if is_final(&error) => break,
                 Err(_) => {}
@@ -95,27 +93,29 @@ impl StreamableLink {
         if !events.decoder.is_oversized() && !matches!(events.next().now_or_never(), Some(Ok(None)))
         {
             self.router.spawn(async move {
-                let _ = timeout(COURTESY, events.next()).await;
+                let _ = timeout(CLEANUP_TIMEOUT, events.next()).await;
             });
         }
     }
 
-    async fn open_stream(&self, bookmark: &Bookmark) -> Result<Response, Error> {
+    async fn open_stream(&self, resume_point: &ResumePoint) -> Result<Response, Error> {
         let target = &self.router.target;
-        let mut headers = self.session_headers();
-        if let Some(id) = &bookmark.last_id {
-            headers.insert("last-event-id", id.clone());
-        }
-        let response = self.endpoint.get_events(headers).await?;
-        if response.status().is_success() && is_event_stream(&response) {
+        let add_headers = |headers: &mut HeaderMap| {
+            self.add_session_headers(headers);
+            if let Some(id) = &resume_point.last_id {
+                headers.insert("last-event-id", id.clone());
+            }
+        };
+        let response = self.endpoint.get_events(&add_headers).await?;
+        if response.status().is_success() && response.is_event_stream() {
             return Ok(response);
         }
-        let refusal = Refusal::read(response, target).await;
-        Err(match refusal.status {
-            _ if refusal.means_session_lost() => session_lost(),
+        let refused = ErrorResponse::read(response, target).await;
+        Err(match refused.status {
+            _ if refused.means_session_lost() => session_lost(),
             // The server has not yet noticed that our last stream is gone.
             StatusCode::CONFLICT => Error::not_sent(ErrorKind::Faulted, "a stream is open"),
-            _ => refusal.into_error(target),
+            _ => refused.into_error(target),
         })
     }
 
@@ -123,32 +123,34 @@ impl StreamableLink {
     /// the notifications that it has no stream for.
     pub(crate) async fn listen(self: &Arc<Self>) {
         let (opened, is_open) = tokio::sync::oneshot::channel::<()>();
+        self.is_listening.store(true, Ordering::Relaxed);
         let link = self.clone();
         self.router.spawn(async move {
-            let first = link.open_stream(&Bookmark::default()).await;
+            let first = link.open_stream(&ResumePoint::default()).await;
             drop(opened);
             if !first.as_ref().is_err_and(is_final) {
                 link.keep_listening(first).await;
             }
+            link.is_listening.store(false, Ordering::Relaxed);
         });
         let _ = timeout(DEFAULT_RETRY, is_open).await;
     }
 
     async fn keep_listening(&self, mut stream: Result<Response, Error>) {
-        let (mut bookmark, mut backoff) = (Bookmark::default(), Backoff::default());
+        let (mut resume_point, mut backoff) = (ResumePoint::default(), Backoff::default());
         loop {
             let started = Instant::now();
             match stream {
                 Ok(response) => {
                     let mut events = Events::shared(response, self.router.target.wire_limits());
                     while let Ok(Some(event)) = events.next().await {
-                        let heard = self.router.heard.load(Ordering::Relaxed);
-                        self.router.receive(&event.data, None).await;
-                        if self.router.heard.load(Ordering::Relaxed) != heard {
+                        let heard = self.router.messages_received.load(Ordering::Relaxed);
+                        self.router.receive(&event.data).await;
+                        if self.router.messages_received.load(Ordering::Relaxed) != heard {
                             backoff.reset();
                         }
                     }
-                    bookmark.update(&events.decoder);
+                    resume_point.update(&events.decoder);
                 }
                 Err(error)
                     if matches!(
@@ -159,14 +161,19 @@ impl StreamableLink {
                     self.router.end(error.with_delivery(Delivery::NotSent));
                     return;
                 }
-                // It may be the bookmark that the server refuses.
-                Err(error) if is_final(&error) && bookmark.last_id.take().is_none() => return,
+                // It may be the event id that the server refuses.
+                Err(error) if is_final(&error) && resume_point.last_id.take().is_none() => return,
                 Err(_) => {}
             }
             backoff.reset_if_stable(started.elapsed());
-            sleep(backoff.next_delay().max(bookmark.retry.unwrap_or_default())).await;
-            stream = self.open_stream(&bookmark).await;
-            if stream.is_ok() && bookmark.last_id.is_none() {
+            sleep(
+                backoff
+                    .next_delay()
+                    .max(resume_point.retry.unwrap_or_default()),
+            )
+            .await;
+            stream = self.open_stream(&resume_point).await;
+            if stream.is_ok() && resume_point.last_id.is_none() {
                 // Nothing will replay what we missed.
                 self.router.target.lists_changed(ListKinds::ALL);
             }

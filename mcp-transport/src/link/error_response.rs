@@ -2,27 +2,26 @@
 
 use http::StatusCode;
 use http::header::LOCATION;
-use reqwest::Response;
 
 use super::events::Events;
-use super::http::{is_event_stream, read_body};
+use super::http::Response;
 use crate::wire::{Frame, FrameBuffer, Message, RpcError};
 use crate::{Error, ErrorKind, Target};
 
 /// A response whose status is not success.
-pub(super) struct Refusal {
+pub(super) struct ErrorResponse {
     pub(super) status: StatusCode,
     pub(super) body: Frame,
     redirect_origin: Option<String>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub(super) async fn read(response: Response, target: &Target) -> Self {
         let status = response.status();
         let location = response.headers().get(LOCATION);
         let location = location.and_then(|l| response.url().join(l.to_str().ok()?).ok());
         let limits = target.wire_limits();
-        let body = if is_event_stream(&response) {
+        let body = if response.is_event_stream() {
             Events::new(response, limits)
                 .next()
                 .await
@@ -30,7 +29,7 @@ impl Refusal {
                 .flatten()
                 .map(|e| e.data)
         } else {
-            read_body(response, limits).await.ok()
+            response.read_body(limits).await.ok()
         };
         Self {
             status,

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_config::Secret;
 use percent_encoding::percent_decode_str;
-use reqwest::Url;
+use url::Url;
 
 /// Takes it out of `url`, as the value of `Authorization`.
 pub(super) fn take(url: &mut Url) -> Option<Secret> {
