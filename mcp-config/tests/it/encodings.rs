@@ -11,6 +11,7 @@ const NO_MARK: &str = "UTF-16 with no byte order mark; save the file as UTF-8";
 
 const USES_DOTENV: &str = "mcp_servers: {s: {command: x, args: ['${WORD}']}}";
 const USES_FILE: &str = r#"{"mcpServers": {"s": {"command": "x", "args": ["${file:key}"]}}}"#;
+const NEEDS_FILE: &str = r#"{"mcpServers": {"s": {"command": "${file:key}"}}}"#;
 
 /// `text` in every encoding that is read.
 fn readable(text: &str) -> [Vec<u8>; 4] {
@@ -122,7 +123,7 @@ fn an_unreadable_dotenv_is_named() {
 #[test]
 fn an_unreadable_secret_file_holds_back_its_server() {
     for (bytes, expected) in unreadable("hush") {
-        let files = Files::new().with("c.json", USES_FILE).with("key", bytes);
+        let files = Files::new().with("c.json", NEEDS_FILE).with("key", bytes);
         let config = files.load("c.json").unwrap();
         assert_eq!(config.servers().count(), 0);
         assert_only(&[config.errors, config.warnings].concat(), expected);

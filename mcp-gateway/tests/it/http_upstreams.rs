@@ -73,7 +73,10 @@ async fn a_connection_is_reused_when_its_stream_ends_after_the_reply() {
             assert_connections_are_kept(&mock, async || {
                 let (exchange, call) = begin_held(&client, &mock, hold()).await;
                 let content = json!([{"type": "text", "text": "early"}]);
-                let result = json!({"resultType": "complete", "content": content});
+                let mut result = json!({"content": content});
+                if upstream.era == Era::Modern {
+                    result["resultType"] = json!("complete");
+                }
                 let response =
                     json!({"jsonrpc": "2.0", "id": call.request["id"], "result": result});
                 call.write(&format!("data: {response}\n\n"));
