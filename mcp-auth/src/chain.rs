@@ -82,11 +82,15 @@ impl Chain {
 
     /// Whether callers can differ in what they are given.
     pub fn can_be_personal(&self) -> bool {
-        let layers = &self.layers;
-        layers.user_auth.is_some()
-            || layers.from_context.is_some()
-            || !layers.forward_headers.is_empty()
+        self.depends_on_request()
+            || self.layers.user_auth.is_some()
             || self.oauth.as_ref().is_some_and(|oauth| oauth.is_personal())
+    }
+
+    /// Whether [`Chain::choose`] reads what is [`Supplied`]. If not, its choice holds for every request
+    /// of a user.
+    pub fn depends_on_request(&self) -> bool {
+        self.layers.from_context.is_some() || !self.layers.forward_headers.is_empty()
     }
 
     /// The gateway's own credential, for discovery: the two lowest layers.
@@ -202,9 +206,13 @@ impl Credential {
         Ok(headers)
     }
 
-    /// Those of [`Credential::headers`] that the layers above the static ones give.
-    // For `mcp-gateway` alone, whose transport sends the static ones itself.
-    #[doc(hidden)]
+    /// Whether its headers never change, since none holds an OAuth token.
+    pub fn is_fixed(&self) -> bool {
+        self.oauth().is_none()
+    }
+
+    /// Those of [`Credential::headers`] that the layers above the static ones give, for a transport
+    /// that sends the static ones itself.
     pub async fn added_headers(&self) -> Result<BTreeMap<String, Secret>, CredentialError> {
         let mut headers = Headers::new();
         if let Some(oauth) = self.oauth()

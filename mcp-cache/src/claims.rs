@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use mcp_transport::wire::ListKind;
 use serde::{Deserialize, Serialize};
 
 /// The holders of names and URIs. A holder keeps its name for as long as it is configured and does
@@ -19,30 +20,19 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// The claims to names that `shared` has no holder for.
-    pub(crate) fn beyond(mut self, shared: &Self) -> Self {
-        self.tools
-            .retain(|name, _| !shared.tools.contains_key(name));
-        self.prompts
-            .retain(|name, _| !shared.prompts.contains_key(name));
-        self.resources
-            .retain(|uri, _| !shared.resources.contains_key(uri));
-        self
+    pub(crate) fn of(&self, kind: ListKind) -> &Holders {
+        match kind {
+            ListKind::Tools => &self.tools,
+            ListKind::Prompts => &self.prompts,
+            _ => &self.resources,
+        }
     }
 
-    /// These claims, with those of `shared` laid over them.
-    pub(crate) fn under(&self, shared: &Self) -> Self {
-        let both = |own: &Holders, shared| {
-            own.clone()
-                .into_iter()
-                .chain(Holders::clone(shared))
-                .collect()
-        };
-        Self {
-            tools: both(&self.tools, &shared.tools),
-            prompts: both(&self.prompts, &shared.prompts),
-            resources: both(&self.resources, &shared.resources),
-            sole_resource_server: shared.sole_resource_server.clone(),
+    pub(crate) fn of_mut(&mut self, kind: ListKind) -> &mut Holders {
+        match kind {
+            ListKind::Tools => &mut self.tools,
+            ListKind::Prompts => &mut self.prompts,
+            _ => &mut self.resources,
         }
     }
 

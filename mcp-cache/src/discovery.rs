@@ -7,8 +7,8 @@ use std::time::Duration;
 use mcp_config::Limits;
 use mcp_transport::wire::{Json, ListKind, Object, Peer, Request, RpcError};
 
-use crate::CatalogSource;
 use crate::item::Item;
+use crate::{CatalogSource, SourceError};
 
 pub(crate) const MAX_WARNINGS: usize = 100;
 /// How long a list with no `ttlMs` stays fresh when its server promises to announce changes.
@@ -26,7 +26,20 @@ pub(crate) struct Listing {
     pub(crate) lifetime: Option<Duration>,
     pub(crate) warnings: Vec<String>,
     /// Why reading stopped early, when trying again may help.
-    pub(crate) failure: Option<String>,
+    pub(crate) failure: Option<ListFailure>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ListFailure {
+    pub(crate) message: String,
+    /// `None` if the server answered.
+    pub(crate) cause: Option<SourceError>,
+}
+
+impl PartialEq for ListFailure {
+    fn eq(&self, other: &Self) -> bool {
+        self.message == other.message
+    }
 }
 
 /// How a client may cache a list.
@@ -77,8 +90,8 @@ pub(crate) async fn read(
         match source.page(&request).await {
             Ok(Ok(page)) => params = reader.take_page(&page, peer),
             Ok(Err(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
-            Ok(Err(error)) => reader.fail(&format!("{:?}", error.to_string())),
-            Err(problem) => reader.fail(&problem.to_string()),
+            Ok(Err(error)) => reader.fail(&format!("{:?}", error.to_string()), None),
+            Err(cause) => reader.fail(&cause.to_string(), Some(cause)),
         }
     }
     reader.finish()
@@ -102,7 +115,7 @@ impl Reader<'_> {
             None => Some(Vec::new()),
         };
         let Some(entries) = entries else {
-            self.fail("the reply holds no array");
+            self.fail("the reply holds no array", None);
             return None;
         };
         let hints = Hints::of(page);
@@ -165,9 +178,9 @@ impl Reader<'_> {
         self.listing.warnings.insert(0, warning);
     }
 
-    fn fail(&mut self, problem: &str) {
-        let method = self.kind.words().method;
-        self.listing.failure = Some(format!("`{method}` failed: {problem}"));
+    fn fail(&mut self, problem: &str, cause: Option<SourceError>) {
+        let message = format!("`{}` failed: {problem}", self.kind.words().method);
+        self.listing.failure = Some(ListFailure { message, cause });
     }
 
     fn finish(mut self) -> Listing {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::discovery::{self, Hints, Listing};
+use crate::discovery::{self, Hints, ListFailure, Listing};
 use crate::{CatalogSource, Change, Presence};
 
 /// A burst of notifications has ended when none has come for this long.
@@ -40,7 +40,7 @@ pub(crate) struct ListState {
     pub(crate) is_pending: bool,
     pub(crate) was_read: bool,
     pub(crate) is_reachable: bool,
-    pub(crate) failure: Option<String>,
+    pub(crate) failure: Option<ListFailure>,
     expires: Option<Instant>,
 }
 
@@ -49,18 +49,35 @@ impl Record {
         &self.lists[kind as usize]
     }
 
-    pub(crate) fn lists_the_same_as(&self, other: &Self) -> bool {
+    /// Whether the two say the same of their server, though either may be about to be read.
+    pub(crate) fn has_the_entries_of(&self, other: &Self) -> bool {
         let is_same = |(ours, theirs): (&ListState, &ListState)| {
-            !ours.is_pending && !theirs.is_pending && ours.has_the_entries_of(theirs)
+            ours.has_the_entries_of(theirs) && ours.failure == theirs.failure
         };
         self.peer == other.peer && self.lists.iter().zip(&other.lists).all(is_same)
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.lists.iter().any(|list| list.is_pending)
     }
 }
 
 impl Listing {
     fn has_the_items_of(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|it| it.items.iter().map(|item| item.fingerprint));
-        ours.eq(theirs)
+        std::ptr::eq(self, other) || ours.eq(theirs)
+    }
+
+    /// Takes each item that is unchanged from `earlier`, where it has been hashed and scanned already
+    /// and may be shared with other users.
+    fn reuse_items_of(&mut self, earlier: &Self) {
+        for item in &mut self.items {
+            let place = (earlier.items).binary_search_by(|it| it.identity.cmp(&item.identity));
+            let old = place.ok().map(|place| &earlier.items[place]);
+            if let Some(old) = old.filter(|old| old.is_same_as(item)) {
+                *item = old.clone();
+            }
+        }
     }
 }
 
@@ -82,9 +99,27 @@ impl ListState {
 
 /// What a cache shares with its followers.
 pub(crate) struct Context {
-    pub(crate) limits: ArcSwap<Limits>,
-    /// Signalled when a record has changed.
+    /// An overlay shares those of its base.
+    pub(crate) limits: Arc<ArcSwap<Limits>>,
+    /// Whether the catalog is older than a record.
+    pub(crate) is_stale: AtomicBool,
+    /// Signalled when `is_stale` is set.
     pub(crate) news: Notify,
+}
+
+impl Context {
+    pub(crate) fn new(limits: Arc<ArcSwap<Limits>>) -> Arc<Self> {
+        Arc::new(Self {
+            limits,
+            is_stale: AtomicBool::new(false),
+            news: Notify::new(),
+        })
+    }
+
+    pub(crate) fn mark_stale(&self) {
+        self.is_stale.store(true, Ordering::SeqCst);
+        self.news.notify_one();
+    }
 }
 
 pub(crate) struct Follower {
@@ -188,7 +223,7 @@ impl Follower {
                             .lists
                             .iter_mut()
                             .for_each(|list| list.is_reachable = false);
-                        self.context.news.notify_one();
+                        self.context.mark_stale();
                     }
                 }
             }
@@ -238,12 +273,12 @@ impl Follower {
                 // The source says why, and whether that makes the server unreachable.
                 let list = &mut self.record.lock().lists[kind as usize];
                 if std::mem::take(&mut list.is_pending) {
-                    self.context.news.notify_one();
+                    self.context.mark_stale();
                 }
                 return None;
             };
             if self.record.lock().peer.replace(peer.clone()).as_ref() != Some(&peer) {
-                self.context.news.notify_one();
+                self.context.mark_stale();
             }
             let limits = self.context.limits.load_full();
             let listing = discovery::read(&*self.source, &peer, kind, &limits).await;
@@ -264,10 +299,7 @@ impl Follower {
         list.expires = lifetime.map(|lifetime| Instant::now() + lifetime.max(LEAST_AGE));
         // Part of a list is better than none, but not better than the last whole one.
         if list.failure.is_none() || !list.was_read || before.is_pending {
-            // The old entries have been hashed and scanned already.
-            if listing.has_the_items_of(&list.listing) {
-                listing.items.clone_from(&list.listing.items);
-            }
+            listing.reuse_items_of(&list.listing);
             list.listing = Arc::new(listing);
             list.was_read = list.failure.is_none();
             list.is_reachable = true;
@@ -283,7 +315,7 @@ impl Follower {
             || (old.hints, &old.warnings, &before.failure)
                 != (new.hints, &new.warnings, &list.failure);
         if is_news {
-            self.context.news.notify_one();
+            self.context.mark_stale();
         }
         list.failure.is_none().then_some(has_changed)
     }

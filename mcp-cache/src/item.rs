@@ -52,6 +52,12 @@ impl Item {
         }
     }
 
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || ((self.fingerprint, self.utility) == (other.fingerprint, other.utility)
+                && self.definition == other.definition)
+    }
+
     /// Unlike the fingerprint, it is the same in every run and cannot be forged.
     pub(crate) fn digest(&self) -> &Digest {
         self.digest.get_or_init(|| guard::digest(&self.definition))

@@ -15,6 +15,7 @@ mod follower;
 mod guard;
 mod item;
 mod naming;
+mod personal;
 mod schema;
 pub mod search;
 mod source;
@@ -22,10 +23,10 @@ mod uris;
 mod utility;
 
 pub use cache::CatalogCache;
-pub use catalog::{Catalog, Route, ServerCatalog, View};
+pub use catalog::{AudienceList, Catalog, Route, ServerCatalog, View};
 pub use claims::Claims;
 pub use guard::{Pins, Suspicion, scan};
+pub use personal::PersonalCatalogs;
 pub use source::{CatalogSource, Change, Presence, SourceError};
-#[doc(hidden)] // For the gateway alone.
 pub use uris::unmarked;
 pub use utility::Utility;

@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use mcp_config::{Naming, Server};
 use sha2::{Digest, Sha256};
 
+use crate::claims::Holder;
+
 /// An underscore and eight hex digits.
 const SUFFIX_LENGTH: usize = 9;
 
@@ -28,6 +30,10 @@ impl Applicant<'_> {
         } else {
             self.suffixed(naming, 0)
         }
+    }
+
+    pub(crate) fn is(&self, holder: &Holder) -> bool {
+        holder.server == self.server.name && holder.name == self.name
     }
 
     fn server_part(&self) -> &str {
@@ -111,13 +117,15 @@ pub(crate) fn could_produce(server: &Server, naming: &Naming, name: &str) -> boo
 
 /// Gives each applicant a name of its own, in the applicants' order.
 ///
-/// A first choice that is not `reserved` goes to an alias, then to the applicant that already
-/// `holds` it, then to the earliest server, and within a server to a name that needed no change.
+/// A first choice that is neither `reserved` nor `is_taken` goes to an alias, then to the applicant
+/// that already `holds` it, then to the earliest server, and within a server to a name that needed no
+/// change.
 pub(crate) fn assign(
     applicants: &[Applicant<'_>],
     naming: &Naming,
     reserved: HashSet<String>,
     holds: impl Fn(&Applicant<'_>, &str) -> bool,
+    is_taken: impl Fn(&Applicant<'_>, &str) -> bool,
 ) -> Vec<String> {
     let mut server_rank = 0;
     let mut queue = Vec::with_capacity(applicants.len());
@@ -137,11 +145,13 @@ pub(crate) fn assign(
     }
     queue.sort();
 
-    let mut taken = reserved;
+    let mut given = reserved;
+    let mut take =
+        |index, name: &String| !is_taken(&applicants[index], name) && given.insert(name.clone());
     let mut names = vec![String::new(); applicants.len()];
     let mut losers = Vec::new();
     for (_, index, choice) in queue {
-        if taken.insert(choice.clone()) {
+        if take(index, &choice) {
             names[index] = choice
         } else {
             losers.push(index)
@@ -149,9 +159,7 @@ pub(crate) fn assign(
     }
     for index in losers {
         let mut attempts = (0..).map(|attempt| applicants[index].suffixed(naming, attempt));
-        names[index] = attempts
-            .find(|name| taken.insert(name.clone()))
-            .unwrap_or_default();
+        names[index] = attempts.find(|name| take(index, name)).unwrap_or_default();
     }
     names
 }

@@ -1,5 +1,8 @@
 //! What the cache needs of a server.
 
+use std::error::Error;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
 
@@ -28,12 +31,22 @@ pub trait CatalogSource: Send + Sync {
 /// Why a server could not be asked.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct SourceError(String);
+pub struct SourceError(Arc<dyn Error + Send + Sync>);
 
 impl SourceError {
     /// An error that reads as `cause` does.
     pub fn new(cause: impl std::fmt::Display) -> Self {
-        Self(cause.to_string())
+        Self(Box::<dyn Error + Send + Sync>::from(cause.to_string()).into())
+    }
+
+    /// An error that keeps `cause`, for [`SourceError::downcast_ref`].
+    pub fn of(cause: impl Error + Send + Sync + 'static) -> Self {
+        Self(Arc::new(cause))
+    }
+
+    /// The cause that was given to [`SourceError::of`], if it is an `E`.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        self.0.downcast_ref()
     }
 }
 

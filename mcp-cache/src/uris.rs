@@ -8,7 +8,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Json, Object};
@@ -24,8 +24,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 /// Servers are known here by their place in the catalog.
 #[derive(Default)]
 pub(crate) struct UriTable {
+    /// The table that a personal one is layered over. What that places stays where it is.
+    shared: Option<Arc<UriTable>>,
     /// Each server's name as it stands in a fragment.
-    tags: Vec<String>,
+    tags: Arc<[String]>,
     has_resources: Vec<bool>,
     listed: BTreeMap<String, usize>,
     /// By the text of a template before its first variable.
@@ -34,7 +36,7 @@ pub(crate) struct UriTable {
     /// The server with resources, when there is and can be no other.
     sole: Option<usize>,
     /// Where a URI goes that nothing else places.
-    pub(crate) fallback: Option<usize>,
+    fallback: Option<usize>,
 }
 
 struct Prefix {
@@ -50,17 +52,43 @@ impl UriTable {
     pub(crate) fn new<'a>(
         servers: impl Iterator<Item = (&'a str, bool)>,
         is_complete: bool,
+        shared: Option<Arc<Self>>,
     ) -> Self {
-        let (tags, has_resources) = servers
-            .map(|(name, has)| (utf8_percent_encode(name, ESCAPED).to_string(), has))
-            .unzip();
+        let (names, has_resources): (Vec<_>, _) = servers.unzip();
+        let tag = |name| utf8_percent_encode(name, ESCAPED).to_string();
         let mut table = Self {
-            tags,
+            tags: match &shared {
+                Some(shared) => shared.tags.clone(),
+                None => names.into_iter().map(tag).collect(),
+            },
+            shared,
             has_resources,
             ..Self::default()
         };
         table.sole = table.only_server().filter(|_| is_complete);
         table
+    }
+
+    /// The table with its `fallback`. A personal one that adds nothing is the shared one.
+    pub(crate) fn finish(mut self, fallback: Option<usize>) -> Arc<Self> {
+        let shared = self.shared.clone();
+        self.fallback = shared.as_ref().and_then(|it| it.fallback).or(fallback);
+        let adds_nothing = |shared: &Arc<Self>| {
+            let servers = |it: &Self| (it.sole, it.fallback, it.has_resources.clone());
+            self.listed.is_empty() && self.prefixes.is_empty() && servers(shared) == servers(&self)
+        };
+        shared
+            .filter(adds_nothing)
+            .unwrap_or_else(|| Arc::new(self))
+    }
+
+    /// Whether the shared table places `uri`.
+    pub(crate) fn is_shared(&self, uri: &str) -> bool {
+        self.shared_claimant(uri).is_some()
+    }
+
+    fn shared_claimant(&self, uri: &str) -> Option<usize> {
+        self.shared.as_ref()?.claimant(uri)
     }
 
     pub(crate) fn only_server(&self) -> Option<usize> {
@@ -81,6 +109,9 @@ impl UriTable {
 
     pub(crate) fn add_template(&mut self, server: usize, template: &str) {
         let text = prefix_of(template);
+        if (self.shared.as_ref()).is_some_and(|shared| shared.prefixes.contains_key(text)) {
+            return;
+        }
         let prefix = self.prefixes.entry(text.to_owned()).or_insert(Prefix {
             owner: server,
             is_contested: false,
@@ -107,7 +138,8 @@ impl UriTable {
             let mut lengths = self.prefix_lengths.range(..=uri.len()).rev();
             lengths.find_map(|length| Some(self.prefixes.get(uri.get(..*length)?)?.owner))
         };
-        self.listed.get(uri).copied().or_else(by_template)
+        let own = || self.listed.get(uri).copied().or_else(by_template);
+        self.shared_claimant(uri).or_else(own)
     }
 
     /// The form of `server`'s `uri` that reads back from it.
@@ -125,10 +157,19 @@ impl UriTable {
 
     /// A template is shown unchanged only if every URI that it can expand to would be.
     pub(crate) fn expose_template<'a>(&self, server: usize, template: &'a str) -> Cow<'a, str> {
+        let text = prefix_of(template);
+        if let Some(shared) = &self.shared {
+            if shared.prefixes.contains_key(text) && shared.has_resources[server] {
+                return shared.expose_template(server, template);
+            }
+            let is_anothers = shared.claimant(text).is_some_and(|owner| owner != server);
+            if is_anothers || shared.is_shadowed(server, text) {
+                return self.mark(server, template);
+            }
+        }
         if self.sole == Some(server) {
             return template.into();
         }
-        let text = prefix_of(template);
         let is_its_own = self.prefixes.get(text).is_some_and(|prefix| {
             prefix.owner == server
                 && !prefix
@@ -157,7 +198,9 @@ impl UriTable {
 
     /// Whether any URI of `server` can need a fragment.
     pub(crate) fn may_rewrite(&self, server: usize) -> bool {
-        let is_anything_claimed = !self.listed.is_empty() || !self.prefixes.is_empty();
+        let has_claims = |it: &Self| !it.listed.is_empty() || !it.prefixes.is_empty();
+        let is_anything_claimed =
+            has_claims(self) || self.shared.as_deref().is_some_and(has_claims);
         self.sole != Some(server) && (self.has_resources[server] || is_anything_claimed)
     }
 
@@ -195,8 +238,9 @@ impl UriTable {
             return;
         }
         if let Some(text) = value.text() {
-            let is_uri = names_uri
-                || (in_meta && (text.starts_with("ui://") || self.listed.contains_key(&*text)));
+            let lists_it = |table: &Self| table.listed.contains_key(&*text);
+            let is_listed = || lists_it(self) || self.shared.as_deref().is_some_and(lists_it);
+            let is_uri = names_uri || (in_meta && (text.starts_with("ui://") || is_listed()));
             if is_uri && let Cow::Owned(exposed) = self.expose(server, &text) {
                 *value = exposed.as_str().into();
             }

@@ -37,8 +37,8 @@
 //! ```
 //!
 //! [`MemoryTaskStore`] forgets everything; `mcp-persistence` has the durable store. The built-in
-//! drivers follow MCP jobs through a [`TaskTransport`] of yours. This crate knows no SQL, and of
-//! `mcp-transport` only the wire types.
+//! drivers start MCP jobs through a [`JobConnection`] of yours, and follow them through a
+//! [`TaskTransport`]. This crate knows no SQL, and of `mcp-transport` only the wire types.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -61,8 +61,8 @@ mod view;
 mod webhook;
 
 pub use driver::{
-    BackgroundDriver, DriverError, ExtensionDriver, LegacyDriver, LiveCall, TaskCall, TaskDriver,
-    TaskTransport, ToolsetDriver,
+    BackgroundDriver, DriverError, ExtensionDriver, JobConnection, JobKind, LegacyDriver, LiveCall,
+    NoJob, TaskCall, TaskDriver, TaskTransport, ToolsetDriver,
 };
 pub use machine::{Answer, InvalidSnapshot, Refusal, Rules, Snapshot, State, Status, Transition};
 pub use mcp_config::Tasks;

@@ -1,5 +1,6 @@
 //! A request, and the client on whose behalf it is made.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,7 +12,7 @@ use crate::wire::names::{TASKS_EXTENSION, method};
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
 
 /// One request for an upstream.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Call<'a> {
     /// The request, without the `_meta` keys that belong to a hop.
@@ -25,7 +26,6 @@ pub struct Call<'a> {
     /// Whether only `limits.max_call` bounds the wait, however quiet the server is.
     pub is_patient: bool,
     /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
-    #[doc(hidden)]
     pub(crate) claimant: &'a str,
 }
 
@@ -61,7 +61,6 @@ impl<'a> Call<'a> {
     }
 
     /// Counts it against `claimant`, an opaque name, when the server's calls must be shared out.
-    #[doc(hidden)]
     pub fn counted_against(mut self, claimant: &'a str) -> Self {
         self.claimant = claimant;
         self
@@ -139,7 +138,6 @@ impl Client {
             capabilities: Object::new(),
             info: None,
             log_level: None,
-
             between_calls: None,
             channel: None,
         }
@@ -188,6 +186,17 @@ impl Client {
         let message = format!("The client did not declare the capability {required:?}");
         let data = Object::new().with("requiredCapabilities", required);
         Err(RpcError::new(RpcError::MISSING_CAPABILITY, message).with_data(data))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("id", &self.id)
+            .field("version", &self.version)
+            .field("capabilities", &self.capabilities)
+            .field("info", &self.info)
+            .finish_non_exhaustive()
     }
 }
 

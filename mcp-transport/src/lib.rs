@@ -38,6 +38,8 @@ struct Readme;
 
 pub mod wire;
 
+pub use serde_json::json;
+
 #[cfg(feature = "client")]
 mod backoff;
 #[cfg(feature = "client")]
@@ -57,7 +59,14 @@ pub mod sampling;
 #[cfg(feature = "client")]
 mod secrets;
 #[cfg(feature = "client")]
+mod server_client;
+#[cfg(feature = "client")]
 mod session;
+#[cfg(feature = "workspaces")]
+mod workspace;
+
+#[cfg(feature = "workspaces")]
+pub use workspace::{ThreadTree, Workspaces};
 
 #[cfg(feature = "client")]
 pub use {
@@ -66,7 +75,11 @@ pub use {
         Connection, Connector, HeaderSource, Rejected, Subscription, Target, UpdateSink, Workspace,
     },
     error::{Delivery, Error, ErrorKind, Side},
-    pool::{Changes, Partition, Pinned, Pool, State, Status, Upstream, is_within_share},
+    mcp_config::{self as config, Config, Environment, Limits, Remote, Server, Stdio},
+    pool::{
+        Changes, Partition, PartitionKey, Pinned, Pool, State, Status, Upstream, is_within_share,
+    },
     process::MalwareCheck,
+    server_client::{RequestError, ServerClient},
     session::StandardConnector,
 };

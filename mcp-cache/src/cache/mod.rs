@@ -1,22 +1,27 @@
 //! The set of followed servers, and the catalog that is published from it.
 
 mod approval;
+mod publish;
 mod waiting;
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
-use futures_util::future::OptionFuture;
-use mcp_config::{Server, Settings};
+use mcp_config::{Limits, Server, Settings};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::approval::PinBoard;
 use crate::follower::{Context, Follower, Record};
-use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
+use crate::guard::PinBoard;
+use crate::{Catalog, CatalogSource, Claims, Pins, catalog};
+
+/// How many overlays of one cache build a catalog at once. A shared change has them all do so.
+const OVERLAY_BUILDS: usize = 2;
 
 /// Follows a set of servers, all in parallel, until it is dropped.
 ///
@@ -24,7 +29,7 @@ use crate::{Catalog, CatalogSource, Claims, Pins, ServerCatalog, catalog};
 /// use std::sync::Arc;
 ///
 /// use mcp_cache::{CatalogCache, CatalogSource, Claims, SourceError};
-/// use mcp_config::{Server, Settings, Stdio};
+/// use mcp_config::{Limits, Server, Settings, Stdio};
 /// use mcp_transport::wire::{Json, ListKind, Object, Outcome, Peer, Request, Version};
 ///
 /// /// A real source would send each request to its server.
@@ -57,41 +62,47 @@ pub struct CatalogCache {
     current: ArcSwap<Catalog>,
     published: watch::Sender<Arc<Catalog>>,
     context: Arc<Context>,
-    /// The cache that this one overlays.
+    /// The cache that this one overlays, which is no overlay itself.
     base: Option<Arc<CatalogCache>>,
-    state: Mutex<State>,
-    /// An overlay shares those of its base.
-    pins: Arc<PinBoard>,
+    /// An overlay's own sources, by name.
+    personal: Vec<Followed>,
+    /// What a cache shares with its overlays.
+    family: Arc<Family>,
+    /// Who holds each name; in an overlay, each that the base does not have. A build holds the lock.
+    claims: Mutex<Claims>,
+    /// Names can move until a client may have seen them.
+    names_are_fixed: AtomicBool,
+    this: Weak<Self>,
     _publisher: AbortOnDropHandle<()>,
 }
 
+struct Family {
+    /// Requests take this lock, so no build holds it.
+    state: Mutex<State>,
+    pins: PinBoard,
+    /// The turns to build, for the base and for its overlays.
+    base_builds: Semaphore,
+    overlay_builds: Semaphore,
+}
+
+#[derive(Default)]
 struct State {
     members: Vec<Member>,
-    /// An overlay's own sources.
-    personal: Vec<Followed>,
-    settings: Settings,
-    /// An overlay's are those of its base.
-    claims: Arc<Claims>,
-    /// An overlay's claims to the names that its base does not have.
-    personal_claims: Claims,
+    settings: Arc<Settings>,
     /// Whether a client has asked for a list, and so may be waiting to hear of changes.
     has_listed: bool,
     /// Until this moment lists wait for slow servers. Set by the first reconciliation.
     warm_up_ends: Option<Instant>,
-    /// Names can move until a client may have seen them.
-    names_are_fixed: bool,
 }
 
-#[derive(Clone)]
 struct Member {
     config: Arc<Server>,
     followed: Followed,
 }
 
-#[derive(Clone)]
 struct Followed {
     follower: Arc<Follower>,
-    _task: Arc<AbortOnDropHandle<()>>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl CatalogCache {
@@ -102,7 +113,16 @@ impl CatalogCache {
 
     /// Like [`CatalogCache::new`], and it trusts the definitions that an earlier run did.
     pub fn with_pins(claims: Claims, pins: Pins) -> Arc<Self> {
-        let cache = Self::build(claims, Arc::new(PinBoard::new(pins)), None);
+        let family = Arc::new(Family {
+            state: Mutex::default(),
+            pins: PinBoard::new(pins),
+            base_builds: Semaphore::new(1),
+            overlay_builds: Semaphore::new(OVERLAY_BUILDS),
+        });
+        let (mut empty, _) = catalog::build(Vec::new(), Arc::default(), &claims, &family.pins);
+        empty.contested = claims.clone();
+        let context = Context::new(Arc::default());
+        let cache = Self::start((family, context), None, Vec::new(), Arc::new(empty), claims);
         // It ends with the cache. Overlays are many, so each is indexed only when it is searched.
         tokio::spawn(catalog::keep_indexed(cache.watch()));
         cache
@@ -112,81 +132,84 @@ impl CatalogCache {
     /// whose own credentials decide what is listed. Every other server is shared with `self`, and
     /// follows it. A personal source is not read until it is needed, and until then the shared lists
     /// stand in for it.
-    #[doc(hidden)] // For the gateway alone.
+    ///
+    /// Its catalogs are layers over the shared one, and hold only what differs. The shared names and
+    /// URIs stand, so a personal entry that wants one of them gets another.
     pub fn overlay(
         self: &Arc<Self>,
         personal: impl IntoIterator<Item = (String, Arc<dyn CatalogSource>)>,
     ) -> Arc<Self> {
-        let (overlay, shared) = (
-            Self::build(Claims::default(), self.pins.clone(), Some(self.clone())),
-            self.current(),
-        );
-        let mut state = overlay.state.lock();
+        let base = self.base.as_ref().unwrap_or(self);
+        let inherited = self.personal.iter().map(|it| &it.follower);
+        let inherited = inherited.map(|it| (it.name.clone(), it.source.clone()));
+        let (shared, context) = (base.current(), Context::new(base.context.limits.clone()));
         let follow = |(name, source): (String, _)| {
-            let seed = shared.server(&name).map(|server| server.record.clone());
-            overlay.follow(&name, source, seed.unwrap_or_default())
+            let seed = shared.server(&name).map(|server| server.0.record.clone());
+            Followed::start(&name, source, &context, seed.unwrap_or_default())
         };
-        let own: Vec<_> = personal.into_iter().map(follow).collect();
-        state.personal = own;
-        overlay.publish(&mut state);
-        drop(state);
+        let sources = BTreeMap::from_iter(inherited.chain(personal));
+        let personal = sources.into_iter().map(follow).collect();
+        let (parts, claims) = ((base.family.clone(), context), Claims::default());
+        let overlay = Self::start(parts, Some(base.clone()), personal, shared, claims);
+        // This layer has no entries yet, so it is quickly built.
+        overlay.publish();
         overlay
     }
 
-    fn build(claims: Claims, pins: Arc<PinBoard>, base: Option<Arc<Self>>) -> Arc<Self> {
-        let settings = Settings::default();
-        let (mut empty, _) =
-            catalog::build(std::iter::empty(), &settings, &claims, &mut Pins::default());
-        empty.contested = claims.clone();
-        let empty = Arc::new(empty);
-        let context = Arc::new(Context {
-            limits: ArcSwap::default(),
-            news: Notify::new(),
-        });
-        let base_news = base.as_ref().map(|base| base.watch());
-        let (built, is_built) = oneshot::channel();
-        let publisher = tokio::spawn(publish_news(is_built, context.clone(), base_news));
-        let cache = Arc::new(Self {
-            current: ArcSwap::new(empty.clone()),
-            published: watch::Sender::new(empty),
-            _publisher: AbortOnDropHandle::new(publisher),
+    fn start(
+        (family, context): (Arc<Family>, Arc<Context>),
+        base: Option<Arc<Self>>,
+        personal: Vec<Followed>,
+        first: Arc<Catalog>,
+        claims: Claims,
+    ) -> Arc<Self> {
+        let (started, has_started) = oneshot::channel();
+        let publisher = publish::keep_current(
+            has_started,
+            context.clone(),
+            base.as_ref().map(|it| it.watch()),
+        );
+        let cache = Arc::new_cyclic(|this| Self {
+            current: ArcSwap::new(first.clone()),
+            published: watch::Sender::new(first),
+            claims: Mutex::new(claims),
+            names_are_fixed: AtomicBool::new(false),
+            this: this.clone(),
+            _publisher: AbortOnDropHandle::new(tokio::spawn(publisher)),
             context,
             base,
-            pins,
-            state: Mutex::new(State {
-                members: Vec::new(),
-                personal: Vec::new(),
-                settings,
-                claims: Arc::new(claims),
-                personal_claims: Claims::default(),
-                has_listed: false,
-                warm_up_ends: None,
-                names_are_fixed: false,
-            }),
+            personal,
+            family,
         });
-        let _ = built.send(Arc::downgrade(&cache));
+        let _ = started.send(Arc::downgrade(&cache));
         cache
     }
 
     /// Makes `servers` the followed set. One whose source is the same `Arc` as before is not read
     /// again, and a `lazy` one is not read until some client has needed a list.
+    ///
+    /// It builds the new catalog before it returns, which takes time in proportion to all the lists.
     pub fn reconcile(
         &self,
         servers: impl IntoIterator<Item = (Server, Arc<dyn CatalogSource>)>,
         settings: &Settings,
     ) {
-        self.context.limits.store(Arc::new(settings.limits.clone()));
-        let mut state = self.state.lock();
+        let this = self.base.as_deref().unwrap_or(self);
+        this.context.limits.store(Arc::new(settings.limits.clone()));
+        let mut state = self.family.state.lock();
         let mut former = std::mem::take(&mut state.members);
         for (config, source) in servers {
-            let earlier = former
-                .iter()
-                .position(|member| member.config.name == config.name);
+            let earlier = former.iter().position(|it| it.config.name == config.name);
             let followed = match earlier.map(|place| former.swap_remove(place).followed) {
                 Some(kept) if Arc::ptr_eq(&kept.follower.source, &source) => kept,
                 earlier => {
                     let record = earlier.map(|earlier| earlier.follower.record.lock().clone());
-                    self.follow(&config.name, source, record.unwrap_or_default())
+                    Followed::start(
+                        &config.name,
+                        source,
+                        &this.context,
+                        record.unwrap_or_default(),
+                    )
                 }
             };
             if !config.lazy || state.has_listed {
@@ -195,100 +218,31 @@ impl CatalogCache {
             let config = Arc::new(config);
             state.members.push(Member { config, followed });
         }
-        state.settings = settings.clone();
-        state
-            .warm_up_ends
+        state.settings = Arc::new(settings.clone());
+        (state.warm_up_ends)
             .get_or_insert_with(|| Instant::now() + settings.limits.first_list_wait);
-        self.publish(&mut state);
+        drop(state);
+        this.publish();
     }
 
-    fn follow(&self, name: &str, source: Arc<dyn CatalogSource>, record: Record) -> Followed {
-        let follower = Arc::new(Follower::new(name, source, self.context.clone(), record));
-        let task = AbortOnDropHandle::new(tokio::spawn(follower.clone().follow()));
-        Followed {
-            follower,
-            _task: Arc::new(task),
-        }
-    }
-
-    /// Takes an overlay's servers and settings from its base, as they are now.
-    fn inherit(&self, state: &mut State, base: &State) {
-        let inherited = |member: &Member| {
-            let own = state
-                .personal
-                .iter()
-                .find(|own| own.follower.name == member.config.name);
-            own.map_or(member.clone(), |own| {
-                let mut config = Server::clone(&member.config);
-                config.lazy = true;
-                Member {
-                    config: Arc::new(config),
-                    followed: own.clone(),
-                }
-            })
+    /// The follower of each server that `concerns` picks, and whether it waits until it is needed.
+    fn followers(&self, concerns: impl Fn(&Server) -> bool) -> Vec<(Arc<Follower>, bool)> {
+        let state = self.family.state.lock();
+        let members = state.members.iter().filter(|it| concerns(&it.config));
+        let follower = |member: &Member| match self.personal_follower(&member.config.name) {
+            Some(own) => (own.clone(), true),
+            None => (member.followed.follower.clone(), member.config.lazy),
         };
-        state.members = base.members.iter().map(inherited).collect();
-        state.settings = base.settings.clone();
-        state.warm_up_ends = base.warm_up_ends;
-        state.claims = base.claims.clone();
-        self.context
-            .limits
-            .store(Arc::new(base.settings.limits.clone()));
+        members.map(follower).collect()
     }
 
-    fn publish(&self, state: &mut State) {
-        let catalog = match &self.base {
-            Some(base) => self.overlaid(state, base),
-            None => self.own_catalog(state),
-        };
-        self.current.store(catalog.clone());
-        self.published.send_replace(catalog);
+    fn personal_follower(&self, server: &str) -> Option<&Arc<Follower>> {
+        let place = (self.personal).binary_search_by_key(&server, |it| &it.follower.name);
+        Some(&self.personal[place.ok()?].follower)
     }
 
-    fn own_catalog(&self, state: &mut State) -> Arc<Catalog> {
-        let (before, (mut catalog, held)) =
-            (self.current(), self.next_catalog(state, &state.claims));
-        catalog.contested.keep(&before.contested, &held);
-        state.names_are_fixed |= catalog.pending.is_empty() && !catalog.servers().is_empty();
-        if state.names_are_fixed {
-            state.claims = Arc::new(held);
-        }
-        log_new_warnings(&[&before], &catalog);
-        Arc::new(catalog)
-    }
-
-    /// Most personal lists turn out to equal the shared ones, and then cost no catalog of their own.
-    fn overlaid(&self, state: &mut State, base: &Self) -> Arc<Catalog> {
-        self.inherit(state, &base.state.lock());
-        let shared = base.current();
-        let is_shared = |own: &Followed| {
-            let server = shared.server(&own.follower.name);
-            server.is_none_or(|server| server.record.lists_the_same_as(&own.follower.record.lock()))
-        };
-        if state.personal.iter().all(is_shared) {
-            shared
-        } else {
-            let claims = state.personal_claims.under(&state.claims);
-            let (catalog, held) = self.next_catalog(state, &claims);
-            state.names_are_fixed |= catalog.pending.is_empty();
-            if state.names_are_fixed {
-                state.personal_claims = held.beyond(&state.claims);
-            }
-            log_new_warnings(&[&shared, &self.current()], &catalog);
-            Arc::new(catalog)
-        }
-    }
-
-    /// The catalog of the servers as they are now, and who holds each name in it.
-    fn next_catalog(&self, state: &State, claims: &Claims) -> (Catalog, Claims) {
-        let servers = state.members.iter().map(|member| {
-            let record = member.followed.follower.record.lock().clone();
-            (member.config.clone(), record)
-        });
-        let build = |pins: &mut Pins| catalog::build(servers, &state.settings, claims, pins);
-        let (mut catalog, held) = self.pins.edit(build);
-        catalog.inherit_index(&self.current());
-        (catalog, held)
+    pub(crate) fn limits(&self) -> Arc<Limits> {
+        self.context.limits.load_full()
     }
 
     /// The latest catalog, at once and without a lock.
@@ -304,42 +258,31 @@ impl CatalogCache {
     /// Has every list read again, and discards the reads that are under way. In an overlay, only the
     /// personal ones.
     pub fn reset(&self) {
-        let state = self.state.lock();
-        let shared = state
-            .members
-            .iter()
-            .filter(|_| self.base.is_none())
-            .map(|member| &member.followed);
-        shared
-            .chain(&state.personal)
-            .for_each(|followed| followed.follower.reset());
+        let followers =
+            self.followers(|it| self.base.is_none() || self.personal_follower(&it.name).is_some());
+        followers.iter().for_each(|(follower, _)| follower.reset());
     }
 }
 
-/// One build serves however much news arrived during the last.
-async fn publish_news(
-    cache: oneshot::Receiver<Weak<CatalogCache>>,
-    context: Arc<Context>,
-    mut base: Option<watch::Receiver<Arc<Catalog>>>,
-) {
-    let cache = cache.await.unwrap_or_default();
-    loop {
-        tokio::select! {
-            () = context.news.notified() => {}
-            Some(Ok(())) = OptionFuture::from(base.as_mut().map(watch::Receiver::changed)) => {}
-        }
-        let Some(cache) = cache.upgrade() else { return };
-        cache.publish(&mut cache.state.lock());
+impl fmt::Debug for CatalogCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CatalogCache")
+            .field("current", &self.current())
+            .finish_non_exhaustive()
     }
 }
 
-fn log_new_warnings(known: &[&Catalog], after: &Catalog) {
-    let servers = after.servers().iter();
-    for server in servers.filter(|server| !server.warnings().is_empty()) {
-        let known = known.iter().filter_map(|it| it.server(server.name()));
-        let known: HashSet<_> = known.flat_map(ServerCatalog::warnings).collect();
-        for warning in server.warnings().iter().filter(|it| !known.contains(it)) {
-            tracing::warn!(server = server.name(), "{warning}");
+impl Followed {
+    fn start(
+        name: &str,
+        source: Arc<dyn CatalogSource>,
+        context: &Arc<Context>,
+        record: Record,
+    ) -> Self {
+        let follower = Arc::new(Follower::new(name, source, context.clone(), record));
+        Self {
+            _task: AbortOnDropHandle::new(tokio::spawn(follower.clone().follow())),
+            follower,
         }
     }
 }

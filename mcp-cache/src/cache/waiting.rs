@@ -1,6 +1,7 @@
 //! How long each kind of request waits for servers that have not been read yet.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use mcp_config::Server;
@@ -18,25 +19,21 @@ impl CatalogCache {
     /// were never read, and has expired lists read again in the background.
     pub async fn for_list(&self, kind: ListKind, server: Option<&str>) -> Arc<Catalog> {
         let concerns = |config: &Server| server.is_none_or(|name| name == config.name);
-        for member in self
-            .state
-            .lock()
-            .members
-            .iter()
-            .filter(|m| concerns(&m.config))
-        {
-            member.followed.follower.refresh_if_expired(kind);
+        for (follower, _) in self.followers(concerns) {
+            follower.refresh_if_expired(kind);
         }
-        self.base.as_deref().unwrap_or(self).state.lock().has_listed |= server.is_none();
+        self.family.state.lock().has_listed |= server.is_none();
         self.catch_up(kind, &concerns).await;
         let deadline = self.wake(&concerns);
         let catalog = self.settled(kind, &concerns, Some(deadline)).await;
         if server.is_some() || catalog.pending.is_empty() {
             return catalog;
         }
-        let mut state = self.state.lock();
-        if catalog.pending.contains(kind) && !std::mem::replace(&mut state.names_are_fixed, true) {
-            self.publish(&mut state);
+        for cache in self.with_base().filter(|_| catalog.pending.contains(kind)) {
+            if !cache.names_are_fixed.swap(true, Ordering::SeqCst) {
+                cache.context.mark_stale();
+                cache.publish_news().await;
+            }
         }
         self.current()
     }
@@ -56,7 +53,7 @@ impl CatalogCache {
         }
         let concerns = |config: &Server| match server {
             Some(server) => server == config.name,
-            None => naming::could_produce(config, &catalog.naming, name),
+            None => naming::could_produce(config, &catalog.settings.naming, name),
         };
         let deadline = self.wake(&concerns);
         let settled = self.settled(kind, &concerns, Some(deadline)).await;
@@ -68,17 +65,10 @@ impl CatalogCache {
     }
 
     /// Has `server`'s lists read again, and returns the catalog after a brief wait for that of `kind`.
-    #[doc(hidden)] // For the gateway alone.
     pub async fn read_again(&self, server: &str, kind: ListKind) -> Arc<Catalog> {
         let concerns = |config: &Server| config.name == server;
-        for member in self
-            .state
-            .lock()
-            .members
-            .iter()
-            .filter(|m| concerns(&m.config))
-        {
-            member.followed.follower.announce(ListKinds::ALL);
+        for (follower, _) in self.followers(concerns) {
+            follower.announce(ListKinds::ALL);
         }
         self.catch_up(kind, &concerns).await;
         self.current()
@@ -87,18 +77,9 @@ impl CatalogCache {
     /// Waits briefly for changes that have been announced and not yet read: a client that has just
     /// been given a tool expects to find it.
     async fn catch_up(&self, kind: ListKind, concerns: &impl Fn(&Server) -> bool) {
-        let mut due: Vec<_> = {
-            let state = self.state.lock();
-            let followers = state
-                .members
-                .iter()
-                .filter(|m| concerns(&m.config))
-                .map(|m| &m.followed.follower);
-            followers
-                .filter(|f| f.announced.borrow().contains(kind))
-                .map(|f| f.announced.subscribe())
-                .collect()
-        };
+        let followers = self.followers(concerns).into_iter();
+        let due = followers.filter(|(it, _)| it.announced.borrow().contains(kind));
+        let mut due = Vec::from_iter(due.map(|(it, _)| it.announced.subscribe()));
         if due.is_empty() {
             return;
         }
@@ -106,16 +87,23 @@ impl CatalogCache {
         for announced in &mut due {
             let _ = timeout_at(deadline, announced.wait_for(|due| !due.contains(kind))).await;
         }
-        for cache in self.base.as_deref().into_iter().chain([self]) {
-            cache.publish(&mut cache.state.lock());
+        for cache in self.with_base() {
+            cache.publish_news().await;
         }
+    }
+
+    /// The base if there is one, and then this cache.
+    fn with_base(&self) -> impl Iterator<Item = &Self> {
+        self.base.as_deref().into_iter().chain([self])
     }
 
     /// The catalog from which to tell a client what `server`, or all servers, can do. Clients give a
     /// handshake less time than a list, so it waits at most `patience`.
-    #[doc(hidden)] // For the gateway alone.
     pub async fn for_handshake(&self, server: Option<&str>, patience: Duration) -> Arc<Catalog> {
-        let concerns = |config: &Server| server.map_or(!config.lazy, |name| name == config.name);
+        let concerns = |config: &Server| match server {
+            Some(server) => server == config.name,
+            None => !config.lazy && self.personal_follower(&config.name).is_none(),
+        };
         if !self.current.load().pending.is_empty() {
             let deadline = self.wake(&concerns).min(Instant::now() + patience);
             for kind in ListKinds::ALL.iter() {
@@ -133,17 +121,12 @@ impl CatalogCache {
 
     /// Starts reading the servers concerned, and says until when they are worth waiting for.
     fn wake(&self, concerns: &impl Fn(&Server) -> bool) -> Instant {
-        let state = self.state.lock();
-        let lazy = state
-            .members
-            .iter()
-            .filter(|m| m.config.lazy && concerns(&m.config));
-        let deadlines = lazy
-            .map(|member| member.followed.follower.start() + state.settings.limits.first_list_wait);
-        deadlines
-            .chain(state.warm_up_ends)
-            .max()
-            .unwrap_or_else(Instant::now)
+        let (wait, followers) = (self.limits().first_list_wait, self.followers(concerns));
+        let lazy = followers.iter().filter(|(_, is_lazy)| *is_lazy);
+        let deadlines = lazy.map(|(follower, _)| follower.start() + wait);
+        let warm_up_ends = self.family.state.lock().warm_up_ends;
+        let last = deadlines.chain(warm_up_ends).max();
+        last.unwrap_or_else(Instant::now)
     }
 
     async fn settled(
@@ -153,7 +136,7 @@ impl CatalogCache {
         deadline: Option<Instant>,
     ) -> Arc<Catalog> {
         let is_awaited =
-            |server: &ServerCatalog| server.is_pending(kind) && concerns(&server.config);
+            |server: &ServerCatalog| server.is_pending(kind) && concerns(server.config());
         let mut catalogs = self.watch();
         let arrived = async {
             let _ = catalogs

@@ -7,6 +7,7 @@ use mcp_transport::wire::ListKind;
 use tokio::sync::{OnceCell, watch};
 use tokio::task::spawn_blocking;
 
+use super::routes::Routes;
 use super::{Catalog, Route};
 use crate::search::{Document, Found, SearchError, SearchIndex};
 
@@ -23,23 +24,38 @@ impl Catalog {
         let (index, catalog, query) = (self.index().await?, self.clone(), query.to_owned());
         let found = spawn_blocking(move || {
             index.search(&query, |place| {
-                let route = &catalog.tools()[place];
-                route.is_listed && admits(&catalog, route)
+                let route = catalog.tools().at(place);
+                route.is_some_and(|route| route.is_listed && admits(&catalog, route))
             })
         });
         let found = found.await.map_err(|_| SearchError::Interrupted)??;
-        Ok(found.map(|place| &self.tools()[place]))
+        Ok(found.filter_map(|place| self.tools().at(place)))
     }
 
-    /// Those that are not listed too, so that a server's outage needs no new index.
-    fn tools(&self) -> &[Route] {
-        self.merged.list(ListKind::Tools).routes()
+    /// Every tool, even one that is not listed, so that a server's outage needs no new index.
+    fn tools(&self) -> &Arc<Routes> {
+        self.merged.routes(ListKind::Tools)
     }
 
+    /// A personal catalog indexes only its own tools, over the shared index.
     async fn index(self: &Arc<Self>) -> Result<Arc<SearchIndex>, SearchError> {
+        let Some(shared) = &self.shared else {
+            return self.index_over(None).await;
+        };
+        let shared_index = shared.index_over(None).await?;
+        if Arc::ptr_eq(shared.tools(), self.tools()) {
+            return Ok(shared_index);
+        }
+        self.index_over(Some(shared_index)).await
+    }
+
+    async fn index_over(
+        self: &Arc<Self>,
+        shared: Option<Arc<SearchIndex>>,
+    ) -> Result<Arc<SearchIndex>, SearchError> {
         let (cell, catalog) = (&self.index, self.clone());
         let build = move || {
-            let documents = catalog.tools().iter().map(|route| {
+            let documents = catalog.tools().own().iter().map(|route| {
                 let server = catalog.server_of(route).config();
                 let document = Document::from_definition(route.name(), route.definition())
                     .with_server(&server.name);
@@ -48,7 +64,7 @@ impl Catalog {
                     None => document,
                 }
             });
-            SearchIndex::build(documents).map(Arc::new)
+            SearchIndex::build_over(shared, documents).map(Arc::new)
         };
         let built = cell.get_or_try_init(|| spawn_blocking(build)).await;
         built.map_err(|_| SearchError::Interrupted)?.clone()
@@ -56,7 +72,7 @@ impl Catalog {
 
     pub(crate) fn inherit_index(&mut self, earlier: &Self) {
         fn sources(catalog: &Catalog) -> impl Iterator<Item = impl PartialEq> {
-            catalog.tools().iter().map(|route| {
+            catalog.tools().own().iter().map(|route| {
                 let server = catalog.server_of(route).config();
                 let hint = server.hint_for(route.own_name());
                 (route.name(), route.item.fingerprint, &server.name, hint)
@@ -72,7 +88,7 @@ impl Catalog {
 pub(crate) async fn keep_indexed(mut catalogs: watch::Receiver<Arc<Catalog>>) {
     while catalogs.changed().await.is_ok() {
         let catalog = catalogs.borrow_and_update().clone();
-        if catalog.is_searched
+        if catalog.settings.tool_search.enabled
             && let Err(error) = catalog.index().await
         {
             tracing::error!("tool search will fail: {error}");

@@ -1,15 +1,13 @@
 //! What one kind of client sees: all servers merged, or one alone.
 
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use mcp_transport::wire::headers::ParamHeaders;
+use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Json, ListKind, Object, Version};
 
-use crate::Utility;
+use super::routes::{Route, Routes, fingerprint};
 use crate::discovery::Hints;
-use crate::item::Item;
 use crate::uris::UriTable;
 
 /// Four lists, and the way from each name in them to a server.
@@ -17,99 +15,48 @@ pub struct View {
     pub(super) lists: Vec<List>,
     /// Only the merged view rewrites URIs.
     pub(super) uris: Option<Arc<UriTable>>,
+    /// The view that a personal one is layered over. Only that keeps its lists written out.
+    pub(super) shared: Option<Arc<View>>,
 }
 
 pub(super) struct List {
-    routes: Vec<Route>,
-    by_name: HashMap<String, usize>,
+    routes: Arc<Routes>,
     hints: Hints,
-    fingerprint: u64,
     /// The entries as legacy and as modern clients get them, each written out once.
-    rendered: [OnceLock<Json>; 2],
+    written: [OnceLock<Written>; 2],
 }
 
-/// Where an exposed name leads.
-#[derive(Clone, Debug)]
-pub struct Route {
-    pub(super) name: String,
-    pub(super) server: usize,
-    pub(crate) item: Arc<Item>,
-    /// An unreachable server's entries are not listed, but keep their names, and a call to one gets
-    /// the real error.
-    pub(super) is_listed: bool,
-    pub(super) answers_with_task: bool,
-    /// Why a guard withholds it. It keeps its name, so that no other tool gets its calls.
-    pub(super) withheld: Option<&'static str>,
-}
-
-impl Route {
-    /// The name or URI that clients use.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The name or URI that the server uses.
-    pub fn own_name(&self) -> &str {
-        &self.item.identity
-    }
-
-    /// The definition, under the server's own name.
-    pub fn definition(&self) -> &Object {
-        &self.item.definition
-    }
-
-    /// The arguments that the tool mirrors into HTTP headers.
-    #[doc(hidden)] // For the gateway alone.
-    pub fn param_headers(&self) -> &ParamHeaders {
-        &self.item.param_headers
-    }
-
-    /// Whether a legacy server says that the tool can run as a task.
-    #[doc(hidden)] // For the gateway alone.
-    pub fn may_be_task(&self) -> bool {
-        matches!(
-            self.task_support().as_deref(),
-            Some("optional" | "required")
-        )
-    }
-
-    /// Whether a legacy server says that the tool runs only as a task.
-    #[doc(hidden)] // For the gateway alone.
-    pub fn must_be_task(&self) -> bool {
-        self.task_support().as_deref() == Some("required")
-    }
-
-    fn task_support(&self) -> Option<String> {
-        let execution = self.item.definition.object("execution")?;
-        Some(execution.text("taskSupport")?.into())
-    }
-
-    /// Set for a tool that the server does not have itself.
-    pub fn utility(&self) -> Option<Utility> {
-        self.item.utility
-    }
+struct Written {
+    array: Json,
+    /// The entry at each place, as a part of `array`. Personal lists are put together from these.
+    entries: OnceLock<Vec<Option<Json>>>,
 }
 
 impl List {
-    pub(super) fn new(routes: Vec<Route>, hints: Hints) -> Self {
-        let names = routes.iter().map(|route| route.name.clone());
+    pub(super) fn new(routes: Arc<Routes>, hints: Hints) -> Self {
         Self {
-            fingerprint: fingerprint(routes.iter().filter(|route| route.is_listed)),
-            by_name: names.zip(0..).collect(),
             routes,
             hints,
-            rendered: Default::default(),
+            written: Default::default(),
         }
     }
+}
 
-    pub(super) fn routes(&self) -> &[Route] {
-        &self.routes
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View")
+            .field("tools", &self.entries(ListKind::Tools).count())
+            .finish_non_exhaustive()
     }
 }
 
 impl View {
-    pub(super) fn list(&self, kind: ListKind) -> &List {
+    fn list(&self, kind: ListKind) -> &List {
         &self.lists[kind as usize]
+    }
+
+    pub(super) fn routes(&self, kind: ListKind) -> &Arc<Routes> {
+        &self.list(kind).routes
     }
 
     /// Where `name` leads.
@@ -118,41 +65,45 @@ impl View {
     }
 
     /// The tool that `name` would lead to, and why a guard withholds it.
-    #[doc(hidden)] // For the gateway alone.
     pub fn withheld(&self, name: &str) -> Option<(&Route, &'static str)> {
         let route = self.find(ListKind::Tools, name)?;
         Some((route, route.withheld?))
     }
 
     pub(crate) fn find(&self, kind: ListKind, name: &str) -> Option<&Route> {
-        let list = self.list(kind);
-        list.routes.get(*list.by_name.get(name)?)
+        let routes = self.routes(kind);
+        routes.at(routes.place_of(name)?)
     }
 
     /// The listed entries, by server in the order of the config and then by the server's own name.
     pub fn entries(&self, kind: ListKind) -> impl Iterator<Item = &Route> {
-        self.list(kind)
-            .routes
-            .iter()
-            .filter(|route| route.is_listed)
+        let routes = self.routes(kind).iter().map(|(_, route)| route);
+        routes.filter(|route| route.is_listed)
     }
 
     /// Changes when an entry of `kind`, its name or its definition does. Not stable across runs.
     pub fn fingerprint(&self, kind: ListKind) -> u64 {
-        self.list(kind).fingerprint
+        self.routes(kind).fingerprint()
     }
 
     /// Like [`View::fingerprint`], of the entries that `admits`.
-    #[doc(hidden)] // For the gateway alone.
     pub fn fingerprint_where(&self, kind: ListKind, admits: impl Fn(&Route) -> bool) -> u64 {
         fingerprint(self.entries(kind).filter(|route| admits(route)))
     }
 
     /// The whole list as a result for a client of `version`. Many clients read only one page.
     pub fn list_result(&self, kind: ListKind, version: Version) -> Object {
-        let rendered = &self.list(kind).rendered[usize::from(version.is_modern())];
-        let entries = rendered.get_or_init(|| self.render_all(kind, version, |_| true));
-        self.result(kind, version, entries.clone())
+        let entries = match &self.shared {
+            None => self.written(kind, version).array.clone(),
+            Some(shared)
+                if Arc::ptr_eq(shared.routes(kind), self.routes(kind))
+                    && self.has_shared_uris() =>
+            {
+                shared.written(kind, version).array.clone()
+            }
+            Some(_) => self.render_all(kind, version, |_| true, &[]),
+        };
+        self.result(kind, version, entries)
     }
 
     /// Like [`View::list_result`], with only the entries that `admits`.
@@ -162,10 +113,10 @@ impl View {
         version: Version,
         admits: impl Fn(&Route) -> bool,
     ) -> Object {
-        self.result(kind, version, self.render_all(kind, version, admits))
+        self.result(kind, version, self.render_all(kind, version, admits, &[]))
     }
 
-    fn result(&self, kind: ListKind, version: Version, entries: Json) -> Object {
+    pub(super) fn result(&self, kind: ListKind, version: Version, entries: Json) -> Object {
         let result = Object::new().with(kind.words().entries, entries);
         if !version.is_modern() {
             return result;
@@ -178,16 +129,49 @@ impl View {
             .with("cacheScope", scope)
     }
 
-    fn render_all(
+    pub(super) fn render_all(
         &self,
         kind: ListKind,
         version: Version,
         admits: impl Fn(&Route) -> bool,
+        appended: &[Json],
     ) -> Json {
-        let admitted = self.entries(kind).filter(|route| admits(route));
-        admitted
-            .map(|route| self.render(kind, route, version))
-            .collect()
+        let has_shared_uris = self.has_shared_uris();
+        let entry = |(place, route): (usize, &Route)| {
+            // The URIs that a definition mentions are in its `_meta`.
+            let is_alike = has_shared_uris || !route.definition().has(META);
+            let shared = self.shared.as_ref().filter(|_| is_alike);
+            let written = shared.and_then(|shared| shared.written_entry(kind, version, place));
+            written.unwrap_or_else(|| self.render(kind, route, version).into())
+        };
+        let routes = self.routes(kind).iter();
+        let admitted = routes.filter(|(_, route)| route.is_listed && admits(route));
+        let entries = admitted.map(entry);
+        entries.chain(appended.iter().cloned()).collect()
+    }
+
+    fn has_shared_uris(&self) -> bool {
+        let address = |view: &Self| view.uris.as_ref().map(Arc::as_ptr);
+        (self.shared.as_deref()).is_some_and(|shared| address(shared) == address(self))
+    }
+
+    fn written(&self, kind: ListKind, version: Version) -> &Written {
+        self.list(kind).written[usize::from(version.is_modern())].get_or_init(|| Written {
+            array: self.render_all(kind, version, |_| true, &[]),
+            entries: OnceLock::new(),
+        })
+    }
+
+    fn written_entry(&self, kind: ListKind, version: Version, place: usize) -> Option<Json> {
+        let routes = self.routes(kind).own();
+        routes.get(place)?;
+        let written = self.written(kind, version);
+        let split = || {
+            let mut listed = written.array.array().unwrap_or_default().into_iter();
+            let entry = |route: &Route| route.is_listed.then(|| listed.next())?;
+            routes.iter().map(entry).collect()
+        };
+        written.entries.get_or_init(split)[place].clone()
     }
 
     /// The entry as a client of `version` is shown it.
@@ -221,12 +205,4 @@ impl View {
         }
         definition
     }
-}
-
-fn fingerprint<'a>(routes: impl Iterator<Item = &'a Route>) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    routes.for_each(|route| {
-        (&route.name, route.item.fingerprint, route.answers_with_task).hash(&mut hasher)
-    });
-    hasher.finish()
 }

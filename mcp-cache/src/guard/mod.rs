@@ -1,12 +1,14 @@
 //! Guards on what servers' tool definitions say: a scan for injected instructions, and a memory of
 //! each definition, so that a server cannot quietly change one that was trusted.
 
+mod board;
 mod phrases;
 mod pins;
 mod scan;
 
 use mcp_config::{GuardAction, Guards};
 
+pub(crate) use board::PinBoard;
 pub use pins::Pins;
 pub(crate) use pins::{Digest, digest};
 pub use scan::{Suspicion, scan};
@@ -20,7 +22,7 @@ pub(crate) struct Inspector<'a> {
 }
 
 /// What the guards have caught of one server.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Caught {
     pub(crate) warnings: Vec<String>,
     pub(crate) changed: Vec<String>,

@@ -47,7 +47,6 @@ impl Pins {
 
     /// Takes over what has changed from `earlier` to `later`, and keeps the rest, which another
     /// process may have written.
-    #[doc(hidden)] // For the gateway alone.
     pub fn merge(&mut self, earlier: &Self, later: &Self) {
         for (server, tools) in &later.servers {
             let before = earlier.servers.get(server);

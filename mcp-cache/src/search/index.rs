@@ -1,7 +1,9 @@
-//! The inverted index. Scores are BM25F, worked out for each word and tool when it is built.
+//! The inverted index. Scores are BM25F: how strongly a tool has a word is worked out when it is
+//! built, and how rare the word is when it is searched.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
 use super::document::{Document, Field};
 use super::pattern::Pages;
@@ -25,11 +27,15 @@ const LENGTH_PENALTY: f32 = 0.5;
 /// # Ok::<(), mcp_cache::search::SearchError>(())
 /// ```
 pub struct SearchIndex {
-    pub(super) tools: Vec<Tool>,
+    /// The index that a personal one is layered over, whose tools have the first places.
+    shared: Option<Arc<SearchIndex>>,
+    tools: Vec<Tool>,
+    /// For each field, its words in all tools and how many tools have any, with the shared ones.
+    lengths: Lengths,
     /// By the name and by the server's own name, in lower case.
     pub(super) by_name: HashMap<String, Vec<usize>>,
     /// By stem, in order, so that those with one beginning are together.
-    pub(super) terms: BTreeMap<String, Term>,
+    pub(super) terms: BTreeMap<String, Postings>,
     pub(super) hints: Vec<Hint>,
     /// What regular expressions read: the names, and the names with their descriptions.
     pub(super) names: Pages,
@@ -41,12 +47,10 @@ pub(super) struct Tool {
     pub(super) lower_name: Box<str>,
 }
 
-pub(super) struct Term {
-    /// Its inverse document frequency.
-    pub(super) rarity: f32,
-    /// Each tool that has it, and how strongly, from 0 to 1.
-    pub(super) postings: Box<[(u32, f32)]>,
-}
+/// The place of each tool that has a stem, and how strongly it does, from 0 to 1.
+pub(super) type Postings = Box<[(u32, f32)]>;
+
+type Lengths = [(usize, usize); Field::ALL.len()];
 
 /// Neighbouring tools with one routing hint.
 pub(super) struct Hint {
@@ -63,17 +67,28 @@ impl SearchIndex {
     pub fn build<'a>(
         documents: impl IntoIterator<Item = Document<'a>>,
     ) -> Result<Self, SearchError> {
+        Self::build_over(None, documents)
+    }
+
+    /// An index of the tools in `shared`, which is not itself layered, and then of `documents`.
+    pub(crate) fn build_over<'a>(
+        shared: Option<Arc<Self>>,
+        documents: impl IntoIterator<Item = Document<'a>>,
+    ) -> Result<Self, SearchError> {
         let documents: Vec<_> = documents.into_iter().take(MAX_TOOLS + 1).collect();
-        if documents.len() > MAX_TOOLS {
+        let first = shared.as_ref().map_or(0, |shared| shared.len());
+        if first + documents.len() > MAX_TOOLS {
             return Err(SearchError::TooManyTools);
         }
         let mut index = Self {
+            lengths: shared.as_ref().map(|it| it.lengths).unwrap_or_default(),
+            shared,
             tools: Vec::with_capacity(documents.len()),
             by_name: HashMap::new(),
             terms: BTreeMap::new(),
             hints: Vec::new(),
-            names: Pages::default(),
-            descriptions: Pages::default(),
+            names: Pages::starting_at(first),
+            descriptions: Pages::starting_at(first),
         };
         let (mut vocabulary, mut fields) = (Vocabulary::default(), Vec::new());
         for document in &documents {
@@ -81,12 +96,33 @@ impl SearchIndex {
             fields.push(texts.each_ref().map(|text| vocabulary.read(text)));
             index.add(document, &texts[Field::Description as usize]);
         }
-        index.terms = vocabulary.into_terms(&fields);
+        for words in &fields {
+            for ((total, having), words) in index.lengths.iter_mut().zip(words) {
+                *total += words.len();
+                *having += usize::from(!words.is_empty());
+            }
+        }
+        index.terms = vocabulary.into_terms(&fields, first as u32, index.lengths);
         Ok(index)
     }
 
+    /// The shared index if there is one, and this one.
+    pub(super) fn layers(&self) -> impl Iterator<Item = &Self> + Clone {
+        self.shared.as_deref().into_iter().chain([self])
+    }
+
+    /// How many tools there are in all layers.
+    pub(super) fn len(&self) -> usize {
+        self.layers().map(|layer| layer.tools.len()).sum()
+    }
+
+    pub(super) fn tool(&self, place: usize) -> &Tool {
+        let shared = self.shared.as_ref().map_or(&[][..], |it| &it.tools);
+        (shared.get(place)).unwrap_or_else(|| &self.tools[place - shared.len()])
+    }
+
     fn add(&mut self, document: &Document<'_>, description: &str) {
-        let place = self.tools.len();
+        let place = self.len();
         let lower_name = document.name.to_lowercase();
         for name in [lower_name.clone(), document.own_name.to_lowercase()] {
             self.by_name.entry(name).or_default().push(place);
@@ -118,7 +154,7 @@ impl SearchIndex {
 impl fmt::Debug for SearchIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SearchIndex")
-            .field("tools", &self.tools.len())
+            .field("tools", &self.len())
             .finish_non_exhaustive()
     }
 }
@@ -158,10 +194,18 @@ impl Vocabulary {
         number
     }
 
-    fn into_terms(self, tools: &[Fields]) -> BTreeMap<String, Term> {
-        let usual_lengths = Field::ALL.map(|field| usual_length(tools, field));
+    /// `tools` have the places from `first` on.
+    fn into_terms(
+        self,
+        tools: &[Fields],
+        first: u32,
+        lengths: Lengths,
+    ) -> BTreeMap<String, Postings> {
+        // The mean over the tools that have the field at all.
+        let usual_lengths =
+            lengths.map(|(total, having)| total.max(1) as f32 / having.max(1) as f32);
         let mut frequencies = vec![Vec::<(u32, f32)>::new(); self.stems.len()];
-        for (fields, place) in tools.iter().zip(0..) {
+        for (fields, place) in tools.iter().zip(first..) {
             for ((numbers, field), usual) in fields.iter().zip(Field::ALL).zip(usual_lengths) {
                 let excess = numbers.len() as f32 / usual - 1.0;
                 let weight = field.weight() / (1.0 + LENGTH_PENALTY * excess);
@@ -176,21 +220,9 @@ impl Vocabulary {
         }
         let term = |(stem, number): (String, u32)| {
             let postings = std::mem::take(&mut frequencies[number as usize]);
-            let (having, all) = (postings.len() as f32, tools.len() as f32);
             let saturate = |(place, frequency)| (place, frequency / (SATURATION + frequency));
-            let term = Term {
-                rarity: ((all - having + 0.5) / (having + 0.5)).ln_1p(),
-                postings: postings.into_iter().map(saturate).collect(),
-            };
-            (stem, term)
+            (stem, postings.into_iter().map(saturate).collect())
         };
         self.stems.into_iter().map(term).collect()
     }
-}
-
-/// The mean over the tools that have the field at all.
-fn usual_length(tools: &[Fields], field: Field) -> f32 {
-    let lengths = tools.iter().map(|fields| fields[field as usize].len());
-    let having = lengths.clone().filter(|length| *length > 0).count();
-    lengths.sum::<usize>().max(1) as f32 / having.max(1) as f32
 }

@@ -6,6 +6,7 @@
 mod document;
 mod index;
 mod pattern;
+mod promotions;
 mod query;
 mod rank;
 mod related;
@@ -14,12 +15,12 @@ mod words;
 
 pub use document::Document;
 pub use index::SearchIndex;
+pub use promotions::{Promoted, Promotions};
 pub use tools::{CALL_TOOL, SEARCH_TOOL, call_tool, search_tool};
 
 /// The most results of a query, other than `select:`.
 const MAX_RESULTS: usize = 5;
 /// The most names that `select:` reads.
-#[doc(hidden)] // For the gateway's messages.
 pub const MAX_SELECTED: usize = 20;
 const MAX_QUERY_BYTES: usize = 8192;
 const MAX_TOOLS: usize = 250_000;
@@ -45,9 +46,9 @@ impl<T> Found<T> {
         }
     }
 
-    pub(crate) fn map<U>(self, convert: impl FnMut(T) -> U) -> Found<U> {
+    pub(crate) fn filter_map<U>(self, convert: impl FnMut(T) -> Option<U>) -> Found<U> {
         Found {
-            tools: self.tools.into_iter().map(convert).collect(),
+            tools: self.tools.into_iter().filter_map(convert).collect(),
             unknown: self.unknown,
             is_cut_short: self.is_cut_short,
         }

@@ -60,7 +60,6 @@ fn compile(pattern: &str) -> Option<Regex> {
 
 /// One line for each tool, in pages. A regular expression skips through a page much faster than it
 /// starts on each of its lines.
-#[derive(Default)]
 pub(super) struct Pages {
     /// Each with the place of the tool on its first line.
     pages: Vec<(usize, String)>,
@@ -68,6 +67,14 @@ pub(super) struct Pages {
 }
 
 impl Pages {
+    /// No pages yet. The first line will be that of the tool at `place`.
+    pub(super) fn starting_at(place: usize) -> Self {
+        Self {
+            pages: Vec::new(),
+            lines: place,
+        }
+    }
+
     pub(super) fn add(&mut self, text: &str) {
         let line = text.replace('\n', " ");
         match self.pages.last_mut() {
@@ -88,7 +95,9 @@ impl SearchIndex {
         // These can match a line and yet not its page.
         let needs_lines = [r"\A", r"\z", "(?"].iter().any(|it| pattern.contains(it));
         let deadline = Instant::now() + PATIENCE;
-        for (first, page) in self.names.pages.iter().chain(&self.descriptions.pages) {
+        let names = self.layers().flat_map(|layer| &layer.names.pages);
+        let descriptions = self.layers().flat_map(|layer| &layer.descriptions.pages);
+        for (first, page) in names.chain(descriptions) {
             if Instant::now() > deadline {
                 found.is_cut_short = true;
                 break;

@@ -36,8 +36,9 @@ impl SearchIndex {
 
     /// The tools that have `name`, or that their servers call so, in any case.
     fn named(&self, name: &str) -> impl Iterator<Item = usize> {
-        let places = self.by_name.get(&name.to_lowercase());
-        places.into_iter().flatten().copied()
+        let name = name.to_lowercase();
+        let places = self.layers().filter_map(move |it| it.by_name.get(&name));
+        places.flatten().copied()
     }
 
     fn select(&self, names: &str, admits: impl Fn(usize) -> bool) -> Found<usize> {
@@ -46,7 +47,7 @@ impl SearchIndex {
         let mut names = names.filter(|it| !it.is_empty());
         let mut found = Found::all(Vec::new());
         for name in names.by_ref().take(MAX_SELECTED) {
-            let is_it = |place: &usize| *self.tools[*place].name == *name && admits(*place);
+            let is_it = |place: &usize| *self.tool(*place).name == *name && admits(*place);
             match self.named(name).find(is_it) {
                 Some(place) => found.tools.push(place),
                 None => found.unknown.push(name.to_owned()),
@@ -66,7 +67,7 @@ impl SearchIndex {
             return Vec::new();
         }
         let word = word.to_lowercase();
-        let has_word = |place: usize| self.tools[place].lower_name.contains(&word) && admits(place);
+        let has_word = |place: usize| self.tool(place).lower_name.contains(&word) && admits(place);
         // The name alone makes a match, so a tool that scores nothing counts too.
         self.exact_first(rest.trim(), self.rank(rest, -1.0, has_word), has_word)
     }
@@ -86,7 +87,7 @@ impl SearchIndex {
             None => query.trim_matches(|c: char| !c.is_alphanumeric() && !"_-".contains(c)),
         };
         let mut exact: Vec<_> = self.named(name).filter(|place| admits(*place)).collect();
-        exact.sort_by_key(|place| *self.tools[*place].name != *name);
+        exact.sort_by_key(|place| *self.tool(*place).name != *name);
         let mut places = Vec::new();
         for place in exact.into_iter().chain(ranked) {
             if places.len() < MAX_RESULTS && !places.contains(&place) {

@@ -1,9 +1,9 @@
 //! Scoring the tools for a query in words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
-use super::index::{SearchIndex, Term};
+use super::index::{Postings, SearchIndex};
 use super::words::{self, Side};
 use super::{MAX_RESULTS, related};
 
@@ -25,6 +25,14 @@ struct Score {
     /// The part of it that is for the word of the query numbered `word`.
     share: f32,
     word: u32,
+}
+
+/// A stem that some tool has.
+struct Term<'a> {
+    /// Its inverse document frequency.
+    rarity: f32,
+    /// Those of each layer that has it.
+    postings: Vec<&'a Postings>,
 }
 
 impl SearchIndex {
@@ -56,13 +64,13 @@ impl SearchIndex {
             *counts.entry(words::stem(word).into()).or_default() += 1.0;
         }
 
-        let mut scores = vec![Score::default(); self.tools.len()];
+        let mut scores = vec![Score::default(); self.len()];
         let mut word = 0;
-        // A tool gets its best reading of each word, not the sum of them.
-        let mut credit = |readings: &[(&Term, f32)], emphasis: f32| {
+        // A tool gets its best meaning of each word, not the sum of them.
+        let mut credit = |meanings: &[(f32, Term<'_>)], emphasis: f32| {
             word += 1;
-            for (term, worth) in readings {
-                for (place, strength) in &term.postings {
+            for (worth, term) in meanings {
+                for (place, strength) in term.postings.iter().copied().flatten() {
                     let (score, share) =
                         (&mut scores[*place as usize], emphasis * worth * strength);
                     let earlier = if score.word == word { score.share } else { 0.0 };
@@ -72,7 +80,7 @@ impl SearchIndex {
             }
         };
         for (stem, count) in &counts {
-            credit(&self.readings(stem), 1.0 + count.ln() / 2.0);
+            credit(&self.meanings(stem), 1.0 + count.ln() / 2.0);
         }
         // `git hub` finds `github`.
         let pairs = words.windows(2).map(|pair| pair.concat());
@@ -80,18 +88,15 @@ impl SearchIndex {
         compounds.sort_unstable();
         compounds.dedup();
         compounds.retain(|stem| !counts.contains_key(stem));
-        for term in compounds.iter().filter_map(|stem| self.terms.get(stem)) {
-            credit(&[(term, term.rarity)], 1.0);
+        for term in compounds.iter().filter_map(|stem| self.term(stem)) {
+            credit(&[(term.rarity, term)], 1.0);
         }
 
         let is_said = |keyword: &Vec<String>| {
             !keyword.is_empty() && keyword.iter().all(|stem| counts.contains_key(stem))
         };
-        for hint in self
-            .hints
-            .iter()
-            .filter(|it| it.keywords.iter().any(is_said))
-        {
+        let hints = self.layers().flat_map(|layer| &layer.hints);
+        for hint in hints.filter(|it| it.keywords.iter().any(is_said)) {
             let lift = LEAST_LIFT + f32::from(hint.priority) / 100.0;
             hint.tools.iter().for_each(|it| scores[*it].total *= lift);
         }
@@ -100,21 +105,35 @@ impl SearchIndex {
 
     /// The terms that `stem` may mean, and what each is worth. A rare stand-in for a common word is
     /// worth no more than the common one.
-    fn readings(&self, stem: &str) -> Vec<(&Term, f32)> {
-        let exact = self.terms.get(stem);
-        let related = related::to(stem).iter();
-        let mut near: Vec<_> = related.filter_map(|it| self.terms.get(it)).collect();
+    fn meanings(&self, stem: &str) -> Vec<(f32, Term<'_>)> {
+        let mut near = Vec::from_iter(related::to(stem).iter().map(String::as_str));
         if stem.len() >= SHORTEST_PREFIX && stem.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            let following = self.terms.range::<str, _>((Excluded(stem), Unbounded));
-            let longer = following.take_while(|(other, _)| other.starts_with(stem));
-            near.extend(longer.take(MAX_LONGER_STEMS).map(|(_, term)| term));
+            let longer = self.layers().flat_map(|layer| {
+                let following = layer.terms.range::<str, _>((Excluded(stem), Unbounded));
+                let following = following.map(|(other, _)| other.as_str());
+                following
+                    .take_while(|it| it.starts_with(stem))
+                    .take(MAX_LONGER_STEMS)
+            });
+            near.extend(
+                BTreeSet::from_iter(longer)
+                    .into_iter()
+                    .take(MAX_LONGER_STEMS),
+            );
             let shortest = SHORTEST_PREFIX.max(stem.len() - MAX_DROPPED_LETTERS);
-            near.extend((shortest..stem.len()).filter_map(|end| self.terms.get(&stem[..end])));
+            near.extend((shortest..stem.len()).map(|end| &stem[..end]));
         }
-        let ceiling = exact.map_or(f32::MAX, |term| term.rarity);
-        let near = near
-            .into_iter()
-            .map(|term| (term, NEAR_MISS * term.rarity.min(ceiling)));
-        near.chain(exact.map(|term| (term, term.rarity))).collect()
+        let exact = self.term(stem);
+        let ceiling = exact.as_ref().map_or(f32::MAX, |term| term.rarity);
+        let near = near.into_iter().filter_map(|it| self.term(it));
+        let near = near.map(|term| (NEAR_MISS * term.rarity.min(ceiling), term));
+        near.chain(exact.map(|term| (term.rarity, term))).collect()
+    }
+
+    fn term(&self, stem: &str) -> Option<Term<'_>> {
+        let postings = Vec::from_iter(self.layers().filter_map(|layer| layer.terms.get(stem)));
+        let having = postings.iter().map(|it| it.len()).sum::<usize>() as f32;
+        let rarity = ((self.len() as f32 - having + 0.5) / (having + 0.5)).ln_1p();
+        (!postings.is_empty()).then_some(Term { rarity, postings })
     }
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod fake;
+mod layers;
 mod naming;
 mod refresh;
 mod scan;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use mcp_auth::Caller;
-use mcp_gateway::{Gateway, Origin};
+use mcp_gateway::{FailureKind, Gateway, Origin};
 use mcp_tasks::{Status, TaskError};
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
@@ -44,10 +44,14 @@ pub(super) async fn run(
     client.channel = Some(Arc::new(Terminal));
     let mut origin = Origin::new(Caller::local(), client);
     origin.uses_tool_search = false;
+    let mut is_unknown = false;
     let calling = places.with_gateway(loaded, async |gateway| {
         let call = Request::new(method::CALL_TOOL, params);
         progress::report(&format!("calling {tool}"), None);
-        let result = gateway.handle(&origin, call).await?;
+        let result = gateway.request(&origin, call).await.or_else(|failure| {
+            is_unknown = matches!(failure.kind(), FailureKind::Unknown);
+            failure.into_outcome()
+        })?;
         match task_in(gateway, &result).await {
             Some(id) => follow(gateway, &id).await,
             None => Ok(result),
@@ -55,7 +59,6 @@ pub(super) async fn run(
     });
 
     let result = calling.await?.map_err(|error| {
-        let is_unknown = error.message() == format!("Unknown tool: {tool}");
         let hint = if is_unknown {
             "; `mcp-gateway tools` lists them"
         } else {

@@ -1,9 +1,12 @@
 //! Telling a client that the lists it can see have changed.
 
+use std::sync::Arc;
+
 use mcp_cache::Catalog;
 use mcp_transport::wire::{ListKind, ListKinds, Notification, Object};
 use parking_lot::Mutex;
 
+use crate::pipeline::{Context, lists};
 use crate::{Gateway, Origin};
 
 /// The lists as a client last had reason to believe them.
@@ -12,15 +15,10 @@ pub(super) struct SeenLists(Mutex<Option<[u64; 4]>>);
 
 impl SeenLists {
     /// Notes the lists as they are now, and says which differ from before.
-    pub(super) fn catch_up(
-        &self,
-        gateway: &Gateway,
-        origin: &Origin,
-        catalog: &Catalog,
-    ) -> ListKinds {
+    pub(super) fn catch_up(&self, context: &Context, catalog: &Catalog) -> ListKinds {
         let mut now = [0; 4];
         for kind in ListKinds::ALL.iter() {
-            now[kind as usize] = gateway.fingerprint(origin, catalog, kind);
+            now[kind as usize] = lists::fingerprint(context, catalog, kind);
         }
         let before = self.0.lock().replace(now).unwrap_or(now);
         let has_changed = |kind: &ListKind| before[*kind as usize] != now[*kind as usize];
@@ -35,13 +33,14 @@ impl SeenLists {
         wanted: ListKinds,
         tell: impl Fn(Notification),
     ) {
-        let mut reloads = gateway.0.reloads.subscribe();
-        let mut divergences = gateway.0.pool.own_lists_changed();
-        let mut promotions = gateway.0.promotions.watch(&origin.caller);
+        let (servers, shared) = (&gateway.pipeline.servers, &gateway.pipeline.catalogs.shared);
+        let mut reloads = servers.changes.subscribe();
+        let mut divergences = servers.pool.own_lists_changed();
+        let mut promotions = gateway.pipeline.catalogs.promotions.watch(&origin.caller);
         // A reload or a divergence can give the caller another catalog.
         loop {
-            let cache = gateway.cache(origin);
-            if gateway.is_personal(&cache)
+            let cache = gateway.context(origin).catalog_cache();
+            if !Arc::ptr_eq(&cache, shared)
                 && wanted.iter().any(|kind| cache.current().is_pending(kind))
             {
                 for kind in wanted.iter() {
@@ -51,7 +50,7 @@ impl SeenLists {
             let mut catalogs = cache.watch();
             loop {
                 let catalog = catalogs.borrow_and_update().clone();
-                let changed = self.catch_up(gateway, origin, &catalog);
+                let changed = self.catch_up(&gateway.context(origin), &catalog);
                 let changed = changed.iter().filter(|kind| wanted.contains(*kind));
                 let mut methods: Vec<_> = changed.map(|kind| kind.words().changed).collect();
                 methods.dedup();

@@ -7,7 +7,7 @@ use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Object, Request, RpcError, Version};
 use mcp_transport::{Client, LogLevel};
 
-use super::visit::{Visit, VisitError, malformed};
+use super::requester::{Requester, RequesterError, malformed};
 
 const CONTEXT: &str = "mcp-gateway/context";
 
@@ -19,12 +19,15 @@ pub(super) struct HopMeta {
     log_level: Option<Json>,
     context: Option<Json>,
     is_discovery: bool,
+    /// This one stays in the request too.
+    pub(super) progress_token: Option<Json>,
 }
 
 impl HopMeta {
     pub(super) fn take(request: &mut Request) -> Self {
         let is_discovery = request.method() == method::DISCOVER;
         request.params.edit(META, |members| {
+            let progress_token = members.get(meta::PROGRESS_TOKEN).cloned();
             let mut take = |key| members.remove(key).filter(|value| !value.is_null());
             Self {
                 version: take(meta::VERSION),
@@ -33,6 +36,7 @@ impl HopMeta {
                 log_level: take(meta::LOG_LEVEL),
                 context: take(CONTEXT),
                 is_discovery,
+                progress_token,
             }
         })
     }
@@ -60,10 +64,10 @@ impl HopMeta {
         Ok(client)
     }
 
-    /// `visit`, with the user, thread and secrets that the request names in place of its own.
-    pub(super) fn amend(&self, mut visit: Visit) -> Result<Visit, VisitError> {
+    /// `requester`, with the user, thread and secrets that the request names in place of its own.
+    pub(super) fn amend(&self, mut requester: Requester) -> Result<Requester, RequesterError> {
         let Some(context) = &self.context else {
-            return Ok(visit);
+            return Ok(requester);
         };
         let open = |json: &Json| {
             json.object()
@@ -71,8 +75,8 @@ impl HopMeta {
         };
         for (key, value) in open(context)?.iter().filter(|(_, value)| !value.is_null()) {
             match key {
-                "user" => visit.act_as(&value.text().unwrap_or_default())?,
-                "thread" => visit.enter_thread(&value.text().unwrap_or_default())?,
+                "user" => requester.act_as(&value.text().unwrap_or_default())?,
+                "thread" => requester.enter_thread(&value.text().unwrap_or_default())?,
                 "secrets" => {
                     let mut named = Supplied::default();
                     for (key, secret) in open(value)?.iter().filter(|(_, secret)| !secret.is_null())
@@ -83,7 +87,9 @@ impl HopMeta {
                                 "the secret {key:.64} is no string, or is given twice"
                             ))
                         };
-                        visit.supplied.set_secret(key, secret.ok_or_else(unusable)?);
+                        requester
+                            .supplied
+                            .set_secret(key, secret.ok_or_else(unusable)?);
                     }
                 }
                 // A misspelt key would quietly put the call into someone else's process.
@@ -94,7 +100,7 @@ impl HopMeta {
                 }
             }
         }
-        Ok(visit)
+        Ok(requester)
     }
 }
 

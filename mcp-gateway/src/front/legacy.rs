@@ -1,5 +1,6 @@
 //! A legacy client's session.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
@@ -16,9 +17,11 @@ use tokio::sync::oneshot;
 use super::changes::SeenLists;
 use super::inbound::log_level;
 use super::outbox::Outbox;
+use super::requester::Requester;
 use super::running::Running;
-use super::visit::Visit;
-use crate::{Gateway, Origin};
+use crate::failure::Reply;
+use crate::pipeline::{Admitted, Context, describe, subscribe, upstream};
+use crate::{Failure, Gateway, Origin};
 
 pub(super) struct Session {
     gateway: Gateway,
@@ -81,13 +84,13 @@ impl Session {
     }
 
     /// A subscription was allowed by the grant of its time, so none outlives a change of grant.
-    pub(super) fn origin_of(&self, visit: Visit) -> Origin {
+    pub(super) fn origin_of(&self, requester: Requester) -> Origin {
         let mut own = self.origin.lock();
-        if own.grant != visit.identity.grant {
-            own.grant = visit.identity.grant.clone();
+        if own.grant != requester.identity.grant {
+            own.grant = requester.identity.grant.clone();
             self.subscriptions.lock().clear();
         }
-        let mut origin = visit.origin(own.client.clone());
+        let mut origin = requester.origin(own.client.clone());
         origin.server.clone_from(&own.server);
         origin.session.clone_from(&own.session);
         origin.is_watched = self.watched.lock().upgrade().as_deref() == Some(&origin.caller);
@@ -99,14 +102,10 @@ impl Session {
         self.origin.lock().client.version
     }
 
-    pub(super) async fn initialize(&self, visit: Visit) -> Outcome {
-        let origin = self.origin_of(visit);
-        let result = self.gateway.describe(&origin).await?;
-        self.seen.catch_up(
-            &self.gateway,
-            &origin,
-            &self.gateway.cache(&origin).current(),
-        );
+    pub(super) async fn initialize(&self, requester: Requester) -> Reply {
+        let context = Context::new(&self.gateway.pipeline, self.origin_of(requester));
+        let result = describe::describe(&context).await?;
+        (self.seen).catch_up(&context, &context.catalog_cache().current());
         Ok(result)
     }
 
@@ -120,69 +119,72 @@ impl Session {
             .await;
     }
 
-    /// Answers a request. What the server says meanwhile goes to `outbox`, if the client reads one.
-    pub(super) async fn serve(
+    /// Admits a request, and returns the work of answering it. What the server says meanwhile goes to
+    /// `outbox`, if the client reads one.
+    pub(super) fn admit(
         self: Arc<Self>,
-        visit: Visit,
+        requester: Requester,
         request: Request,
         outbox: Arc<Outbox>,
-    ) -> Outcome {
-        let mut origin = self.origin_of(visit);
-        let uri = || {
-            request
-                .params
-                .text("uri")
-                .ok_or_else(|| RpcError::invalid_params("`uri` must be a string"))
-        };
-        match request.method() {
-            method::PING => {}
-            method::INITIALIZE => {
-                return Err(RpcError::invalid_request(
-                    "The session is already initialized",
-                ));
+    ) -> Result<impl Future<Output = Reply> + use<>, Failure> {
+        let mut origin = self.origin_of(requester);
+        let session = self.clone();
+        origin.client.channel = Some(Arc::new(CallChannel { session, outbox }));
+        let (admitted, permit) = self.gateway.pipeline.admit(origin, request)?;
+        // The next request, which may be admitted before this one is polled, must see the change.
+        let answered = self.answer_at_once(&admitted.request);
+        Ok(async move {
+            let _permit = permit;
+            match answered {
+                Some(done) => Ok(done.map(|()| Object::new())?),
+                None if admitted.request.method() == method::SUBSCRIBE => {
+                    Box::pin(self.subscribe(&admitted)).await
+                }
+                None => admitted.answer().await,
             }
+        })
+    }
+
+    /// `None` unless `request` concerns only the session.
+    fn answer_at_once(&self, request: &Request) -> Option<Result<(), RpcError>> {
+        Some(match request.method() {
+            method::PING => Ok(()),
+            method::INITIALIZE => Err(RpcError::invalid_request(
+                "The session is already initialized",
+            )),
             method::SET_LOG_LEVEL => {
-                let level = log_level(&request.params.get("level").cloned().unwrap_or(Json::NULL))?;
-                self.origin.lock().client.log_level = Some(level);
+                let level = log_level(&request.params.get("level").cloned().unwrap_or(Json::NULL));
+                level.map(|level| self.origin.lock().client.log_level = Some(level))
             }
-            method::SUBSCRIBE => Box::pin(self.subscribe(&origin, &uri()?)).await?,
-            method::UNSUBSCRIBE => drop(self.subscriptions.lock().remove(&*uri()?)),
-            _ => {
-                let gateway = self.gateway.clone();
-                origin.client.channel = Some(Arc::new(CallChannel {
-                    session: self,
-                    outbox,
-                }));
-                return gateway.handle(&origin, request).await;
+            method::UNSUBSCRIBE => {
+                uri_of(request).map(|uri| drop(self.subscriptions.lock().remove(&*uri)))
             }
+            _ => return None,
+        })
+    }
+
+    async fn subscribe(&self, Admitted { context, request }: &Admitted) -> Reply {
+        let (uri, outbox) = (&*uri_of(request)?, self.outbox.clone());
+        let subscribing = subscribe::subscribe(context, uri, move |it| outbox.offer_once(it));
+        let subscription = subscribing.await?;
+        let limit = context.snapshot.limits().max_subscriptions;
+        let mut subscriptions = self.subscriptions.lock();
+        if subscriptions.len() >= limit && !subscriptions.contains_key(uri) {
+            return Err(too_many_subscriptions(limit).into());
         }
+        subscriptions.insert(uri.to_owned(), subscription);
         Ok(Object::new())
     }
 
-    async fn subscribe(&self, origin: &Origin, uri: &str) -> Result<(), RpcError> {
-        let outbox = self.outbox.clone();
-        let subscribing = self
-            .gateway
-            .subscribe(origin, uri, move |update| outbox.offer_once(update));
-        let subscription = subscribing.await?;
-        let limit = self.gateway.config().settings.limits.max_subscriptions;
-        let mut subscriptions = self.subscriptions.lock();
-        if subscriptions.len() >= limit && !subscriptions.contains_key(uri) {
-            return Err(too_many_subscriptions(limit));
-        }
-        subscriptions.insert(uri.to_owned(), subscription);
-        Ok(())
-    }
-
-    pub(super) fn on_notification(&self, visit: Visit, notification: Notification) {
+    pub(super) fn on_notification(&self, requester: Requester, notification: Notification) {
         match notification.method() {
             method::CANCELLED => self.running.cancel(&notification),
             method::ROOTS_CHANGED => self.origin.lock().roots = Arc::default(),
             // Progress is about a request of ours, under a token that means nothing upstream.
             method::INITIALIZED | method::PROGRESS => {}
             other if other.starts_with("notifications/") => {
-                let origin = self.origin_of(visit);
-                self.gateway.relay_notification(&origin, notification);
+                let context = Context::new(&self.gateway.pipeline, self.origin_of(requester));
+                upstream::relay_notification(&context, notification);
             }
             // A request without its id could be run by a lax server, unchecked.
             _ => {}
@@ -204,6 +206,11 @@ impl Session {
         self.questions.lock().take();
         self.subscriptions.lock().clear();
     }
+}
+
+fn uri_of(request: &Request) -> Result<Cow<'_, str>, RpcError> {
+    let uri = request.params.text("uri");
+    uri.ok_or_else(|| RpcError::invalid_params("`uri` must be a string"))
 }
 
 pub(super) fn too_many_subscriptions(limit: usize) -> RpcError {
@@ -241,9 +248,9 @@ impl Responder for CallChannel {
         // With its stream gone the client will never see the result, and an open question keeps
         // other clients of this connection from being asked theirs.
         tokio::select! {
-        biased;
-        answer = answered => answer.map_err(|_| gone())?,
-        () = self.outbox.abandoned() => Err(gone()),
+            biased;
+            answer = answered => answer.map_err(|_| gone())?,
+            () = self.outbox.abandoned() => Err(gone()),
         }
     }
 }

@@ -3,55 +3,61 @@
 use std::sync::Arc;
 
 use mcp_transport::wire::names::{META, meta, method};
-use mcp_transport::wire::{
-    Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError,
-};
+use mcp_transport::wire::{Json, ListKind, ListKinds, Message, Notification, Object, RpcError};
 
 use super::Front;
 use super::changes::SeenLists;
 use super::legacy::too_many_subscriptions;
 use super::outbox::Outbox;
-use crate::Origin;
-use crate::gateway::own_result;
+use super::parking::Listener;
+use crate::admission::Permit;
+use crate::failure::Reply;
+use crate::pipeline::results::own_result;
+use crate::pipeline::{Admitted, describe, subscribe, task_requests};
 
 const TASK_BACKLOG_BYTES: usize = 1024 * 1024;
 
 impl Front {
-    /// Answers a request. What precedes the answer goes to `outbox`.
+    /// Answers the request `id`. What precedes the answer goes to `listener`.
     pub(super) async fn serve_modern(
         self: Arc<Self>,
-        origin: Origin,
-        id: Json,
-        request: Request,
-        outbox: Arc<Outbox>,
-    ) -> Outcome {
-        match request.method() {
-            method::LISTEN => Box::pin(self.listen(&origin, id, &request.params, &outbox)).await,
-            _ => self.call_or_resume(origin, request, outbox).await,
+        (admitted, _permit): (Admitted, Permit),
+        id: &Json,
+        listener: Listener,
+    ) -> Reply {
+        match admitted.request.method() {
+            method::LISTEN => Box::pin(self.listen(admitted, id, &listener.outbox)).await,
+            _ => self.call_or_resume(admitted, listener).await,
         }
     }
 
-    async fn listen(&self, origin: &Origin, id: Json, params: &Object, outbox: &Outbox) -> Outcome {
+    async fn listen(
+        &self,
+        Admitted { context, request }: Admitted,
+        id: &Json,
+        outbox: &Outbox,
+    ) -> Reply {
+        let (origin, params) = (&context.origin.clone(), &request.params);
+        let all_tasks = &self.gateway.pipeline.tasks;
         let filter = params.object("notifications");
         let filter =
             filter.ok_or_else(|| RpcError::invalid_params("`notifications` must be an object"))?;
         let uris = strings(&filter, "resourceSubscriptions")?;
         let mut tasks = strings(&filter, "taskIds")?;
-        let limit = self.gateway.config().settings.limits.max_subscriptions;
+        let limit = context.snapshot.limits().max_subscriptions;
         if uris.len() + tasks.len() > limit {
-            return Err(too_many_subscriptions(limit));
+            return Err(too_many_subscriptions(limit).into());
         }
         if !tasks.is_empty() {
-            tasks = self.gateway.listenable_tasks(origin, tasks).await?;
+            tasks = task_requests::listenable(all_tasks, origin, tasks).await?;
         }
 
         // Also waits for servers that are starting, whose arrival is no change worth announcing.
-        self.gateway.describe(origin).await?;
+        describe::describe(&context).await?;
         let seen = SeenLists::default();
-        seen.catch_up(&self.gateway, origin, &self.gateway.cache(origin).current());
-        let is_wanted = |kind: &mcp_transport::wire::ListKind| {
-            filter.get(kind.words().filter).is_some_and(Json::is_true)
-        };
+        seen.catch_up(&context, &context.catalog_cache().current());
+        let is_wanted =
+            |kind: &ListKind| filter.get(kind.words().filter).is_some_and(Json::is_true);
         let lists: ListKinds = ListKinds::ALL.iter().filter(is_wanted).collect();
         let mut granted = lists.iter().fold(Object::new(), |all, kind| {
             all.with(kind.words().filter, true)
@@ -61,10 +67,11 @@ impl Front {
         let updates = Arc::new(Outbox::default());
         let subscribing = uris.iter().map(|uri| {
             let updates = updates.clone();
-            self.gateway
-                .subscribe(origin, uri, move |update| updates.offer_once(update))
+            subscribe::subscribe(&context, uri, move |update| updates.offer_once(update))
         });
         let subscriptions = futures_util::future::join_all(subscribing).await;
+        // The stream lasts for hours, and must not keep this snapshot's servers in memory.
+        drop(context);
         let subscribed = uris
             .iter()
             .zip(&subscriptions)
@@ -102,9 +109,7 @@ impl Front {
             outbox.drained_to(TASK_BACKLOG_BYTES)
         };
         let forward_tasks = async {
-            self.gateway
-                .announce_tasks(origin, tasks, tell_of_task)
-                .await;
+            task_requests::announce(all_tasks, origin, tasks, tell_of_task).await;
             std::future::pending().await
         };
         tokio::select! {

@@ -6,25 +6,36 @@
 //! lost is an error, never a second execution.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, FutureExt, join_all};
-use mcp_auth::Grant;
+use futures_util::task::AtomicWaker;
+use mcp_auth::{Caller, Grant};
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError};
 use mcp_transport::{ClientChannel, Responder};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::Outbox;
 use super::{Front, nonce};
-use crate::Origin;
-use crate::gateway::own_result;
-use crate::gateway::search::wrapped_name;
+use crate::failure::Reply;
+use crate::pipeline::Admitted;
+use crate::pipeline::own_tools::wrapper::wrapped_name;
+use crate::pipeline::results::own_result;
 
+/// The methods that can have an `input_required` result, each with the parameter that says what it
+/// is about.
+const CAN_WAIT: [(&str, &str); 3] = [
+    (method::CALL_TOOL, "name"),
+    (method::GET_PROMPT, "name"),
+    (method::READ_RESOURCE, "uri"),
+];
 /// Tells our handles from the `requestState` of a modern server, which passes through.
 const HANDLE_PREFIX: &str = "mcp-gateway.";
 
@@ -42,13 +53,11 @@ impl Parking {
 }
 
 struct LiveCall {
-    work: BoxFuture<'static, Outcome>,
+    work: BoxFuture<'static, Reply>,
     /// What allowed the call. A narrower key of the same user must not finish it.
     grant: Grant,
     is_spawned: bool,
     channel: Arc<RetryChannel>,
-    /// The transport bounds the questions that one server can have open.
-    new_questions: mpsc::UnboundedReceiver<Question>,
     unanswered: Vec<(String, Question)>,
     questions_seen: usize,
 }
@@ -63,62 +72,56 @@ struct Question {
 /// The way back to whichever request of the client is waiting for the call just now.
 struct RetryChannel {
     listener: Mutex<Option<Listener>>,
-    /// `None` where the protocol has no `input_required` result.
-    questions: Option<mpsc::UnboundedSender<Question>>,
+    /// The questions that the call has yet to take; `None` if the client cannot be asked. The
+    /// transport bounds how many one server can have open.
+    questions: Mutex<Option<Vec<Question>>>,
+    /// Woken for each new question.
+    asked: AtomicWaker,
 }
 
-struct Listener {
-    outbox: Arc<Outbox>,
-    progress_token: Option<Json>,
+/// Where the notifications of one request go.
+pub(super) struct Listener {
+    pub(super) outbox: Arc<Outbox>,
+    pub(super) progress_token: Option<Json>,
+}
+
+/// What a handle is good for.
+struct Binding {
+    caller: Caller,
+    server: Option<Arc<str>>,
+    method: &'static str,
+    subject: Option<Json>,
+    wrapped_name: Option<String>,
 }
 
 impl Front {
     pub(super) async fn call_or_resume(
         self: &Arc<Self>,
-        mut origin: Origin,
-        request: Request,
-        outbox: Arc<Outbox>,
-    ) -> Outcome {
-        let progress_token = request
-            .params
-            .object(META)
-            .and_then(|m| m.get(meta::PROGRESS_TOKEN).cloned());
-        let listener = Mutex::new(Some(Listener {
-            outbox,
-            progress_token,
-        }));
-        let can_wait = matches!(
-            request.method(),
-            method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE
-        );
-        let state = request.params.text("requestState").filter(|_| can_wait);
-        let handle = state
-            .as_deref()
-            .and_then(|state| state.strip_prefix(HANDLE_PREFIX));
-        if handle.is_none() && (!can_wait || origin.client.capabilities.is_empty()) {
-            origin.client.channel = Some(Arc::new(RetryChannel {
-                listener,
-                questions: None,
-            }));
-            return self.gateway.handle(&origin, request).await;
-        }
-
-        let (binding, version) = (binding(&origin, &request), origin.client.version);
-        let binding = binding.each_ref().map(String::as_str);
-        let mut call = match handle {
+        admitted: Admitted,
+        listener: Listener,
+    ) -> Reply {
+        let Some(binding) = Binding::of(&admitted) else {
+            return LiveCall::begin(admitted, listener, false)
+                .work
+                .as_mut()
+                .await;
+        };
+        let (origin, params) = (&admitted.context.origin, &admitted.request.params);
+        let (version, state) = (origin.client.version, params.text("requestState"));
+        let mut call = match (state.as_deref()).and_then(|it| it.strip_prefix(HANDLE_PREFIX)) {
             Some(handle) => {
-                let call = self.resume(handle, &binding, &origin.grant, &request.params)?;
-                *call.channel.listener.lock() = listener.into_inner();
+                let call = self.resume(handle, &binding, &origin.grant, params)?;
+                *call.channel.listener.lock() = Some(listener);
+                drop(admitted);
                 call
             }
-            None => self.begin(origin, request, listener),
-        };
-        if call.unanswered.is_empty() {
-            tokio::select! {
-                biased;
-                Some(question) = call.new_questions.recv() => call.add(question),
-                outcome = &mut call.work => return outcome,
+            None => {
+                let can_be_asked = !origin.client.capabilities.is_empty();
+                LiveCall::begin(admitted, listener, can_be_asked)
             }
+        };
+        if let Some(reply) = call.run().await {
+            return reply;
         }
         Ok(own_result(Object::new(), version)
             .with("resultType", "input_required")
@@ -126,41 +129,16 @@ impl Front {
             .with("requestState", self.park(call, &binding)?.as_str()))
     }
 
-    fn begin(
-        &self,
-        mut origin: Origin,
-        request: Request,
-        listener: Mutex<Option<Listener>>,
-    ) -> LiveCall {
-        let (questions, new_questions) = mpsc::unbounded_channel();
-        let questions = Some(questions);
-        let channel = Arc::new(RetryChannel {
-            listener,
-            questions,
-        });
-        origin.client.channel = Some(channel.clone());
-        let gateway = self.gateway.clone();
-        LiveCall {
-            grant: origin.grant.clone(),
-            work: async move { gateway.handle(&origin, request).await }.boxed(),
-            is_spawned: false,
-            channel,
-            new_questions,
-            unanswered: Vec::new(),
-            questions_seen: 0,
-        }
-    }
-
-    fn park(self: &Arc<Self>, mut call: LiveCall, binding: &[&str]) -> Result<String, RpcError> {
+    fn park(self: &Arc<Self>, mut call: LiveCall, binding: &Binding) -> Result<String, RpcError> {
         let key = nonce()?;
-        let handle = self.gateway.0.sealer.seal(key.as_bytes(), binding);
+        let handle = binding.with_parts(|parts| self.sealer.seal(key.as_bytes(), parts));
         call.channel.listener.lock().take();
         // Nobody polls a parked call, but it must go on reading its server.
         if !std::mem::replace(&mut call.is_spawned, true) {
-            let task = AbortOnDropHandle::new(tokio::spawn(call.work));
-            call.work = task
-                .map(|ended| ended.unwrap_or_else(|_| Err(lost_handle())))
-                .boxed();
+            let work = std::mem::replace(&mut call.work, std::future::pending().boxed());
+            let task = AbortOnDropHandle::new(tokio::spawn(work));
+            let lost = |_| Err(lost_handle().into());
+            call.work = task.map(move |ended| ended.unwrap_or_else(lost)).boxed();
         }
         let closing = call
             .unanswered
@@ -171,7 +149,7 @@ impl Front {
         let parked = (call, taken.clone().drop_guard());
         self.parking.0.lock().insert(key.clone(), parked);
         let front = self.clone();
-        self.gateway.spawn(async move {
+        self.gateway.pipeline.shutdown.spawn(async move {
             taken.run_until_cancelled(all_closed).await;
             front.parking.0.lock().remove(&key);
         });
@@ -182,7 +160,7 @@ impl Front {
     fn resume(
         &self,
         handle: &str,
-        binding: &[&str],
+        binding: &Binding,
         grant: &Grant,
         params: &Object,
     ) -> Result<LiveCall, RpcError> {
@@ -201,12 +179,8 @@ impl Front {
             .try_for_each(|(_, answer)| answer.object().map(drop))
             .map_err(malformed)?;
 
-        let key = self
-            .gateway
-            .0
-            .sealer
-            .open(handle, binding)
-            .and_then(|key| String::from_utf8(key).ok());
+        let key = binding.with_parts(|parts| self.sealer.open(handle, parts));
+        let key = key.and_then(|key| String::from_utf8(key).ok());
         let mut call = key
             .and_then(|key| self.parking.take(&key, grant))
             .ok_or_else(lost_handle)?;
@@ -222,16 +196,43 @@ impl Front {
 }
 
 impl LiveCall {
-    fn add(&mut self, question: Question) {
-        self.questions_seen += 1;
-        self.unanswered
-            .push((format!("input-{}", self.questions_seen), question));
+    fn begin(mut admitted: Admitted, listener: Listener, can_be_asked: bool) -> Self {
+        let channel = Arc::new(RetryChannel {
+            listener: Mutex::new(Some(listener)),
+            questions: Mutex::new(can_be_asked.then(Vec::new)),
+            asked: AtomicWaker::new(),
+        });
+        let origin = &mut admitted.context.origin;
+        origin.client.channel = Some(channel.clone());
+        Self {
+            grant: origin.grant.clone(),
+            work: Box::pin(admitted.answer()),
+            is_spawned: false,
+            channel,
+            unanswered: Vec::new(),
+            questions_seen: 0,
+        }
     }
 
-    fn input_requests(&mut self) -> Object {
-        while let Ok(question) = self.new_questions.try_recv() {
-            self.add(question);
-        }
+    /// Runs the call until it has a reply, or else a question for the client.
+    fn run(&mut self) -> impl Future<Output = Option<Reply>> {
+        poll_fn(|context| {
+            self.channel.asked.register(context.waker());
+            let new = self.channel.questions.lock().as_mut().map(std::mem::take);
+            for question in new.into_iter().flatten() {
+                self.questions_seen += 1;
+                let key = format!("input-{}", self.questions_seen);
+                self.unanswered.push((key, question));
+            }
+            if self.unanswered.is_empty() {
+                self.work.poll_unpin(context).map(Some)
+            } else {
+                Poll::Ready(None)
+            }
+        })
+    }
+
+    fn input_requests(&self) -> Object {
         let mut requests = Object::new();
         for (key, Question { request, .. }) in &self.unanswered {
             let mut params = request.params.clone();
@@ -249,23 +250,37 @@ impl LiveCall {
     }
 }
 
-fn binding(origin: &Origin, request: &Request) -> [String; 6] {
-    let key = if request.method() == method::READ_RESOURCE {
-        "uri"
-    } else {
-        "name"
-    };
-    let subject = request.params.text(key).unwrap_or_default();
-    let server = origin.server.as_deref().unwrap_or_default();
-    [
-        "input",
-        origin.caller.user(),
-        server,
-        request.method(),
-        &subject,
-        &wrapped_name(&request.params).unwrap_or_default(),
-    ]
-    .map(str::to_owned)
+impl Drop for LiveCall {
+    fn drop(&mut self) {
+        self.channel.questions.lock().take();
+    }
+}
+
+impl Binding {
+    /// `None` where the protocol has no `input_required` result.
+    fn of(Admitted { context, request }: &Admitted) -> Option<Self> {
+        let mut methods = CAN_WAIT.into_iter();
+        let (method, subject) = methods.find(|(method, _)| *method == request.method())?;
+        Some(Self {
+            caller: context.origin.caller.clone(),
+            server: context.origin.server.clone(),
+            subject: request.params.get(subject).cloned(),
+            wrapped_name: wrapped_name(&request.params),
+            method,
+        })
+    }
+
+    fn with_parts<T>(&self, work: impl FnOnce(&[&str]) -> T) -> T {
+        let subject = self.subject.as_ref().and_then(Json::text);
+        work(&[
+            "input",
+            self.caller.user(),
+            self.server.as_deref().unwrap_or_default(),
+            self.method,
+            &subject.unwrap_or_default(),
+            self.wrapped_name.as_deref().unwrap_or_default(),
+        ])
+    }
 }
 
 fn lost_handle() -> RpcError {
@@ -287,11 +302,8 @@ impl Responder for RetryChannel {
             answer,
             closed,
         };
-        self.questions
-            .as_ref()
-            .ok_or_else(gone)?
-            .send(question)
-            .map_err(|_| gone())?;
+        (self.questions.lock().as_mut().ok_or_else(gone)?).push(question);
+        self.asked.wake();
         answered.await.map_err(|_| gone())?
     }
 }

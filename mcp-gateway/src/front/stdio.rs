@@ -18,13 +18,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::Front;
 use super::inbound::HopMeta;
 use super::legacy::{Session, greet};
 use super::outbox::Outbox;
+use super::parking::Listener;
+use super::requester::Requester;
 use super::running::Running;
-use super::visit::Visit;
-use crate::Gateway;
+use super::{Front, wire_limits};
+use crate::failure::{Reply, outcome_of};
+use crate::{Failure, Gateway};
 
 const READ_BYTES: usize = 64 * 1024;
 /// Reading pauses while the client leaves this much output unread.
@@ -47,22 +49,22 @@ impl<Input: AsyncRead + Unpin, Output: AsyncWrite + Unpin> StdioFront<Input, Out
     /// Serves until the input ends or `stop` is ready. Requests in progress then get
     /// `limits.shutdown_grace` to finish, and the gateway is shut down, for all of its clones.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) -> io::Result<()> {
-        let mut conversation = Conversation {
-            front: Front::new(gateway.clone(), Default::default()),
+        let mut client = StdioClient {
+            front: Front::new(gateway.clone()),
             outbox: Arc::default(),
             client_id: ClientId::unique(),
             running: Running::default(),
             session: None,
             tasks: TaskTracker::new(),
         };
-        let outbox = conversation.outbox.clone();
+        let outbox = client.outbox.clone();
         let mut writing = pin!(write_all(&outbox, self.output));
         let serving = async {
             let read = tokio::select! {
-                read = conversation.read_all(self.input) => read,
+                read = client.read_all(self.input) => read,
                 () = stop => Ok(()),
             };
-            conversation.finish().await;
+            client.finish().await;
             read
         };
         let result = tokio::select! {
@@ -79,7 +81,7 @@ impl<Input: AsyncRead + Unpin, Output: AsyncWrite + Unpin> StdioFront<Input, Out
     }
 }
 
-struct Conversation {
+struct StdioClient {
     front: Arc<Front>,
     outbox: Arc<Outbox>,
     client_id: ClientId,
@@ -90,9 +92,9 @@ struct Conversation {
 
 type Answer = BoxFuture<'static, Option<Message>>;
 
-impl Conversation {
+impl StdioClient {
     async fn read_all(&mut self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
-        let mut decoder = LineDecoder::new(self.front.wire_limits());
+        let mut decoder = LineDecoder::new(wire_limits(self.front.gateway.snapshot().limits()));
         let mut buffer = BytesMut::new();
         loop {
             self.outbox.drained_to(MAX_UNREAD_BYTES).await;
@@ -139,14 +141,16 @@ impl Conversation {
                 return match self.on_request(&id, request) {
                     Ok(work) => {
                         let work = self.running.run(&id, work);
-                        work.map(|outcome| Some(Message::Response(id, outcome?)))
+                        work.map(|reply| Some(Message::Response(id, outcome_of(reply?))))
                             .boxed()
                     }
-                    Err(error) => ready(Some(Message::Response(id, Err(error)))).boxed(),
+                    Err(failure) => {
+                        ready(Some(Message::Response(id, failure.into_outcome()))).boxed()
+                    }
                 };
             }
             Ok(Message::Notification(notification)) => match session {
-                Some(session) => session.on_notification(local_visit(), notification),
+                Some(session) => session.on_notification(local_requester(), notification),
                 None if notification.method() == method::CANCELLED => {
                     self.running.cancel(&notification)
                 }
@@ -170,40 +174,44 @@ impl Conversation {
         &mut self,
         id: &Json,
         mut request: Request,
-    ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
+    ) -> Result<BoxFuture<'static, Reply>, Failure> {
         let hop = HopMeta::take(&mut request);
-        let (visit, outbox) = (hop.amend(local_visit())?, self.outbox.clone());
-        let ticket = self.front.admit(&visit.caller, request.method())?;
-        let work = match (&self.session, request.method()) {
+        let requester = hop.amend(local_requester()).map_err(RpcError::from)?;
+        let outbox = self.outbox.clone();
+        match (&self.session, request.method()) {
             _ if hop.is_modern() => {
                 let mut client = hop.client()?;
                 client.id = self.client_id.clone();
-                let origin = visit.origin(client);
-                self.front
-                    .clone()
-                    .serve_modern(origin, id.clone(), request, outbox)
-                    .boxed()
+                let admitted =
+                    (self.front.gateway.pipeline).admit(requester.origin(client), request)?;
+                let (front, id, progress_token) =
+                    (self.front.clone(), id.clone(), hop.progress_token);
+                let listener = Listener {
+                    outbox,
+                    progress_token,
+                };
+                Ok(async move { front.serve_modern(admitted, &id, listener).await }.boxed())
             }
-            (Some(session), _) => session.clone().serve(visit, request, outbox).boxed(),
-            (None, method::INITIALIZE) => self.initialize(visit, &request.params)?,
-            (None, method::PING) => ready(Ok(Object::new())).boxed(),
+            (Some(session), _) => Ok(session.clone().admit(requester, request, outbox)?.boxed()),
+            (None, method::INITIALIZE) => self.initialize(requester, &request.params),
+            (None, method::PING) => Ok(ready(Ok(Object::new())).boxed()),
             (None, _) => {
                 let problem = "Send `initialize` first, or put the protocol version in `_meta`";
-                return Err(RpcError::invalid_params(problem));
+                Err(RpcError::invalid_params(problem).into())
             }
-        };
-        Ok(work.inspect(move |_| drop(ticket)).boxed())
+        }
     }
 
     fn initialize(
         &mut self,
-        visit: Visit,
+        requester: Requester,
         params: &Object,
-    ) -> Result<BoxFuture<'static, Outcome>, RpcError> {
+    ) -> Result<BoxFuture<'static, Reply>, Failure> {
+        let permit = self.front.admit_request(&requester.caller)?;
         let mut client = greet(params)?;
         client.id = self.client_id.clone();
         let gateway = self.front.gateway.clone();
-        let mut origin = visit.clone().origin(client);
+        let mut origin = requester.clone().origin(client);
         origin.session = Some("stdio".into());
         let session = Session::new(
             gateway.clone(),
@@ -213,8 +221,10 @@ impl Conversation {
         );
         self.session = Some(session.clone());
         Ok(async move {
-            let result = session.initialize(visit.clone()).await?;
-            gateway.spawn(async move { session.announce_changes(session.origin_of(visit)).await });
+            let _permit = permit;
+            let result = session.initialize(requester.clone()).await?;
+            (gateway.pipeline.shutdown)
+                .spawn(async move { session.announce_changes(session.origin_of(requester)).await });
             Ok(result)
         }
         .boxed())
@@ -227,7 +237,7 @@ impl Conversation {
         let gateway = &self.front.gateway;
         let calls_ended = async {
             self.tasks.wait().await;
-            gateway.background_calls_ended().await;
+            gateway.pipeline.tasks.background_calls_ended().await;
         };
         let _ = timeout(gateway.config().settings.limits.shutdown_grace, calls_ended).await;
         // This fails the calls that remain, and their errors are the last thing written.
@@ -238,8 +248,8 @@ impl Conversation {
 }
 
 /// Whoever can start the process can read its config, so there is nothing to authenticate.
-fn local_visit() -> Visit {
-    Visit::new(Identity::local())
+fn local_requester() -> Requester {
+    Requester::new(Identity::local())
 }
 
 async fn write_all(outbox: &Outbox, output: impl AsyncWrite + Unpin) -> io::Result<()> {

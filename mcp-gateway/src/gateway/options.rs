@@ -1,6 +1,7 @@
 //! What a gateway needs that is not in the config file.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,9 +9,10 @@ use std::sync::Arc;
 use mcp_auth::{Key, MemoryTokenStore, TokenStore};
 use mcp_config::Config;
 use mcp_tasks::Notifier;
+use mcp_transport::Connector;
 
-use super::intercept::Interceptors;
-use super::local_tools;
+use crate::intercept::Interceptors;
+use crate::pipeline::own_tools::local;
 use crate::{ApplyError, Interceptor, LocalTool, Sampler, TaskStorage};
 
 /// How to start a [`Gateway`](crate::Gateway).
@@ -29,15 +31,26 @@ pub struct Options {
     pub token_store: Arc<dyn TokenStore>,
     /// Answers servers' sampling requests, in place of `gateway.llm`.
     pub sampler: Option<Arc<dyn Sampler>>,
+    /// Opens the connections to servers, in place of the standard transports.
+    pub connector: Option<Arc<dyn Connector>>,
     /// When false, OSV is never asked, whatever `gateway.osv` says. It starts as false if
     /// `MCP_GATEWAY_OSV` is `off`.
-    pub(super) may_ask_osv: bool,
+    pub(crate) may_ask_osv: bool,
     /// Keeps tasks. With `None` no call becomes one.
     pub task_storage: Option<TaskStorage>,
     /// Is told of tasks' events, in place of `gateway.tasks.webhook`.
     pub notifier: Option<Arc<dyn Notifier>>,
-    pub(super) interceptors: HashMap<String, Arc<dyn Interceptor>>,
-    pub(super) local_tools: Vec<Arc<dyn LocalTool>>,
+    pub(crate) interceptors: HashMap<String, Arc<dyn Interceptor>>,
+    pub(crate) local_tools: Vec<Arc<dyn LocalTool>>,
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("data_dir", &self.data_dir)
+            .field("identity", &self.identity)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Options {
@@ -49,6 +62,7 @@ impl Options {
             identity: None,
             token_store: Arc::new(MemoryTokenStore::default()),
             sampler: None,
+            connector: None,
             may_ask_osv: std::env::var_os("MCP_GATEWAY_OSV").is_none_or(|switch| switch != "off"),
             task_storage: None,
             notifier: None,
@@ -85,8 +99,7 @@ impl Options {
                 lack: lack.into(),
             });
         }
-        if !self.local_tools.is_empty() && config.servers().any(|it| it.name == local_tools::SERVER)
-        {
+        if !self.local_tools.is_empty() && config.servers().any(|it| it.name == local::SERVER) {
             return Err(ApplyError::ReservedName);
         }
         if let Some(path) = &config.settings.audit.file

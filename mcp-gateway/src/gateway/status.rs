@@ -10,7 +10,8 @@ use mcp_transport::wire::ListKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Gateway;
+use crate::catalogs::Catalogs;
+use crate::servers::Snapshot;
 
 /// Where one configured server stands. Nothing in it is secret.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -63,108 +64,81 @@ impl ServerStatus {
     }
 }
 
-impl Gateway {
-    /// Every configured server, in the order of the config.
-    pub fn status(&self) -> Vec<ServerStatus> {
-        let (config, catalog) = (self.config(), self.0.cache.current());
-        let personal = self.0.personal.caches();
-        let personal: Vec<_> = personal.iter().map(|cache| cache.current()).collect();
-        let status_of = |entry: &Entry| {
-            let mut status = self.status_of(entry, &catalog);
-            status.add_what_guards_caught(personal.iter().chain([&catalog]));
-            let warnings = config
-                .warnings
-                .iter()
-                .filter(|w| w.server() == Some(&entry.name));
-            status.warnings.extend(warnings.map(ToString::to_string));
-            status
-                .warnings
-                .extend(self.roster().held.warning(&entry.name));
-            status
-        };
-        config.entries.iter().map(status_of).collect()
-    }
-
-    /// Waits until every server, lazy or not, has given each of its lists or failed to.
-    pub async fn discover_all(&self) {
-        for kind in mcp_transport::wire::ListKinds::ALL.iter() {
-            self.0.cache.complete(kind).await;
-        }
-    }
-
-    /// Like [`Gateway::discover_all`], for tools alone.
-    pub async fn discover_tools(&self) {
-        self.0.cache.complete(ListKind::Tools).await;
-    }
-
-    /// Waits until the servers that start with the gateway are up or have failed, for at most
-    /// `limits.first_list_wait`.
-    #[doc(hidden)]
-    pub async fn warm_up(&self) {
-        let patience = self.config().settings.limits.first_list_wait;
-        self.0.cache.for_handshake(None, patience).await;
-    }
-
-    fn status_of(&self, entry: &Entry, catalog: &Catalog) -> ServerStatus {
-        let mut status = ServerStatus {
-            name: entry.name.clone(),
-            state: if entry.enabled && !entry.skipped {
-                "failed"
-            } else {
-                "disabled"
-            },
-            transport: entry.transport,
-            enabled: entry.enabled,
-            error: entry.problem.clone(),
-            ..ServerStatus::default()
-        };
-        let Some(upstream) = self.upstream(&entry.name) else {
-            return status;
-        };
-        let current = upstream.status();
-        let version = current.peer.map(|peer| peer.version);
-        status.state = current.state.as_str();
-        status.transport = upstream
-            .detected_transport()
-            .map_or(entry.transport, |t| t.as_str());
-        status.era = version.map(|v| {
-            if v.is_modern() {
-                Era::Modern
-            } else {
-                Era::Legacy
-            }
-            .as_str()
-        });
-        status.protocol_version = version.map(|version| version.as_str());
-        status.connections = upstream.connection_count();
-        status.error = current.last_error.map(|error| error.to_string());
-        status.signs_in = self.oauth(&entry.name).is_some_and(|it| it.is_personal());
-        if current.state == mcp_transport::State::NeedsLogin
-            && status.signs_in
-            && let Some(error) = &mut status.error
-        {
-            let name = &entry.name;
-            *error += &format!(
-                "; run `mcp-gateway login {name}`, or POST /api/mcp/servers/{name}/login for a link"
-            );
-        }
-        status.stderr_tail = upstream.stderr_tail();
-        if let Some(server) = catalog.server(&entry.name) {
-            status.tools = server.view().entries(ListKind::Tools).count();
-            status.warnings = server.warnings().to_vec();
-            if let Some(failure) = server
-                .failure(ListKind::Tools)
-                .filter(|_| status.tools == 0 && !current.state.is_down())
-            {
-                status.state = mcp_transport::State::Failed.as_str();
-                status.error = Some(failure.to_owned());
-                status.warnings.retain(|warning| warning != failure);
-            }
-            // A server whose tools are not in yet is not ready for a client.
-            if server.is_pending(ListKind::Tools) && current.state == mcp_transport::State::Ready {
-                status.state = mcp_transport::State::Starting.as_str();
-            }
-        }
+/// Every server of `snapshot`'s config, in its order.
+pub(super) fn of_all(snapshot: &Snapshot, catalogs: &Catalogs) -> Vec<ServerStatus> {
+    let (config, catalog) = (&snapshot.config, catalogs.shared.current());
+    let personal = catalogs.personal.catalogs();
+    let status_of = |entry: &Entry| {
+        let mut status = of_entry(entry, snapshot, &catalog);
+        status.add_what_guards_caught(personal.iter().chain([&catalog]));
+        let warnings = (config.warnings.iter()).filter(|it| it.server() == Some(&entry.name));
+        status.warnings.extend(warnings.map(ToString::to_string));
+        status.warnings.extend(snapshot.held.warning(&entry.name));
         status
+    };
+    config.entries.iter().map(status_of).collect()
+}
+
+fn of_entry(entry: &Entry, snapshot: &Snapshot, catalog: &Catalog) -> ServerStatus {
+    let mut status = ServerStatus {
+        name: entry.name.clone(),
+        state: if entry.enabled && !entry.skipped {
+            "failed"
+        } else {
+            "disabled"
+        },
+        transport: entry.transport,
+        enabled: entry.enabled,
+        error: entry.problem.clone(),
+        ..ServerStatus::default()
+    };
+    let Some(running) = snapshot.server(&entry.name) else {
+        return status;
+    };
+    let upstream = &running.upstream;
+    let current = upstream.status();
+    let version = current.peer.map(|peer| peer.version);
+    status.state = current.state.as_str();
+    status.transport = upstream
+        .detected_transport()
+        .map_or(entry.transport, |t| t.as_str());
+    status.era = version.map(|v| {
+        if v.is_modern() {
+            Era::Modern
+        } else {
+            Era::Legacy
+        }
+        .as_str()
+    });
+    status.protocol_version = version.map(|version| version.as_str());
+    status.connections = upstream.connection_count();
+    status.error = current.last_error.map(|error| error.to_string());
+    status.signs_in = running.oauth.as_ref().is_some_and(|it| it.is_personal());
+    if current.state == mcp_transport::State::NeedsLogin
+        && status.signs_in
+        && let Some(error) = &mut status.error
+    {
+        let name = &entry.name;
+        *error += &format!(
+            "; run `mcp-gateway login {name}`, or POST /api/mcp/servers/{name}/login for a link"
+        );
     }
+    status.stderr_tail = upstream.stderr_tail();
+    if let Some(server) = catalog.server(&entry.name) {
+        status.tools = server.view().entries(ListKind::Tools).count();
+        status.warnings = server.warnings().to_vec();
+        if let Some(failure) = server
+            .failure(ListKind::Tools)
+            .filter(|_| status.tools == 0 && !current.state.is_down())
+        {
+            status.state = mcp_transport::State::Failed.as_str();
+            status.error = Some(failure.to_owned());
+            status.warnings.retain(|warning| warning != failure);
+        }
+        // A server whose tools are not in yet is not ready for a client.
+        if server.is_pending(ListKind::Tools) && current.state == mcp_transport::State::Ready {
+            status.state = mcp_transport::State::Starting.as_str();
+        }
+    }
+    status
 }

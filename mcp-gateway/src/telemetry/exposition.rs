@@ -14,8 +14,8 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 
 use super::Telemetry;
-use super::meter::{BOUNDS, METHODS, Meter, Totals};
 use super::record::{Denial, Ending};
+use super::server_metrics::{BOUNDS, METHODS, ServerMetrics, Totals};
 
 const STATES: [&str; 7] = [
     "starting",
@@ -28,15 +28,15 @@ const STATES: [&str; 7] = [
 ];
 
 /// What is read off the running gateway for one scrape.
-pub(crate) struct Readings {
-    pub(crate) servers: Vec<ServerReadings>,
+pub(crate) struct Gauges {
+    pub(crate) servers: Vec<ServerGauges>,
     pub(crate) processes: usize,
     pub(crate) is_config_stale: bool,
     pub(crate) is_database_up: bool,
     pub(crate) backlog: Option<Backlog>,
 }
 
-pub(crate) struct ServerReadings {
+pub(crate) struct ServerGauges {
     pub(crate) name: String,
     pub(crate) state: &'static str,
     pub(crate) tools: usize,
@@ -47,13 +47,13 @@ pub(crate) struct ServerReadings {
 }
 
 struct Scrape {
-    readings: Readings,
-    meters: Vec<MeterReadings>,
+    gauges: Gauges,
+    servers: Vec<ServerCounts>,
     denials: Vec<u64>,
     lost_records: u64,
 }
 
-struct MeterReadings {
+struct ServerCounts {
     server: Arc<str>,
     in_progress: usize,
     totals: Totals,
@@ -62,19 +62,19 @@ struct MeterReadings {
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 impl Telemetry {
-    pub(crate) fn exposition(&self, readings: Readings) -> Result<String, fmt::Error> {
-        let read = |meter: &Meter| MeterReadings {
-            server: meter.name.clone(),
-            in_progress: meter.in_progress(),
-            totals: meter.counts.lock().0.clone(),
+    pub(crate) fn exposition(&self, gauges: Gauges) -> Result<String, fmt::Error> {
+        let read = |metrics: &ServerMetrics| ServerCounts {
+            server: metrics.name.clone(),
+            in_progress: metrics.in_progress(),
+            totals: metrics.counts.lock().0.clone(),
         };
-        let meters = self.meters();
-        let meters = meters.iter().map(Arc::as_ref).chain([&self.own_meter]);
+        let servers = self.servers();
+        let servers = servers.iter().map(Arc::as_ref).chain([&self.own_metrics]);
         let denials = self.denials.iter().map(|it| it.load(Ordering::Relaxed));
         let mut registry = Registry::with_prefix("mcp_gateway");
         registry.register_collector(Box::new(Scrape {
-            readings,
-            meters: meters.map(read).collect(),
+            gauges,
+            servers: servers.map(read).collect(),
             denials: denials.collect(),
             lost_records: self.file.lost() + self.trail.untaken_overflow(),
         }));
@@ -96,9 +96,9 @@ impl Collector for Scrape {
 impl Scrape {
     fn calls(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let (mut calls, mut errors, mut in_progress) = (Vec::new(), Vec::new(), Vec::new());
-        for meter in &self.meters {
-            let server = ("server", &*meter.server);
-            for (method, counts) in METHODS.into_iter().zip(&meter.totals.calls) {
+        for metrics in &self.servers {
+            let server = ("server", &*metrics.server);
+            for (method, counts) in METHODS.into_iter().zip(&metrics.totals.calls) {
                 // `rate` misses the first step of a series that did not start at zero.
                 if method == METHODS[0] || counts.iter().any(|count| *count > 0) {
                     calls.extend(Ending::ALL.iter().zip(counts).map(|(ending, count)| {
@@ -107,10 +107,10 @@ impl Scrape {
                     }));
                 }
             }
-            let kinds = meter.totals.errors.iter();
+            let kinds = metrics.totals.errors.iter();
             errors.extend(kinds.map(|(kind, count)| (vec![server, ("kind", *kind)], *count)));
-            if !meter.server.is_empty() {
-                in_progress.push((vec![server], meter.in_progress as u64));
+            if !metrics.server.is_empty() {
+                in_progress.push((vec![server], metrics.in_progress as u64));
             }
         }
         family(out, Counter, "calls", "Calls that have ended", calls)?;
@@ -122,7 +122,7 @@ impl Scrape {
         let help = "How long calls took, other than those that were denied";
         let mut histogram =
             out.encode_descriptor("call_duration_seconds", help, None, Histogram)?;
-        for MeterReadings { server, totals, .. } in &self.meters {
+        for ServerCounts { server, totals, .. } in &self.servers {
             let buckets: Vec<_> = BOUNDS.into_iter().zip(totals.latencies).collect();
             histogram
                 .encode_family(&[("server", &**server)])?
@@ -132,8 +132,8 @@ impl Scrape {
     }
 
     fn servers(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let each = |read: fn(&ServerReadings) -> usize| {
-            let servers = self.readings.servers.iter();
+        let each = |read: fn(&ServerGauges) -> usize| {
+            let servers = self.gauges.servers.iter();
             servers.map(move |it| (vec![("server", &*it.name)], read(it) as u64))
         };
         let help = "Tools that the server has listed";
@@ -145,7 +145,7 @@ impl Scrape {
         family(out, Gauge, "breakers_open", help, counts)?;
 
         let (mut states, mut refreshes) = (Vec::new(), Vec::new());
-        for it in &self.readings.servers {
+        for it in &self.gauges.servers {
             let server = ("server", &*it.name);
             let is_in = |state| (vec![server, ("state", state)], u64::from(it.state == state));
             states.extend(STATES.map(is_in));
@@ -170,18 +170,18 @@ impl Scrape {
         let lost = out.encode_descriptor("audit_records_lost", help, None, Counter)?;
         ConstCounter::new(self.lost_records).encode(lost)?;
 
-        let readings = &self.readings;
+        let gauges = &self.gauges;
         let help = "Child processes of all servers";
-        gauge(out, "processes", help, readings.processes as f64)?;
+        gauge(out, "processes", help, gauges.processes as f64)?;
         let help = "1 while the config file's latest content is not in use";
-        gauge(out, "config_stale", help, readings.is_config_stale)?;
+        gauge(out, "config_stale", help, gauges.is_config_stale)?;
         let help = "0 while the database does not answer";
-        gauge(out, "database_up", help, readings.is_database_up)
+        gauge(out, "database_up", help, gauges.is_database_up)
     }
 
     /// A database that does not answer leaves a gap, which is truer than a zero.
     fn tasks(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let Some(backlog) = &self.readings.backlog else {
+        let Some(backlog) = &self.gauges.backlog else {
             return Ok(());
         };
         let help = "Tasks that have not finished";

@@ -1,15 +1,15 @@
 //! What a gateway tells of its work: audit records, metrics and spans.
 //!
-//! An [`Activity`] follows one call or admin change. When it ends it adds to its server's [`Meter`]
+//! A [`Recorder`] follows one call or admin change. When it ends it adds to its server's [`ServerMetrics`]
 //! and leaves a compact record in the trail. Nothing is rendered until somebody reads it.
 
-mod activity;
 mod arguments;
 mod exposition;
 mod file;
 mod log;
-mod meter;
 mod record;
+mod recorder;
+mod server_metrics;
 mod spans;
 mod trace_headers;
 mod trail;
@@ -25,13 +25,14 @@ use mcp_auth::Caller;
 use mcp_config::Config;
 use parking_lot::Mutex;
 
-pub(crate) use activity::{Activity, note};
-pub(crate) use exposition::{CONTENT_TYPE, Readings, ServerReadings};
+pub(crate) use exposition::{CONTENT_TYPE, Gauges, ServerGauges};
 pub(crate) use file::check_audit_file;
-pub(crate) use meter::Meter;
-pub(crate) use record::{AuditRecord, Denial, Ending, Kind};
-pub(crate) use spans::ClientSpan;
+pub use record::Denial;
+pub(crate) use record::{AuditRecord, Ending, Kind};
+pub(crate) use recorder::Recorder;
+pub(crate) use server_metrics::ServerMetrics;
 pub use spans::enable_traces;
+pub(crate) use spans::{ClientSpan, ParentSpan};
 pub(crate) use trace_headers::TraceHeaders;
 pub(crate) use trail::KEPT_PER_KIND;
 pub(crate) use window::Stats;
@@ -46,9 +47,9 @@ const LAST_WRITE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(crate) struct Telemetry {
     /// By name, so that a server's totals outlast its restarts.
-    meters: Mutex<BTreeMap<Arc<str>, Arc<Meter>>>,
+    servers: Mutex<BTreeMap<Arc<str>, Arc<ServerMetrics>>>,
     /// For the gateway's own tools, and names that lead nowhere.
-    own_meter: Meter,
+    own_metrics: ServerMetrics,
     denials: [AtomicU64; Denial::ALL.len()],
     trail: trail::Trail,
     log: log::AuditLog,
@@ -65,21 +66,23 @@ impl Telemetry {
         let scrubber = audit.arguments.then(|| arguments::Scrubber::of(config));
         self.scrubber.store(scrubber.map(Arc::new));
         let names: HashSet<&str> = config.entries.iter().map(|it| &*it.name).collect();
-        self.meters.lock().retain(|name, _| names.contains(&**name));
+        self.servers
+            .lock()
+            .retain(|name, _| names.contains(&**name));
     }
 
-    pub(crate) fn meter(&self, server: &str) -> Arc<Meter> {
-        let mut meters = self.meters.lock();
-        let meter = meters.entry(server.into());
-        let meter = meter.or_insert_with_key(|name| Arc::new(Meter::of(name.clone())));
-        meter.clone()
+    pub(crate) fn server_metrics(&self, server: &str) -> Arc<ServerMetrics> {
+        let mut servers = self.servers.lock();
+        let metrics = servers.entry(server.into());
+        let metrics = metrics.or_insert_with_key(|name| Arc::new(ServerMetrics::of(name.clone())));
+        metrics.clone()
     }
 
-    fn meters(&self) -> Vec<Arc<Meter>> {
-        self.meters.lock().values().cloned().collect()
+    fn servers(&self) -> Vec<Arc<ServerMetrics>> {
+        self.servers.lock().values().cloned().collect()
     }
 
-    /// Records a request that was refused before [`Gateway::handle`](crate::Gateway::handle) saw it.
+    /// Records a request that was refused before its record was begun.
     /// `action` is its MCP method, or its HTTP method and route. `why` must hold no secret.
     pub(crate) fn denied(&self, denial: Denial, caller: Option<&Caller>, action: &str, why: &str) {
         let mut record = Record::new(Kind::Denial, caller.cloned(), record::clipped(action));
@@ -128,7 +131,11 @@ impl Telemetry {
             return;
         }
         let calls_ended = async {
-            while self.meters().iter().any(|meter| meter.in_progress() > 0) {
+            while self
+                .servers()
+                .iter()
+                .any(|metrics| metrics.in_progress() > 0)
+            {
                 tokio::time::sleep(LAST_RECORDS / 100).await;
             }
         };

@@ -28,10 +28,10 @@ pub(crate) enum Kind {
 
 /// An enum whose names are label values.
 macro_rules! labels {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)* }) => {
+    ($(#[$about:meta])* $visibility:vis $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum $name { $($(#[$doc])* $variant,)* }
+        $visibility enum $name { $($(#[$doc])* $variant,)* }
 
         impl $name {
             pub(super) const ALL: &[Self] = &[$(Self::$variant,)*];
@@ -45,7 +45,7 @@ macro_rules! labels {
 
 labels! {
     /// How a call or a change turned out.
-    Ending {
+    pub(crate) Ending {
         Ok = "ok",
         ToolError = "tool_error",
         Error = "error",
@@ -55,22 +55,28 @@ labels! {
 }
 
 labels! {
-    /// Why the gateway refused.
-    Denial {
+    /// Why the gateway refused a request.
+    #[non_exhaustive]
+    pub Denial {
         /// The token is missing, wrong or expired.
         Authentication = "authentication",
         /// The token is good, but not for this route or for the user that it names.
         Forbidden = "forbidden",
         /// The `Host` or `Origin` header is not ours.
         Origin = "origin",
+        /// The caller is not granted what it asked for.
         Grant = "grant",
+        /// The user is at a limit of their own.
         RateLimit = "rate_limit",
+        /// The gateway is at one of its limits.
         Overload = "overload",
+        /// An interceptor denied the call.
         Interceptor = "interceptor",
         /// The caller has no credential that the server would take.
         Credential = "credential",
         /// A guard withholds the tool.
         Guard = "guard",
+        /// The launch policy refuses a server that an admin tried to set.
         LaunchPolicy = "launch_policy",
     }
 }

@@ -14,9 +14,9 @@ use opentelemetry::trace::{Link, SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, InstrumentationScope, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use super::activity::{ending_of, note};
-use super::meter::failure_label;
 use super::record::{Ending, Record, bare_uri, clipped, shown};
+use super::recorder::ending_of;
+use super::server_metrics::failure_label;
 use super::trace_headers::{TRACEPARENT, TRACESTATE, TraceHeaders, is_traceparent, set_context};
 use crate::Origin;
 
@@ -39,6 +39,10 @@ pub(super) struct ServerSpan {
     pub(super) is_target_real: bool,
     pub(super) code: Option<i64>,
 }
+
+/// A call's span, as the parent of those of its requests to servers. It can outlive the call.
+#[derive(Clone)]
+pub(crate) struct ParentSpan(Context);
 
 /// Ends as cancelled if it is dropped before [`ClientSpan::end`].
 pub(crate) struct ClientSpan {
@@ -76,6 +80,10 @@ impl ServerSpan {
         }))
     }
 
+    pub(super) fn as_parent(&self) -> ParentSpan {
+        ParentSpan(self.span.context.clone())
+    }
+
     pub(super) fn end(self, record: &Record, failure: Option<ErrorKind>) {
         let span = &self.span;
         if let Some(server) = &record.server {
@@ -89,13 +97,15 @@ impl ServerSpan {
 }
 
 impl ClientSpan {
-    /// `None` unless the call that is running has a span.
-    pub(crate) fn start(server: &Server, request: &Request) -> Option<Box<Self>> {
+    pub(crate) fn start(
+        parent: &ParentSpan,
+        server: &Server,
+        request: &Request,
+    ) -> Option<Box<Self>> {
         let tracer = TRACER.get()?;
-        let parent = note(|call| call.span.as_ref().map(|it| it.span.context.clone()))??;
-        let mut known = super::meter::METHODS.into_iter();
+        let mut known = super::server_metrics::METHODS.into_iter();
         let method = known.find(|it| *it == request.method()).unwrap_or("other");
-        let span = Span::start(tracer, (method, SpanKind::Client), &parent, None);
+        let span = Span::start(tracer, (method, SpanKind::Client), &parent.0, None);
         span.set("mcp_gateway.server", server.name.clone());
         let transport = match server.endpoint {
             Endpoint::Stdio(_) => "pipe",
@@ -123,7 +133,7 @@ impl ClientSpan {
         match reply {
             Ok(outcome) => {
                 let code = outcome.as_ref().err().map(|error| error.code());
-                let ending = ending_of(self.span.method, outcome);
+                let ending = ending_of(self.span.method, outcome.as_ref());
                 self.span.end(ending, None, code);
             }
             Err(error) => self.span.end(Ending::Error, Some(error.kind()), None),

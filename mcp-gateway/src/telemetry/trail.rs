@@ -1,8 +1,9 @@
 //! The newest records, and those that wait for the audit file. Both are bounded.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,90 +20,124 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// A record and its sequence number.
 pub(super) type Entry = (u64, Arc<Record>);
 
+/// Calls that end at once share no lock here.
 #[derive(Default)]
 pub(super) struct Trail {
-    state: Mutex<State>,
-    has_queued: Notify,
+    sequence: AtomicU64,
+    rings: [Ring; 3],
+    queue: Queue,
 }
 
-#[derive(Default)]
-struct State {
-    sequence: u64,
-    rings: [VecDeque<Entry>; 3],
-    is_queueing: bool,
-    queue: Batch,
+/// The newest records of one kind. Each push takes the next slot.
+struct Ring {
+    pushes: AtomicUsize,
+    slots: Box<[Mutex<Option<Entry>>]>,
 }
 
-#[derive(Default)]
+/// The records that wait for the audit file.
+struct Queue {
+    is_open: AtomicBool,
+    sender: mpsc::Sender<Entry>,
+    receiver: Mutex<mpsc::Receiver<Entry>>,
+    bytes: AtomicUsize,
+    /// How many records have found no room since the last batch.
+    overflow: AtomicU64,
+    /// Whether `has_records` has been signalled since the last batch.
+    is_announced: AtomicBool,
+    has_records: Notify,
+}
+
 pub(super) struct Batch {
     pub(super) entries: Vec<Entry>,
-    bytes: usize,
     /// How many more found no room.
     pub(super) overflow: u64,
 }
 
 impl Trail {
     pub(super) fn set_queueing(&self, is_queueing: bool) {
-        self.state.lock().is_queueing = is_queueing;
+        self.queue.is_open.store(is_queueing, SeqCst);
     }
 
     pub(super) fn push(&self, record: Record) {
-        let record = Arc::new(record);
-        let mut state = self.state.lock();
-        state.sequence += 1;
-        let entry = (state.sequence, record);
-        let opens_batch = state.is_queueing && state.queue.entries.is_empty();
-        if state.is_queueing {
-            state.queue.offer(&entry);
+        let ring = &self.rings[record.kind as usize];
+        let entry = (self.sequence.fetch_add(1, Relaxed) + 1, Arc::new(record));
+        if self.queue.is_open.load(SeqCst) {
+            self.queue.offer(&entry);
         }
-        let ring = &mut state.rings[entry.1.kind as usize];
-        let _freed_after_unlocking = (ring.len() == KEPT_PER_KIND).then(|| ring.pop_front());
-        ring.push_back(entry);
-        drop(state);
-        if opens_batch {
-            self.has_queued.notify_one();
-        }
+        let slot = &ring.slots[ring.pushes.fetch_add(1, Relaxed) % KEPT_PER_KIND];
+        let _freed_after_unlocking = slot.lock().replace(entry);
     }
 
     pub(super) fn newest_first(&self, kind: Option<Kind>) -> Vec<Entry> {
-        let state = self.state.lock();
-        let mut entries: Vec<_> = match kind {
-            Some(kind) => state.rings[kind as usize].iter().cloned().collect(),
-            None => state.rings.iter().flatten().cloned().collect(),
+        let rings = match kind {
+            Some(kind) => std::slice::from_ref(&self.rings[kind as usize]),
+            None => &self.rings,
         };
-        drop(state);
+        let slots = rings.iter().flat_map(|ring| &ring.slots);
+        let mut entries = Vec::from_iter(slots.filter_map(|slot| slot.lock().clone()));
         entries.sort_by_key(|(sequence, _)| Reverse(*sequence));
         entries
     }
 
     pub(super) async fn wait_for_batch(&self) {
-        self.has_queued.notified().await;
+        self.queue.has_records.notified().await;
         tokio::time::sleep(BATCH_INTERVAL).await;
     }
 
     pub(super) fn take_batch(&self) -> Batch {
-        std::mem::take(&mut self.state.lock().queue)
+        let queue = &self.queue;
+        queue.is_announced.store(false, SeqCst);
+        let mut entries = Vec::from_iter(queue.receiver.lock().try_iter());
+        entries.sort_by_key(|(sequence, _)| *sequence);
+        (queue.bytes).fetch_sub(entries.iter().map(|(_, it)| it.size()).sum(), Relaxed);
+        let overflow = queue.overflow.swap(0, Relaxed);
+        Batch { entries, overflow }
     }
 
     pub(super) fn untaken_overflow(&self) -> u64 {
-        self.state.lock().queue.overflow
+        self.queue.overflow.load(Relaxed)
     }
 }
 
-impl Batch {
-    fn offer(&mut self, entry: &Entry) {
+impl Queue {
+    fn offer(&self, entry: &Entry) {
         // Any stranger can cause denials, and calls are many, so each leaves room for the next.
         let room = match entry.1.kind {
             Kind::Denial => MAX_QUEUED_BYTES / 2,
             Kind::Call => MAX_QUEUED_BYTES / 16 * 15,
             Kind::Admin => MAX_QUEUED_BYTES,
         };
-        let bytes = self.bytes + entry.1.size();
-        if bytes <= room {
-            self.bytes = bytes;
-            self.entries.push(entry.clone());
-        } else {
-            self.overflow += 1;
+        let with_it = |bytes| Some(bytes + entry.1.size()).filter(|bytes| *bytes <= room);
+        match self.bytes.fetch_update(Relaxed, Relaxed, with_it) {
+            Ok(_) => drop(self.sender.send(entry.clone())),
+            Err(_) => drop(self.overflow.fetch_add(1, Relaxed)),
+        }
+        if !self.is_announced.swap(true, SeqCst) {
+            self.has_records.notify_one();
+        }
+    }
+}
+
+impl Default for Ring {
+    fn default() -> Self {
+        Self {
+            pushes: AtomicUsize::new(0),
+            slots: (0..KEPT_PER_KIND).map(|_| Mutex::default()).collect(),
+        }
+    }
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Self {
+            is_open: AtomicBool::new(false),
+            sender,
+            receiver: Mutex::new(receiver),
+            bytes: AtomicUsize::new(0),
+            overflow: AtomicU64::new(0),
+            is_announced: AtomicBool::new(false),
+            has_records: Notify::new(),
         }
     }
 }
@@ -133,7 +168,8 @@ mod tests {
         let mut kinds: Vec<_> = batch.entries.iter().map(|(_, it)| it.kind).collect();
         kinds.dedup();
         assert_eq!(kinds, [Kind::Denial, Kind::Call, Kind::Admin]);
-        assert!(batch.bytes <= MAX_QUEUED_BYTES);
+        let bytes: usize = batch.entries.iter().map(|(_, it)| it.size()).sum();
+        assert!(bytes <= MAX_QUEUED_BYTES);
         assert_eq!(batch.entries.len() as u64 + batch.overflow, 6001);
         assert_eq!(trail.take_batch().overflow, 0);
     }

@@ -73,8 +73,8 @@ struct Interval {
 impl Telemetry {
     pub(crate) fn stats(&self) -> Stats {
         let now = SystemTime::now();
-        let servers = self.meters().into_iter().map(|meter| {
-            let counts = meter.counts.lock();
+        let servers = self.servers().into_iter().map(|metrics| {
+            let counts = metrics.counts.lock();
             let (calls, errors) = (counts.0.served(), counts.0.failed());
             let recent = counts.1.recent(now);
             drop(counts);
@@ -84,7 +84,7 @@ impl Telemetry {
                 errors,
                 points,
             };
-            (meter.name.to_string(), stats)
+            (metrics.name.to_string(), stats)
         });
         Stats {
             now: timestamp(now),

@@ -204,3 +204,14 @@ async fn during_the_drain_delay_calls_are_served_and_connections_end() {
     client.send(echo()).await.result();
     gateway.signal(Signal::KILL);
 }
+
+#[tokio::test]
+async fn a_servers_own_error_is_no_503_however_like_ours_it_reads() {
+    let (mock, client) = start(json!({})).await;
+    let (exchange, call) = begin_held(&client, &mock, by("modest", hold())).await;
+    let data = json!({"outcome": "not_sent", "retryable": true, "retry_after_seconds": 1});
+    let error = json!({"code": -32603, "message": "busy", "data": data});
+    call.fail(error.clone());
+    let reply = exchange.reply().await;
+    assert_eq!((reply.status, reply.error()), (Some(200), &error));
+}

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_config::Redactor;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Object, RpcError};
+use mcp_transport::wire::{Object, Request, RpcError};
 
-use super::{DriverError, TaskCall, TaskDriver, TaskTransport, native};
+use super::{
+    DriverError, JobConnection, NoJob, TaskCall, TaskDriver, TaskTransport, native, start,
+};
 use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
 
 const NAME: &str = "tasks-extension";
@@ -19,6 +21,24 @@ impl ExtensionDriver {
     /// A driver that makes its requests through `transport`.
     pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
         Self(transport)
+    }
+
+    /// Makes `call`, and returns the job if the server answers with one. That may ask whatever a
+    /// client with these `capabilities` can answer.
+    pub async fn start<C: JobConnection>(
+        mut connection: C,
+        spec: TaskSpec,
+        capabilities: Object,
+        call: Request,
+    ) -> Result<Submission, NoJob<C::Error>> {
+        let result = connection.submit(&call, true).await;
+        let result = result.map_err(NoJob::Failed)?;
+        if result.text("resultType").as_deref() != Some("task") {
+            return Err(NoJob::Answered(result));
+        }
+        start::accept(&mut connection, spec, |spec| {
+            Self::submission(spec, &capabilities, &result)
+        })
     }
 
     /// The job in a `result` of type `task`, which a client with these `capabilities` got.

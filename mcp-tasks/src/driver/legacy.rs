@@ -5,10 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_config::Redactor;
 use mcp_transport::wire::names::{META, meta, method};
-use mcp_transport::wire::{Object, Outcome, RpcError};
+use mcp_transport::wire::{Object, Outcome, Request, RpcError};
 
 use super::live::{LiveCalls, Progress};
-use super::{DriverError, TaskCall, TaskDriver, TaskTransport, native};
+use super::{
+    DriverError, JobConnection, NoJob, TaskCall, TaskDriver, TaskTransport, native, start,
+};
 use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
 
 const NAME: &str = "tasks-2025-11-25";
@@ -25,6 +27,50 @@ impl LegacyDriver {
     pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
         let waiting = LiveCalls::default();
         Self { transport, waiting }
+    }
+
+    /// Makes `call` as a task, and returns the job. That may ask whatever a client with these
+    /// `capabilities` can answer.
+    pub async fn start<C: JobConnection>(
+        mut connection: C,
+        mut spec: TaskSpec,
+        capabilities: Object,
+        mut call: Request,
+    ) -> Result<Submission, NoJob<C::Error>> {
+        // Such a server may keep a task in its session.
+        spec.is_pinned = true;
+        call.params.set("task", Object::new());
+        let result = connection.submit(&call, false).await;
+        let result = result.map_err(NoJob::Failed)?;
+        if !result.has("task") {
+            return Err(NoJob::Answered(result));
+        }
+        start::accept(&mut connection, spec, |spec| {
+            Self::submission(spec, &capabilities, &result)
+        })
+    }
+
+    /// Makes `call` as a task, and waits for its result as for that of an ordinary call. Nothing is
+    /// stored, and dropping the future cancels the job.
+    pub async fn call_and_wait<C: JobConnection>(
+        mut connection: C,
+        mut call: Request,
+    ) -> Result<Object, C::Error> {
+        call.params.set("task", Object::new());
+        let created = connection.submit(&call, false).await?;
+        let task = created.object("task").unwrap_or_default();
+        let Some(id) = task.get("taskId") else {
+            return Ok(created);
+        };
+        let params = Object::new().with("taskId", id.clone());
+        let mut job = AwaitedJob {
+            connection,
+            cancel: Some(Request::new(method::CANCEL_TASK, params.clone())),
+        };
+        let fetch = Request::new(method::TASK_RESULT, params);
+        let outcome = job.connection.wait(&fetch).await?;
+        job.cancel = None;
+        outcome.map(without_job_id)
     }
 
     /// The job in the `result` of a call with a `task` parameter. It may ask whatever a client with
@@ -120,10 +166,26 @@ impl TaskDriver for LegacyDriver {
     }
 }
 
-/// The server's id for the job is of no use to our clients.
+/// A job that is cancelled if this is dropped before the job has ended.
+struct AwaitedJob<C: JobConnection> {
+    connection: C,
+    cancel: Option<Request>,
+}
+
+impl<C: JobConnection> Drop for AwaitedJob<C> {
+    fn drop(&mut self) {
+        if let Some(cancel) = self.cancel.take() {
+            self.connection.send_later(cancel);
+        }
+    }
+}
+
 fn ended(outcome: Outcome) -> Snapshot {
-    Snapshot::of_call(outcome.map(|mut result| {
-        result.edit(META, |members| members.remove(meta::RELATED_TASK));
-        result
-    }))
+    Snapshot::of_call(outcome.map(without_job_id))
+}
+
+/// The server's id for the job is of no use to our clients.
+fn without_job_id(mut result: Object) -> Object {
+    result.edit(META, |members| members.remove(meta::RELATED_TASK));
+    result
 }

@@ -1,10 +1,11 @@
-//! How a kind of job is asked about, stopped and answered.
+//! How a kind of job is started, asked about, stopped and answered.
 
 mod background;
 mod extension;
 mod legacy;
 mod live;
 mod native;
+mod start;
 mod toolset;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use background::BackgroundDriver;
 pub use extension::ExtensionDriver;
 pub use legacy::LegacyDriver;
 pub use live::LiveCall;
+pub use start::{JobConnection, JobKind, NoJob};
 pub use toolset::ToolsetDriver;
 
 use crate::{Answer, Nudge, Snapshot, TaskSpec};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_config::{Redactor, TaskToolset};
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, Object};
+use mcp_transport::wire::{Json, Object, Request};
 
-use super::{DriverError, TaskCall, TaskDriver, TaskTransport};
+use super::{DriverError, JobConnection, NoJob, TaskCall, TaskDriver, TaskTransport, start};
 use crate::text::{cut, first_text, or_null};
 use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
 
@@ -21,6 +21,26 @@ impl ToolsetDriver {
     /// A driver that calls tools through `transport`.
     pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
         Self(transport)
+    }
+
+    /// Makes `call`, of `toolset`'s submit tool, and returns the job that it started.
+    pub async fn start<C: JobConnection>(
+        mut connection: C,
+        spec: TaskSpec,
+        toolset: TaskToolset,
+        call: Request,
+    ) -> Result<Submission, NoJob<C::Error>> {
+        let result = connection.submit(&call, false).await;
+        let result = result.map_err(NoJob::Failed)?;
+        // An error, or a question that comes before the job.
+        if result.get("isError").is_some_and(Json::is_true)
+            || result.text("resultType").as_deref() == Some("input_required")
+        {
+            return Err(NoJob::Answered(result));
+        }
+        start::accept(&mut connection, spec, |spec| {
+            Self::submission(spec, &toolset, &result)
+        })
     }
 
     /// The job that the submit tool's `result` names.

@@ -28,16 +28,17 @@ struct Record {
 }
 
 /// The right to make one call. Dropped without a verdict, it counts for nothing.
-pub(super) struct Pass<'a> {
+pub(super) struct BreakerPermit<'a> {
     breakers: &'a Breakers,
     owner: &'a Arc<str>,
     is_probe: bool,
 }
 
 impl Breakers {
-    pub(super) fn admit<'a>(&'a self, owner: &'a Arc<str>) -> Result<Pass<'a>, Error> {
+    pub(super) fn admit<'a>(&'a self, owner: &'a Arc<str>) -> Result<BreakerPermit<'a>, Error> {
         let mut is_probe = false;
-        if let Some(mut record) = self.0.get_mut(owner)
+        if self.has_record(owner)
+            && let Some(mut record) = self.0.get_mut(owner)
             && record.failures >= FAILURES_TO_OPEN
         {
             let wait = if record.is_probing {
@@ -51,11 +52,16 @@ impl Breakers {
             }
             (record.is_probing, is_probe) = (true, true);
         }
-        Ok(Pass {
+        Ok(BreakerPermit {
             breakers: self,
             owner,
             is_probe,
         })
+    }
+
+    /// A healthy server has none, and its calls then take no write lock.
+    fn has_record(&self, owner: &str) -> bool {
+        self.0.contains_key(owner)
     }
 
     /// The server was out of reach and is back, so there is no reason to sit out the cool-down.
@@ -76,9 +82,11 @@ impl Breakers {
     }
 }
 
-impl Pass<'_> {
+impl BreakerPermit<'_> {
     pub(super) fn succeeded(self) {
-        self.breakers.0.remove(self.owner);
+        if self.breakers.has_record(self.owner) {
+            self.breakers.0.remove(self.owner);
+        }
     }
 
     pub(super) fn failed(self, cooldown: Duration) {
@@ -96,7 +104,7 @@ impl Pass<'_> {
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for BreakerPermit<'_> {
     fn drop(&mut self) {
         if self.is_probe
             && let Some(mut record) = self.breakers.0.get_mut(self.owner)

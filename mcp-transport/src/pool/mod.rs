@@ -1,13 +1,15 @@
 //! Keeping connections: who shares one, how many may exist, and what happens when one fails.
 
 mod breaker;
+mod call_queue;
+mod connection_limit;
 mod divergence;
 mod health;
-mod seats;
+mod partition;
 mod slot;
-mod turns;
 mod upstream;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,20 +19,20 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use call_queue::is_within_share;
+use connection_limit::ConnectionLimit;
 pub use health::{Changes, State, Status};
-use seats::Seats;
-pub use turns::is_within_share;
+pub use partition::{Partition, PartitionKey};
 pub use upstream::{Pinned, Upstream};
 
-use crate::wire::Object;
-use crate::{Connector, HeaderSource, StandardConnector, Workspace};
+use crate::{Connector, StandardConnector};
 
 /// The limits and the lifetime that a set of upstreams share.
 pub struct Pool {
     connector: Arc<dyn Connector>,
     limits: ArcSwap<Limits>,
     spawns: ArcSwap<Semaphore>,
-    seats: Seats,
+    connection_limit: ConnectionLimit,
     divergence: divergence::Divergence,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -48,7 +50,7 @@ impl Pool {
             connector,
             spawns: ArcSwap::from_pointee(Semaphore::new(limits.max_concurrent_spawns)),
             limits: ArcSwap::from_pointee(limits),
-            seats: Seats::default(),
+            connection_limit: ConnectionLimit::default(),
             divergence: Default::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -64,9 +66,8 @@ impl Pool {
     }
 
     /// Whether a connection of this pool has its workspace at `directory`.
-    #[doc(hidden)] // For the gateway's workspaces.
     pub fn works_in(&self, directory: &Path) -> bool {
-        self.seats.any(|partition| {
+        self.connection_limit.any(|partition| {
             let workspace = partition.workspace.as_ref();
             workspace.is_some_and(|workspace| workspace.directory == directory)
         })
@@ -74,17 +75,15 @@ impl Pool {
 
     /// How many child processes count against `limits.max_processes`.
     pub fn process_count(&self) -> usize {
-        self.seats.process_count()
+        self.connection_limit.process_count()
     }
 
     /// The servers on which some connection of `owner` [has its own lists](Upstream::own_lists).
-    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn servers_with_own_lists(&self, owner: &str) -> Vec<String> {
         self.divergence.servers_of(owner)
     }
 
     /// Ticks when a connection comes to have its own lists, or such a connection ends.
-    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn own_lists_changed(&self) -> watch::Receiver<()> {
         self.divergence.changed.subscribe()
     }
@@ -98,67 +97,10 @@ impl Pool {
     }
 }
 
-/// Says which calls may share a connection. The pool reads no meaning into its text.
-#[derive(Clone, Default)]
-pub struct Partition {
-    owner: Arc<str>,
-    key: Arc<str>,
-    workspace: Option<Workspace>,
-    headers: Option<Arc<dyn HeaderSource>>,
-    capabilities: Option<Object>,
-    roots: Option<Object>,
-}
-
-impl Partition {
-    /// The connection that is supervised and that reads the server's lists.
-    pub fn home() -> Self {
-        Self::default()
-    }
-
-    /// A connection for the calls with this `key`, counted against `owner`, who must not be empty.
-    pub fn new(owner: impl Into<Arc<str>>, key: impl Into<Arc<str>>) -> Self {
-        Self {
-            owner: owner.into(),
-            key: key.into(),
-            workspace: None,
-            headers: None,
-            capabilities: None,
-            roots: None,
-        }
-    }
-
-    /// Runs the partition's child process in `workspace`.
-    pub fn in_workspace(mut self, workspace: Workspace) -> Self {
-        self.workspace = Some(workspace);
-        self
-    }
-
-    /// Has the partition's connection send `headers`. It is never shared with another `credential`.
-    pub fn with_credential(mut self, credential: &str, headers: Arc<dyn HeaderSource>) -> Self {
-        self.key = format!("{credential}\n{}", self.key).into();
-        self.headers = Some(headers);
-        self
-    }
-
-    /// Has a legacy session declare the `capabilities` of its one client.
-    pub fn declaring(mut self, capabilities: Object) -> Self {
-        self.capabilities = Some(capabilities);
-        self
-    }
-
-    /// Has a legacy session answer `roots/list` with `roots`. The key must tell them from any others.
-    pub fn with_roots(mut self, roots: Object) -> Self {
-        self.roots = Some(roots);
-        self
-    }
-
-    fn is_home(&self) -> bool {
-        self.owner.is_empty() && self.headers.is_none()
-    }
-
-    /// Its owner and key, which tell it from every other partition.
-    #[doc(hidden)] // For the gateway's personal catalogs.
-    pub fn identity(&self) -> (Arc<str>, Arc<str>) {
-        (self.owner.clone(), self.key.clone())
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("processes", &self.process_count())
+            .finish_non_exhaustive()
     }
 }

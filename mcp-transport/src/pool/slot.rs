@@ -148,7 +148,7 @@ impl Drop for Lease {
         if usage.leases == 0 {
             drop(usage);
             self.slot.fell_idle.notify_waiters();
-            self.pool.seats.occupant_fell_idle();
+            self.pool.connection_limit.holder_fell_idle();
         }
     }
 }

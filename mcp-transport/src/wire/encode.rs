@@ -56,7 +56,6 @@ impl Message {
     }
 
     /// The same bytes as [`Message::to_bytes`], in pieces that share the large values' memory.
-    #[doc(hidden)]
     pub fn to_pieces(&self) -> Vec<Bytes> {
         let mut out = Writer {
             shares_from: SHARED_BYTES,
@@ -78,7 +77,6 @@ impl Message {
     }
 
     /// Several messages as one JSON array on one line, which also serves as an HTTP body.
-    #[doc(hidden)]
     pub fn batch_to_line(messages: &[Self]) -> Bytes {
         let items: Vec<_> = messages.iter().map(|m| m.encode_flat("", "")).collect();
         [b"[", &items.join(&b","[..])[..], b"]\n"].concat().into()

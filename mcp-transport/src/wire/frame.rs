@@ -188,8 +188,7 @@ impl Frame {
 
     /// Has `wrap` replace the frame's bytes with the same bytes under another owner, which then
     /// lives as long as anything that is read from the frame.
-    #[doc(hidden)] // For the gateway's count of buffered bytes.
-    pub fn rehoused(mut self, wrap: impl FnOnce(Bytes) -> Bytes) -> Self {
+    pub fn with_owner(mut self, wrap: impl FnOnce(Bytes) -> Bytes) -> Self {
         self.content = self.content.map(wrap);
         self
     }

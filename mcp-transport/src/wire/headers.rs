@@ -20,6 +20,8 @@ pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 /// `Mcp-Name`
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+/// How the name of each `Mcp-Param-*` header begins.
+pub const PARAM_PREFIX: &str = "mcp-param-";
 
 const ENCODED_PREFIX: &str = "=?base64?";
 const ENCODED_SUFFIX: &str = "?=";
@@ -34,7 +36,7 @@ impl ParamHeaders {
 
     /// Mirrors the argument at `path` into `Mcp-Param-{name}`, or says why that name cannot be.
     pub fn add(&mut self, name: &str, path: Vec<String>) -> Result<(), &'static str> {
-        let header = HeaderName::try_from(format!("mcp-param-{name}")).ok();
+        let header = HeaderName::try_from(format!("{PARAM_PREFIX}{name}")).ok();
         let header = header.filter(|_| !name.is_empty());
         let header = header.ok_or("is not a legal header name")?;
         if self.0.iter().any(|(taken, _)| *taken == header) {
@@ -60,7 +62,23 @@ pub fn verify(
     params: &ParamHeaders,
     headers: &HeaderMap,
 ) -> Result<(), RpcError> {
-    for (name, expected) in mirrored(request, params) {
+    compare(mirrored(request, params), headers)
+}
+
+/// Like [`verify`], for the `Mcp-Param-*` headers alone, which depend on the tool's schema.
+pub fn verify_params(
+    request: &Request,
+    params: &ParamHeaders,
+    headers: &HeaderMap,
+) -> Result<(), RpcError> {
+    compare(mirrored_params(request, params), headers)
+}
+
+fn compare<'a>(
+    mirrored: impl Iterator<Item = (HeaderName, Option<Mirrored<'a>>)>,
+    headers: &HeaderMap,
+) -> Result<(), RpcError> {
+    for (name, expected) in mirrored {
         let mut sent = headers.get_all(&name).iter();
         let problem = match (sent.next(), expected) {
             _ if sent.next().is_some() => "is sent twice",
@@ -79,7 +97,6 @@ pub fn verify(
 }
 
 /// The specification's error for a header that is missing or wrong.
-#[doc(hidden)] // For the gateway's own checks of headers.
 pub fn mismatch(name: &HeaderName, problem: &str) -> RpcError {
     let message = format!("Header mismatch: {name} {problem}");
     RpcError::new(RpcError::HEADER_MISMATCH, message)
@@ -132,21 +149,27 @@ fn mirrored<'a>(
         _ => None,
     };
     let name = name_key.and_then(|key| request.params.get(key));
-    let arguments = params.0.iter().map(|(header, path)| {
-        let mut value = request.params.get("arguments").cloned();
-        for key in path {
-            value = value.and_then(|parent| parent.object().ok()?.get(key).cloned());
-        }
-        let value = value.as_ref().and_then(Mirrored::of);
-        (header.clone(), value.map(Mirrored::into_owned))
-    });
     let method = Mirrored {
         text: request.method().into(),
         is_number: false,
     };
     std::iter::once((METHOD, Some(method)))
         .chain(name.map(|name| (NAME, Mirrored::of(name))))
-        .chain(arguments)
+        .chain(mirrored_params(request, params))
+}
+
+fn mirrored_params<'a>(
+    request: &'a Request,
+    params: &'a ParamHeaders,
+) -> impl Iterator<Item = (HeaderName, Option<Mirrored<'a>>)> {
+    params.0.iter().map(|(header, path)| {
+        let mut value = request.params.get("arguments").cloned();
+        for key in path {
+            value = value.and_then(|parent| parent.object().ok()?.get(key).cloned());
+        }
+        let value = value.as_ref().and_then(Mirrored::of);
+        (header.clone(), value.map(Mirrored::into_owned))
+    })
 }
 
 fn encoded_part(text: &str) -> Option<&str> {

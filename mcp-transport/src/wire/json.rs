@@ -26,6 +26,11 @@ impl Json {
         Ok(text.slice(value))
     }
 
+    /// `value` as JSON.
+    pub fn encode(value: impl Serialize) -> Result<Self, serde_json::Error> {
+        serde_json::to_string(&value).map(Self::trusted)
+    }
+
     /// The caller vouches that `text` is valid JSON.
     pub(super) fn trusted(text: impl Into<ByteString>) -> Self {
         Self(text.into())
@@ -113,7 +118,6 @@ impl Json {
     }
 
     /// Whether `needle` occurs in the text: a quick way to rule out opening a large value.
-    #[doc(hidden)] // A shortcut for the workspace's hot paths.
     pub fn mentions(&self, needle: &str) -> bool {
         memchr::memmem::find(self.0.as_bytes(), needle.as_bytes()).is_some()
     }

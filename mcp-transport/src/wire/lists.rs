@@ -19,7 +19,6 @@ pub enum ListKind {
 /// The words that the specification uses for one list.
 #[derive(Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct ListWords {
     /// The method that reads it.
     pub method: &'static str,
@@ -49,7 +48,6 @@ impl ListKind {
     pub const ALL: &[Self] = &[Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     /// The specification's words for this list.
-    #[doc(hidden)]
     pub const fn words(self) -> &'static ListWords {
         match self {
             Self::Tools => &ListWords {

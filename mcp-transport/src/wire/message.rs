@@ -3,7 +3,7 @@
 use bytestring::ByteString;
 use serde::de::IgnoredAny;
 
-use super::names::META;
+use super::names::{META, method};
 use super::scan::Scanner;
 use super::{Json, Object, RpcError, ShapeError};
 
@@ -27,6 +27,12 @@ impl Request {
     pub fn new(method: &str, params: Object) -> Self {
         let method = method.into();
         Self { method, params }
+    }
+
+    /// A `tools/call` of the tool `name`.
+    pub fn tool_call(name: &str, arguments: Object) -> Self {
+        let params = Object::new().with("name", name);
+        Self::new(method::CALL_TOOL, params.with("arguments", arguments))
     }
 
     /// The method's name.

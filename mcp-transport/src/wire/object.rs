@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use bytestring::ByteString;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use super::Json;
 use super::encode::Writer;
@@ -52,6 +54,17 @@ impl Object {
             members: Vec::new(),
             is_untouched: false,
         }
+    }
+
+    /// `value` as a JSON object. It fails if that is another kind of value.
+    pub fn encode(value: impl Serialize) -> Result<Self, serde_json::Error> {
+        let opened = Json::encode(value)?.object();
+        opened.map_err(|error| ser::Error::custom(format_args!("the value {error}")))
+    }
+
+    /// The object as a `T`, such as a struct of your own or a `serde_json::Value`.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        serde_json::from_str(self.to_json().as_str())
     }
 
     pub(super) fn open(json: &Json) -> Result<Self, ShapeError> {
@@ -260,6 +273,26 @@ impl PartialEq for Object {
 
 impl std::fmt::Debug for Object {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.to_json().fmt(f)
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::fmt::Display for Object {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(&self.to_json(), f)
+    }
+}
+
+/// Like [`Json`], it works with serde_json's own serializers.
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_json().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let opened = Json::deserialize(deserializer)?.object();
+        opened.map_err(|error| de::Error::custom(format_args!("the value {error}")))
     }
 }

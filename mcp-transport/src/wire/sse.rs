@@ -17,7 +17,6 @@ const MAX_FIELD_BYTES: usize = 4096;
 /// One event that carried data.
 #[derive(Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct SseEvent {
     /// The `event` field, `message` by default.
     pub name: String,
@@ -27,7 +26,6 @@ pub struct SseEvent {
 
 /// Splits a byte stream into events, however it is chunked.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct SseDecoder {
     place: Place,
     /// The current line so far, unless it is `data`.

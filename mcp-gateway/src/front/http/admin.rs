@@ -1,6 +1,5 @@
 //! The operator's routes, behind the admin key.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, MatchedPath, Path, RawPathParams, Request, State};
@@ -10,6 +9,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::{HeaderMap, StatusCode};
 use mcp_auth::Identity;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
@@ -18,9 +18,13 @@ use super::openapi::{Access, Operation};
 use super::problem::{Problem, Success, failure, success};
 use super::{App, approve, config, console, observe, sign_in, tasks};
 use crate::ServerStatus;
-use crate::telemetry::{Activity, Denial, Ending};
+use crate::telemetry::{Denial, Ending, Recorder};
 
 const RECORDED_AS_A_CALL: &str = "POST /api/mcp/console/call";
+
+/// The audit record of an admin's change, among the extensions of its request.
+#[derive(Clone)]
+pub(super) struct ChangeRecord(pub(super) Arc<Mutex<Recorder>>);
 
 pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
     Router::new()
@@ -107,7 +111,7 @@ async fn serve_as(
         return next.run(request).await;
     }
     let (mut parts, body) = request.into_parts();
-    let mut change = Activity::change(app.front.gateway.telemetry(), admin, action);
+    let mut change = Recorder::change(app.front.gateway.telemetry(), admin, action);
     let named = RawPathParams::from_request_parts(&mut parts, &app).await;
     for (key, value) in named.iter().flatten() {
         match key {
@@ -115,8 +119,11 @@ async fn serve_as(
             _ => change.aims_at(value),
         }
     }
-    let response = pin!(next.run(Request::from_parts(parts, body)));
-    change.run(response, judge).await
+    let change = ChangeRecord(Arc::new(Mutex::new(change)));
+    parts.extensions.insert(change.clone());
+    let response = next.run(Request::from_parts(parts, body)).await;
+    judge(&mut change.0.lock(), &response);
+    response
 }
 
 /// The admin who sent `headers`, or else the refusal, which is recorded.
@@ -146,7 +153,7 @@ pub(super) async fn admit_admin(
     }
 }
 
-fn judge(change: &mut Activity, response: &Response) {
+fn judge(change: &mut Recorder, response: &Response) {
     if response.status().is_success() {
         change.end(Ending::Ok);
     } else if !change.is_denied() {
@@ -172,7 +179,7 @@ async fn servers(State(app): State<Arc<App>>) -> Json<Overview> {
     let gateway = &app.front.gateway;
     Json(Overview {
         servers: gateway.status(),
-        config_error: gateway.0.config_error.lock().clone(),
+        config_error: gateway.reloader.config_error.lock().clone(),
     })
 }
 

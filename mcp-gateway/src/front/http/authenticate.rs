@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::App;
-use super::reply::{Refusal, StreamKind};
+use super::reply::{HttpError, StreamKind};
 use crate::Gateway;
 use crate::telemetry::Denial;
 
@@ -36,8 +36,8 @@ pub(super) async fn identify(
     gateway: &Gateway,
     token: Option<&str>,
 ) -> Result<Identity, AuthError> {
-    let authenticator = &gateway.roster().authenticator;
-    if authenticator.is_open() && gateway.0.is_exposed.load(Ordering::SeqCst) {
+    let authenticator = &gateway.snapshot().authenticator;
+    if authenticator.is_open() && gateway.reloader.is_exposed.load(Ordering::SeqCst) {
         return Err(AuthError::Invalid(
             "the gateway listens beyond loopback and has no `auth`",
         ));
@@ -64,7 +64,7 @@ pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
     request: Request,
     serve: impl FnOnce(Request, Identity) -> Served,
 ) -> Response {
-    let reloads = gateway.0.reloads.subscribe();
+    let reloads = gateway.pipeline.servers.changes.subscribe();
     let token = bearer(request.headers()).map(str::to_owned);
     let host = request.headers().get(HOST).cloned();
     let method = request.method().clone();
@@ -77,7 +77,6 @@ pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
         Err(error) => return refuse(error),
     };
     let mut proof = Proof {
-        gateway: gateway.clone(),
         token,
         identity: identity.clone(),
         reloads,
@@ -85,12 +84,13 @@ pub(super) async fn with_identity<Served: Future<Output: IntoResponse>>(
     let response = tokio::select! {
         biased;
         response = serve(request, identity) => response.into_response(),
-        error = proof.lapsed(StreamKind::Reply) => return refuse(error),
+        error = proof.lapsed(gateway, StreamKind::Reply) => return refuse(error),
     };
     let Some(kind) = response.extensions().get::<StreamKind>().copied() else {
         return response;
     };
-    let lapsed = async move { proof.lapsed(kind).map(drop).await };
+    let gateway = gateway.clone();
+    let lapsed = async move { proof.lapsed(&gateway, kind).map(drop).await };
     response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapsed)))
 }
 
@@ -102,7 +102,6 @@ pub(super) fn record_stranger(gateway: &Gateway, method: &Method, error: &AuthEr
 
 /// What a response in progress rests on.
 struct Proof {
-    gateway: Gateway,
     token: Option<String>,
     identity: Identity,
     reloads: watch::Receiver<()>,
@@ -111,7 +110,7 @@ struct Proof {
 impl Proof {
     /// The response to a call that was allowed goes on unless its token is revoked. A stream of notifications
     /// also ends when the token expires or its grant changes, and the client opens another.
-    async fn lapsed(&mut self, kind: StreamKind) -> AuthError {
+    async fn lapsed(&mut self, gateway: &Gateway, kind: StreamKind) -> AuthError {
         let is_strict = kind == StreamKind::Notifications;
         let expires_at = self.identity.expires_at.filter(|_| is_strict);
         let expired = async {
@@ -127,7 +126,7 @@ impl Proof {
             // A look that was interrupted is taken again, since `seen` moves only after it.
             let mut seen = self.reloads.clone();
             while seen.changed().await.is_ok() {
-                match Box::pin(identify(&self.gateway, self.token.as_deref())).await {
+                match Box::pin(identify(gateway, self.token.as_deref())).await {
                     Ok(now)
                         if now.caller != self.identity.caller
                             || (is_strict && !is_same(&now, &self.identity)) =>
@@ -156,7 +155,7 @@ fn is_same(one: &Identity, other: &Identity) -> bool {
 fn challenge(gateway: &Gateway, host: Option<&http::HeaderValue>, error: &AuthError) -> Response {
     let body = RpcError::invalid_request(format!("Not authenticated: {error}"));
     if *error == AuthError::Unavailable {
-        return Refusal::new(StatusCode::SERVICE_UNAVAILABLE, body).into_response();
+        return HttpError::new(StatusCode::SERVICE_UNAVAILABLE, body).into_response();
     }
     let mut challenge = String::from(r#"Bearer realm="mcp-gateway""#);
     if *error != AuthError::Missing {
@@ -167,7 +166,7 @@ fn challenge(gateway: &Gateway, host: Option<&http::HeaderValue>, error: &AuthEr
     }
     (
         [(WWW_AUTHENTICATE, challenge)],
-        Refusal::new(StatusCode::UNAUTHORIZED, body),
+        HttpError::new(StatusCode::UNAUTHORIZED, body),
     )
         .into_response()
 }
@@ -203,7 +202,7 @@ fn issuer(gateway: &Gateway) -> Option<String> {
 
 /// Where clients reach the gateway, with no final slash.
 pub(super) fn base_url(gateway: &Gateway, host: Option<&http::HeaderValue>) -> Option<String> {
-    if let Some(base) = gateway.public_base() {
+    if let Some(base) = gateway.snapshot().public_base() {
         return Some(base);
     }
     let host = http::uri::Authority::try_from(host?.as_bytes()).ok()?;

@@ -10,29 +10,35 @@ use mcp_transport::wire::{Frame, FrameBuffer, RpcError};
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
-use super::reply::Refusal;
-use super::visitor::Visitor;
-use crate::front::admission::UNCOUNTED_BYTES;
+use super::reply::HttpError;
+use super::request_head::RequestHead;
+use crate::admission::UNCOUNTED_BYTES;
+use crate::front::wire_limits;
 
 const BODY_SILENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: u64 = 4096;
 /// How much is read past a limit. Most clients look at no reply until they have sent it all.
 const MAX_DISCARDED_BYTES: usize = 64 * 1024 * 1024;
 
-pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Result<Frame, Refusal> {
+pub(super) async fn read_json(
+    app: &App,
+    head: &RequestHead,
+    body: Body,
+) -> Result<Frame, HttpError> {
     // A web page can send other types to another origin without asking first.
-    let media_type = visitor
+    let media_type = head
         .header(&CONTENT_TYPE)
         .and_then(|value| value.split(';').next());
     if !media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json")) {
         let error = RpcError::invalid_request("Content-Type must be application/json");
-        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
+        return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, error));
     }
 
+    let (admission, limits) = (app.front.admission(), head.snapshot.limits());
     let announced = body.size_hint().exact();
-    let mut frame = Ok(FrameBuffer::new(app.front.wire_limits()).expecting(announced));
+    let mut frame = Ok(FrameBuffer::new(wire_limits(limits)).expecting(announced));
     let (mut chunks, start) = (body.into_data_stream(), Instant::now());
-    let (mut ticket, mut received, mut discarded) = (None, 0, 0);
+    let (mut permit, mut received, mut discarded) = (None, 0, 0);
     while discarded <= MAX_DISCARDED_BYTES
         && !chunks.is_end_stream()
         && let Some(chunk) = next_chunk(&mut chunks, deadline(start, received)).await?
@@ -45,36 +51,36 @@ pub(super) async fn read_json(app: &App, visitor: &Visitor, body: Body) -> Resul
         };
         buffer.push(chunk);
         if buffer.is_oversized() {
-            (ticket, discarded) = (None, discarded + length);
+            (permit, discarded) = (None, discarded + length);
         } else if received > UNCOUNTED_BYTES {
-            let held =
-                ticket.get_or_insert_with(|| app.front.meter(&visitor.visit.caller).ticket());
-            if let Err(refusal) = app.front.admit_bytes(held, received) {
-                (ticket, frame) = (None, Err(refusal));
+            let held = permit
+                .get_or_insert_with(|| admission.byte_counter(&head.requester.caller).permit());
+            if let Err(failure) = admission.admit_bytes(limits, held, received) {
+                (permit, frame) = (None, Err(failure));
             }
         }
     }
-    let frame = frame.map_err(Refusal::overloaded)?.take();
-    Ok(match ticket {
-        Some(ticket) => frame.rehoused(|bytes| ticket.attached_to(bytes)),
+    let frame = frame?.take();
+    Ok(match permit {
+        Some(permit) => frame.with_owner(|bytes| permit.attached_to(bytes)),
         None => frame,
     })
 }
 
 /// For a route whose bodies have a small `limit` of their own.
-pub(super) async fn read_bytes(body: Body, limit: usize) -> Result<Vec<u8>, Refusal> {
+pub(super) async fn read_bytes(body: Body, limit: usize) -> Result<Vec<u8>, HttpError> {
     let (mut chunks, start, mut bytes) = (body.into_data_stream(), Instant::now(), Vec::new());
     while let Some(chunk) = next_chunk(&mut chunks, deadline(start, bytes.len())).await? {
         if bytes.len() + chunk.len() > limit {
             let error = RpcError::invalid_request(format!("The body is over {limit} bytes"));
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error));
+            return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, error));
         }
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }
 
-async fn next_chunk(chunks: &mut BodyDataStream, by: Instant) -> Result<Option<Bytes>, Refusal> {
+async fn next_chunk(chunks: &mut BodyDataStream, by: Instant) -> Result<Option<Bytes>, HttpError> {
     let chunk = timeout_at(by, chunks.next()).await.map_err(|_| stalled())?;
     let cut_short = |_| RpcError::invalid_request("The body was cut short").into();
     chunk.transpose().map_err(cut_short)
@@ -91,9 +97,9 @@ fn deadline(start: Instant, received: usize) -> Instant {
     since + BODY_SILENCE
 }
 
-fn stalled() -> Refusal {
+fn stalled() -> HttpError {
     let error = RpcError::invalid_request("The body stalled");
-    Refusal::new(StatusCode::REQUEST_TIMEOUT, error)
+    HttpError::new(StatusCode::REQUEST_TIMEOUT, error)
 }
 
 #[cfg(test)]

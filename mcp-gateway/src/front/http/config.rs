@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use axum::extract::rejection::PathRejection;
-use axum::extract::{FromRequest, Path, Request, State};
+use axum::extract::rejection::{ExtensionRejection, PathRejection};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::StatusCode;
+use http::request::Parts;
 use mcp_config::MAX_FILE_BYTES;
 use mcp_config::edit::{Change, Definition, EditError, Servers};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -16,10 +17,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::App;
+use super::admin::ChangeRecord;
 use super::body::read_bytes;
 use super::openapi::{Access, Operation};
 use super::problem::{Problem, failure, unprocessable};
-use crate::reload::ChangeError;
+use crate::config_file::ChangeError;
+use crate::telemetry::{Denial, Recorder};
 
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -137,35 +140,85 @@ async fn read(State(app): State<Arc<App>>) -> Answer {
     }
 }
 
-async fn replace_all(State(app): State<Arc<App>>, Sent(list): Sent<ServerList>) -> Answer {
-    make(&app, Change::ReplaceAll(list.mcp_servers)).await
+async fn replace_all(edit: Edit, Sent(list): Sent<ServerList>) -> Answer {
+    edit.make(Change::ReplaceAll(list.mcp_servers)).await
 }
 
-async fn switch(State(app): State<Arc<App>>, Sent(switch): Sent<Switch>) -> Answer {
-    make(&app, Change::SetEnabled(switch.server_name, switch.enabled)).await
+async fn switch(edit: Edit, Sent(switch): Sent<Switch>) -> Answer {
+    edit.make(Change::SetEnabled(switch.server_name, switch.enabled))
+        .await
 }
 
-async fn add(State(app): State<Arc<App>>, Sent(list): Sent<ServerList>) -> Answer {
-    make(&app, Change::Add(list.mcp_servers)).await
+async fn add(edit: Edit, Sent(list): Sent<ServerList>) -> Answer {
+    edit.make(Change::Add(list.mcp_servers)).await
 }
 
-async fn replace(State(app): State<Arc<App>>, Sent(sent): Sent<Replacement>) -> Answer {
-    make(&app, Change::Replace(sent.server_name, sent.server.0)).await
+async fn replace(edit: Edit, Sent(sent): Sent<Replacement>) -> Answer {
+    edit.make(Change::Replace(sent.server_name, sent.server.0))
+        .await
 }
 
-async fn remove(
-    State(app): State<Arc<App>>,
-    name: Result<Path<String>, PathRejection>,
-) -> Response {
+async fn remove(edit: Edit, name: Result<Path<String>, PathRejection>) -> Response {
     match name {
-        Ok(Path(name)) => make(&app, Change::Remove(name)).await.into_response(),
+        Ok(Path(name)) => edit.make(Change::Remove(name)).await.into_response(),
         Err(_) => failure(StatusCode::NOT_FOUND, "A server's name is UTF-8"),
     }
 }
 
-async fn make(app: &App, change: Change) -> Answer {
-    let file = app.config_file.as_ref().ok_or(ChangeError::NoFile)?;
-    listed(file.change(&app.front.gateway, change).await?)
+/// An admin's request to change the file.
+struct Edit {
+    app: Arc<App>,
+    record: ChangeRecord,
+}
+
+impl FromRequestParts<Arc<App>> for Edit {
+    type Rejection = ExtensionRejection;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        app: &Arc<App>,
+    ) -> Result<Self, Self::Rejection> {
+        let Extension(record) = Extension::from_request_parts(parts, app).await?;
+        let app = app.clone();
+        Ok(Self { app, record })
+    }
+}
+
+impl Edit {
+    async fn make(&self, change: Change) -> Answer {
+        let file = self.app.config_file.as_ref().ok_or(ChangeError::NoFile)?;
+        describe(&change, &mut self.record.0.lock());
+        let changed = file.change(&self.app.front.gateway, change).await;
+        if let Err(ChangeError::Edit(EditError::Refused {
+            server, violation, ..
+        })) = &changed
+        {
+            let mut record = self.record.0.lock();
+            record.changes(server);
+            record.deny(Denial::LaunchPolicy);
+            record.explain(&violation.to_string());
+        }
+        listed(changed?)
+    }
+}
+
+/// Tells the audit record which servers `change` is about, and nothing of what it sets.
+fn describe(change: &Change, record: &mut Recorder) {
+    match change {
+        Change::Replace(name, _) | Change::Remove(name) => record.changes(name),
+        Change::SetEnabled(name, is_enabled) => {
+            record.changes(name);
+            record.aims_at(if *is_enabled { "enabled" } else { "disabled" });
+        }
+        Change::Add(servers) | Change::ReplaceAll(servers) => {
+            match &servers.iter().map(|(name, _)| name).collect::<Vec<_>>()[..] {
+                [] => {}
+                [name] => record.changes(name),
+                names => record.aims_at(&names.join(", ")),
+            }
+        }
+        _ => {}
+    }
 }
 
 fn listed(mcp_servers: Servers) -> Answer {

@@ -23,20 +23,20 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::dispatch::Dispatcher;
-use super::stall::Impatient;
+use super::write_timeout::WriteTimeout;
+use crate::Failure;
 use crate::front::Front;
-use crate::front::admission::overloaded;
 
 /// For a request's head, counted from the last reply. Longer than proxies keep an idle connection,
 /// so that they are the ones to close it.
-const HEAD_PATIENCE: Duration = Duration::from_secs(75);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 /// In a crowd, a connection is closed once it has begun no request for this long.
 const IDLE_IN_A_CROWD: Duration = Duration::from_secs(1);
 const CROWD_NOTICE_INTERVAL: Duration = Duration::from_millis(250);
 /// How many connections past the limit are told so at once. The rest wait to be accepted.
 const MAX_REFUSALS: usize = 16;
-const REFUSAL_PATIENCE: Duration = Duration::from_millis(100);
+const REFUSAL_TIMEOUT: Duration = Duration::from_millis(100);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -76,7 +76,7 @@ impl Connections {
             let refusal = refusals.clone().acquire_owned().await;
             let accepted = listener.accept().await;
             let limits = &self.front.gateway.config().settings.limits;
-            let limit = self.front.admission.max_connections(limits);
+            let limit = self.front.admission().max_connections(limits);
             let is_crowded = accepted.is_err() || self.open.len() >= limit - limit / 8;
             self.phase.send_if_modified(|phase| {
                 if *phase <= Phase::Crowded {
@@ -141,11 +141,11 @@ impl Connections {
         // Otherwise a small event that follows the headers waits for a delayed ACK.
         let _ = stream.set_nodelay(true);
         let (dispatcher, phase) = (self.dispatcher.clone(), self.phase.subscribe());
-        self.open.spawn(converse(stream, dispatcher, phase));
+        self.open.spawn(serve_connection(stream, dispatcher, phase));
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     dispatcher: Arc<Dispatcher>,
     mut phase: watch::Receiver<Phase>,
@@ -169,9 +169,9 @@ async fn converse(
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_PATIENCE)
+        .header_read_timeout(HEAD_TIMEOUT)
         .max_header_size(MAX_HEAD_BYTES)
-        .serve_connection(TokioIo::new(Impatient::new(stream)), service);
+        .serve_connection(TokioIo::new(WriteTimeout::new(stream)), service);
     let mut connection = pin!(connection);
     loop {
         tokio::select! {
@@ -191,17 +191,18 @@ async fn converse(
 /// A reply that came before its request, or a close with the request unread, would reach most
 /// clients as a broken connection.
 async fn turn_away(mut stream: TcpStream) -> io::Result<()> {
-    let body = Message::Response(Json::NULL, Err(overloaded("limits.max_connections"))).to_bytes();
+    let failure = Failure::overloaded("limits.max_connections");
+    let body = Message::Response(Json::NULL, failure.into_outcome()).to_bytes();
     let head = format!(
         "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
          content-type: application/json\r\ncontent-length: {}\r\n\r\n",
         body.len()
     );
-    let _ = timeout(REFUSAL_PATIENCE, stream.read(&mut [0])).await;
+    let _ = timeout(REFUSAL_TIMEOUT, stream.read(&mut [0])).await;
     stream.write_all(&[head.as_bytes(), &body].concat()).await?;
     stream.shutdown().await?;
     let mut nowhere = tokio::io::sink();
-    let _ = timeout(REFUSAL_PATIENCE, tokio::io::copy(&mut stream, &mut nowhere)).await;
+    let _ = timeout(REFUSAL_TIMEOUT, tokio::io::copy(&mut stream, &mut nowhere)).await;
     Ok(())
 }
 

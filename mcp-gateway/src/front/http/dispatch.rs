@@ -11,7 +11,7 @@ use http::header::ORIGIN;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
-use super::visitor::{Scope, Visitor};
+use super::request_head::{RequestHead, Scope};
 use super::{
     App, admin, authenticate, console, get_and_delete, guard, host, observe, openapi, post,
     sign_in, tasks,
@@ -42,8 +42,8 @@ impl Dispatcher {
         };
         let serve = async |request: Request, identity| {
             let (parts, body) = request.into_parts();
-            let visitor = Visitor::new(app, identity, scope, parts.headers)?;
-            post::answer(app, &visitor, body).await
+            let head = RequestHead::new(app, identity, scope, parts.headers)?;
+            post::answer(app, &head, body).await
         };
         authenticate::with_identity(&app.front.gateway, request, serve).await
     }

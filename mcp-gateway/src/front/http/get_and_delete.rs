@@ -10,37 +10,35 @@ use http::header::ALLOW;
 use mcp_transport::wire::{RpcError, headers};
 
 use super::App;
-use super::reply::{Refusal, StreamKind, events};
-use super::visitor::Visitor;
+use super::reply::{HttpError, StreamKind, events};
+use super::request_head::RequestHead;
 
 /// Without a session there is nothing to stream or to delete.
-fn only_post(visitor: &Visitor) -> Option<Response> {
-    let has_session = visitor.headers.contains_key(headers::SESSION_ID);
+fn only_post(head: &RequestHead) -> Option<Response> {
+    let has_session = head.headers.contains_key(headers::SESSION_ID);
     let error = RpcError::invalid_request("This is a Streamable HTTP endpoint; POST to it");
-    let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, error);
+    let refusal = HttpError::new(StatusCode::METHOD_NOT_ALLOWED, error);
     (!has_session).then(|| ([(ALLOW, "POST")], refusal).into_response())
 }
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
-    visitor: Visitor,
-) -> Result<Response, Refusal> {
-    if let Some(refusal) = only_post(&visitor) {
+    head: RequestHead,
+) -> Result<Response, HttpError> {
+    if let Some(refusal) = only_post(&head) {
         return Ok(refusal);
     }
-    let session = visitor.session(&app)?;
-    let caller = &visitor.visit.caller;
-    let ticket = app
-        .front
-        .admit_stream(caller)
-        .map_err(Refusal::overloaded)?;
-    let (replaced, meter) = (
-        app.sessions.replace_stream(&visitor),
-        app.front.meter(caller),
+    let session = head.session(&app)?;
+    let caller = &head.requester.caller;
+    let admission = app.front.admission();
+    let permit = admission.admit_stream(head.snapshot.limits(), caller)?;
+    let (replaced, bytes) = (
+        app.sessions.replace_stream(&head),
+        admission.byte_counter(caller),
     );
-    let (origin, outbox) = (session.origin_of(visitor.visit), session.outbox.clone());
+    let (origin, outbox) = (session.origin_of(head.requester), session.outbox.clone());
     let ended = async move {
-        let _ticket = ticket;
+        let _permit = permit;
         tokio::select! {
             () = session.announce_changes(origin) => {}
             () = replaced.cancelled() => {}
@@ -51,19 +49,21 @@ pub(super) async fn get(
     Ok(events(
         messages.take_until(ended),
         StreamKind::Notifications,
-        meter,
+        bytes,
     ))
 }
 
 pub(super) async fn delete(
     State(app): State<Arc<App>>,
-    visitor: Visitor,
-) -> Result<Response, Refusal> {
-    if let Some(refusal) = only_post(&visitor) {
+    head: RequestHead,
+) -> Result<Response, HttpError> {
+    if let Some(refusal) = only_post(&head) {
         return Ok(refusal);
     }
-    let (gateway, session) = (&app.front.gateway, visitor.session(&app)?);
-    app.sessions.delete(gateway, &visitor, &session);
-    session.key().inspect(|key| gateway.end_session(key));
+    let (gateway, session) = (&app.front.gateway, head.session(&app)?);
+    app.sessions.delete(&head, &session);
+    session
+        .key()
+        .inspect(|key| gateway.pipeline.servers.end_session(key));
     Ok(StatusCode::OK.into_response())
 }

@@ -11,11 +11,11 @@ use mcp_config::Settings;
 use mcp_transport::wire::{RpcError, headers};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use super::reply::Refusal;
+use super::reply::HttpError;
 use crate::Gateway;
 use crate::telemetry::Denial;
 
-pub(super) fn check_host_and_origin(gateway: &Gateway, request: &Request) -> Result<(), Refusal> {
+pub(super) fn check_host_and_origin(gateway: &Gateway, request: &Request) -> Result<(), HttpError> {
     let (settings, sent) = (&gateway.config().settings, request.headers());
     let has_our_host =
         sent.contains_key(HOST) && sent.get_all(HOST).iter().all(|h| is_our_host(h, settings));
@@ -34,7 +34,7 @@ pub(super) fn check_host_and_origin(gateway: &Gateway, request: &Request) -> Res
         return Ok(());
     };
     (gateway.telemetry()).denied(Denial::Origin, None, request.method().as_str(), problem);
-    Err(Refusal::new(
+    Err(HttpError::new(
         StatusCode::FORBIDDEN,
         RpcError::invalid_request(problem),
     ))

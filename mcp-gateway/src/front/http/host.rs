@@ -23,9 +23,9 @@ use super::App;
 use super::body::read_json;
 use super::openapi::{Access, Operation};
 use super::problem::{Problem, unprocessable};
-use super::reply::Refusal;
-use super::visitor::Visitor;
-use crate::front::Ticket;
+use super::reply::HttpError;
+use super::request_head::RequestHead;
+use crate::admission::Permit;
 use crate::{HostPrompt, Origin, ToolEntry, ToolSet};
 
 pub(super) fn routes() -> Router<Arc<App>> {
@@ -144,41 +144,38 @@ impl From<ToolSet> for ToolsReply {
 
 /// A request that is within the front's limits.
 struct Host {
-    visitor: Visitor,
+    head: RequestHead,
     origin: Origin,
-    _ticket: Ticket,
+    _permit: Permit,
 }
 
 impl FromRequestParts<Arc<App>> for Host {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let visitor = Visitor::from_request_parts(parts, app).await?;
+        let head = RequestHead::from_request_parts(parts, app).await?;
         Ok(Self {
-            _ticket: app
-                .front
-                .admit_request(&visitor.visit.caller)
-                .map_err(Refusal::overloaded)?,
-            origin: visitor.visit.clone().origin(Client::new(Version::MODERN)),
-            visitor,
+            _permit: app.front.admit_request(&head.requester.caller)?,
+            origin: head.requester.clone().origin(Client::new(Version::MODERN)),
+            head,
         })
     }
 }
 
 impl Host {
     async fn body<T: DeserializeOwned>(&self, app: &App, body: Body) -> Result<T, Problem> {
-        let frame = read_json(app, &self.visitor, body).await?;
+        let frame = read_json(app, &self.head, body).await?;
         let too_large = || {
             let error = RpcError::invalid_request("The body is over `limits.max_message_bytes`");
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, error)
+            HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, error)
         };
         serde_json::from_slice(frame.bytes().ok_or_else(too_large)?).map_err(unprocessable)
     }
 
     /// A search counts as a call, as it does through the tool.
     async fn search(&self, app: &App, query: &str) -> Result<ToolSet, Problem> {
-        let rate = app.front.check_rate(&self.origin.caller, "search");
-        rate.map_err(Refusal::overloaded)?;
+        let limits = self.head.snapshot.limits();
+        (app.front.admission()).check_rate(limits, &self.origin.caller, "search")?;
         Ok(app.front.gateway.search_tools(&self.origin, query).await?)
     }
 }

@@ -16,12 +16,13 @@ mod openapi;
 mod post;
 mod problem;
 mod reply;
+mod request_head;
 mod sessions;
 mod sign_in;
-mod stall;
 mod tasks;
-mod visitor;
+mod write_timeout;
 
+use std::fmt;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ use tokio::time::{sleep, timeout};
 use self::connections::Connections;
 use self::dispatch::Dispatcher;
 use super::Front;
-use super::admission::Admission;
+use crate::sign_in::SignIns;
 use crate::{ConfigFile, Gateway};
 
 /// How long the errors of calls that a shutdown cut short get to reach their clients.
@@ -83,6 +84,10 @@ struct App {
 }
 
 impl App {
+    fn sign_ins(&self) -> &SignIns {
+        &self.front.gateway.pipeline.sign_ins
+    }
+
     /// Who sent `headers`, on a route that the admin key also opens. That key, like the console's
     /// stand-in for it, is the user `local` as an admin.
     async fn identify(&self, headers: &http::HeaderMap) -> Result<Identity, AuthError> {
@@ -94,6 +99,12 @@ impl App {
             return Ok(admin);
         }
         authenticate::identify(&self.front.gateway, token).await
+    }
+}
+
+impl fmt::Debug for HttpFront {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HttpFront").field(&self.address).finish()
     }
 }
 
@@ -116,7 +127,6 @@ impl HttpFront {
     }
 
     /// The addresses that [`HttpFront::bind`] would try, in order.
-    #[doc(hidden)]
     pub async fn resolve(
         address: &str,
         settings: &Settings,
@@ -150,7 +160,6 @@ impl HttpFront {
     }
 
     /// The OpenAPI document that is served at `/openapi.json`.
-    #[doc(hidden)]
     pub fn openapi() -> &'static str {
         &openapi::DOCUMENT
     }
@@ -163,13 +172,11 @@ impl HttpFront {
     /// Serves until `stop` is ready. After `limits.drain_delay`, requests in progress get
     /// `limits.shutdown_grace` to finish, and the gateway is shut down.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) {
-        gateway
-            .0
-            .is_exposed
-            .fetch_or(!self.address.ip().is_loopback(), Ordering::SeqCst);
-        gateway.0.address.get_or_init(|| self.address);
-        let admission = Admission::with_connection_ceiling(connections::ceiling());
-        let front = Front::new(gateway.clone(), admission);
+        let (pipeline, is_exposed) = (&gateway.pipeline, !self.address.ip().is_loopback());
+        (gateway.reloader.is_exposed).fetch_or(is_exposed, Ordering::SeqCst);
+        pipeline.sign_ins.address.get_or_init(|| self.address);
+        (pipeline.admission.connection_ceiling).get_or_init(connections::ceiling);
+        let front = Front::new(gateway.clone());
         let app = Arc::new(App {
             front: front.clone(),
             sessions: sessions::Sessions::default(),
@@ -198,7 +205,7 @@ impl HttpFront {
         let grace = gateway.config().settings.limits.shutdown_grace;
         let calls_ended = async {
             connections.all_ended().await;
-            gateway.background_calls_ended().await;
+            pipeline.tasks.background_calls_ended().await;
         };
         let _ = timeout(grace, calls_ended).await;
         gateway.shutdown().await;

@@ -18,6 +18,7 @@ use super::authenticate::{bearer, identify};
 use super::openapi::{Access, Operation};
 use super::problem::{Problem, unprocessable};
 use crate::Gateway;
+use crate::gateway::health;
 use crate::telemetry::{self, AuditRecord, KEPT_PER_KIND, Kind, Stats};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -72,7 +73,7 @@ pub(super) fn operations() -> Vec<Operation> {
 async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     if app.front.draining.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
-    } else if app.front.gateway.is_database_up().await {
+    } else if health::is_database_up(&app.front.gateway).await {
         (StatusCode::OK, "ready\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "no database\n")
@@ -88,7 +89,7 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
     }
     match gateway
         .telemetry()
-        .exposition(gateway.take_readings().await)
+        .exposition(health::read_gauges(gateway).await)
     {
         Ok(text) => ([(CONTENT_TYPE, telemetry::CONTENT_TYPE)], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),

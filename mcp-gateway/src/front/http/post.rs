@@ -16,42 +16,44 @@ use mcp_transport::wire::{Json, Malformed, Message, Packet, Request, RpcError};
 
 use super::App;
 use super::body::read_json;
-use super::reply::{Refusal, Shape, StreamKind, Work, json};
-use super::visitor::Visitor;
-use crate::Origin;
+use super::reply::{Answers, HttpError, Shape, StreamKind, Work, json};
+use super::request_head::RequestHead;
+use crate::failure::{Reply, outcome_of};
 use crate::front::inbound::HopMeta;
 use crate::front::legacy::{Session, allow_batch};
 use crate::front::outbox::Outbox;
-
-type Answer = BoxFuture<'static, Option<Message>>;
+use crate::front::parking::Listener;
 
 pub(super) async fn post(
     State(app): State<Arc<App>>,
-    visitor: Visitor,
+    head: RequestHead,
     body: Body,
-) -> Result<Response, Refusal> {
-    answer(&app, &visitor, body).await
+) -> Result<Response, HttpError> {
+    answer(&app, &head, body).await
 }
 
-pub(super) async fn answer(app: &App, visitor: &Visitor, body: Body) -> Result<Response, Refusal> {
-    let frame = read_json(app, visitor, body).await?;
+pub(super) async fn answer(
+    app: &App,
+    head: &RequestHead,
+    body: Body,
+) -> Result<Response, HttpError> {
+    let frame = read_json(app, head, body).await?;
     let (packet, is_oversized) = (frame.parse(), frame.bytes().is_none());
     drop(frame);
     match packet {
         Packet::Single(Ok(Message::Request(id, request))) => {
-            let response = on_request(app, visitor, &id, request).await;
-            response.map_err(|refusal| refusal.answering(&id))
+            let response = on_request(app, head, &id, request).await;
+            response.map_err(|error| error.answering(&id))
         }
         Packet::Single(Ok(message)) => {
             // The modern era defines no notification over HTTP, and asks only that one be accepted.
-            if visitor.headers.contains_key(headers::SESSION_ID) || !visitor.claims_later_version()
-            {
-                on_other(&*visitor.session(app)?, visitor, message);
+            if head.headers.contains_key(headers::SESSION_ID) || !head.claims_later_version() {
+                on_other(&*head.session(app)?, head, message);
             }
             Ok(StatusCode::ACCEPTED.into_response())
         }
         Packet::Single(Err(bad)) => {
-            if let (true, Ok(session)) = (bad.is_response, visitor.session(app)) {
+            if let (true, Ok(session)) = (bad.is_response, head.session(app)) {
                 session.on_response(&bad.id, Err(bad.error.clone()));
             }
             let status = if is_oversized {
@@ -59,45 +61,53 @@ pub(super) async fn answer(app: &App, visitor: &Visitor, body: Body) -> Result<R
             } else {
                 StatusCode::BAD_REQUEST
             };
-            Err(Refusal::new(status, bad.error).answering(&bad.id))
+            Err(HttpError::new(status, bad.error).answering(&bad.id))
         }
-        Packet::Batch(messages) => Box::pin(on_batch(app, visitor, messages)).await,
+        Packet::Batch(messages) => Box::pin(on_batch(app, head, messages)).await,
     }
 }
 
 async fn on_request(
     app: &App,
-    visitor: &Visitor,
+    head: &RequestHead,
     id: &Json,
     mut request: Request,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let hop = HopMeta::take(&mut request);
     if request.method() == method::INITIALIZE && !hop.is_modern() {
-        return Box::pin(initialize(app, visitor, id, &request)).await;
+        return Box::pin(initialize(app, head, id, &request)).await;
     }
     let outbox = Arc::<Outbox>::default();
     let is_listen = request.method() == method::LISTEN;
-    let has_session = visitor.headers.contains_key(headers::SESSION_ID);
-    let (shape, answer) = if hop.is_modern() || (visitor.claims_later_version() && !has_session) {
+    let has_session = head.headers.contains_key(headers::SESSION_ID);
+    let (id, to_client) = (id.clone(), outbox.clone());
+    let (shape, future) = if hop.is_modern() || (head.claims_later_version() && !has_session) {
         (
             Shape::Modern,
-            modern(app, visitor, id.clone(), request, &hop, &outbox).await?,
+            modern(app, head, (id, request), &hop, to_client)?,
         )
     } else {
-        let session = visitor.session(app)?;
-        (
-            Shape::Legacy,
-            legacy(app, visitor, session, (id.clone(), request), &hop, &outbox)?,
-        )
+        let work = legacy(
+            app,
+            head,
+            head.session(app)?,
+            (&id, request),
+            &hop,
+            to_client,
+        )?;
+        let answers = |reply| match reply {
+            Some(reply) => Answers::One(id, reply),
+            None => Answers::Several(Vec::new()),
+        };
+        (Shape::Legacy, work.map(answers).boxed())
     };
-    let future = Some(answer.map(Vec::from_iter).boxed());
     let work = Work {
-        future,
+        future: Some(future),
         outbox,
         shape,
-        meter: app.front.meter(&visitor.visit.caller),
+        bytes: app.front.admission().byte_counter(&head.requester.caller),
     };
-    let mut response = work.respond(visitor.accepts_events()).await;
+    let mut response = work.respond(head.accepts_events()).await;
     if let Some(kind) = response
         .extensions_mut()
         .get_mut::<StreamKind>()
@@ -110,109 +120,83 @@ async fn on_request(
 
 async fn initialize(
     app: &App,
-    visitor: &Visitor,
+    head: &RequestHead,
     id: &Json,
     request: &Request,
-) -> Result<Response, Refusal> {
-    let ticket = app.front.admit_request(&visitor.visit.caller);
-    let _ticket = ticket.map_err(Refusal::overloaded)?;
-    let gateway = &app.front.gateway;
-    let session_id = app.sessions.begin(gateway, visitor, &request.params)?;
-    let outcome = app
+) -> Result<Response, HttpError> {
+    let _permit = app.front.admit_request(&head.requester.caller)?;
+    let session_id = app.sessions.begin(&app.front, head, &request.params)?;
+    let reply = app
         .sessions
-        .find(gateway, visitor, &session_id)?
-        .initialize(visitor.visit.clone())
+        .find(&app.front, head, &session_id)?
+        .initialize(head.requester.clone())
         .await;
     let response = json(
         StatusCode::OK,
-        Message::Response(id.clone(), outcome).to_bytes(),
+        Message::Response(id.clone(), outcome_of(reply)).to_bytes(),
     );
     Ok(([(headers::SESSION_ID, session_id)], response).into_response())
 }
 
-async fn modern(
+/// Admits a modern request, and returns the work of answering it.
+fn modern(
     app: &App,
-    visitor: &Visitor,
-    id: Json,
-    request: Request,
+    head: &RequestHead,
+    (id, request): (Json, Request),
     hop: &HopMeta,
-    outbox: &Arc<Outbox>,
-) -> Result<Answer, Refusal> {
+    outbox: Arc<Outbox>,
+) -> Result<BoxFuture<'static, Answers>, HttpError> {
     let version = hop.version()?;
-    let mut claimed = visitor.headers.get_all(headers::VERSION).iter();
+    let mut claimed = head.headers.get_all(headers::VERSION).iter();
     if claimed.next().is_none_or(|claimed| *claimed != *version) || claimed.next().is_some() {
         return Err(
             headers::mismatch(&headers::VERSION, "is missing or does not match the body").into(),
         );
     }
-    let mut origin = visitor.amended(app, hop)?.origin(hop.client()?);
-    origin.server.clone_from(&visitor.server);
+    let mut origin = head.amended(app, hop)?.origin(hop.client()?);
+    origin.server.clone_from(&head.server);
     // A named thread is one conversation. Without one, nothing ties two requests to one client.
     if let Some(thread) = origin.caller.thread() {
         origin.client.id = ClientId::named([origin.caller.user(), thread].join("\n"));
     }
-    let ticket = app.front.admit(&origin.caller, request.method());
-    let ticket = ticket.map_err(Refusal::overloaded)?;
-    verify_headers(app, visitor, &mut origin, &request).await?;
-    if request.method() == method::LISTEN && !visitor.accepts_events() {
+    let (mut admitted, permit) = app.front.gateway.pipeline.admit(origin, request)?;
+    // Whatever stands before us may have trusted the headers, so the body must agree with them.
+    headers::verify(&admitted.request, ParamHeaders::NONE, &head.headers)?;
+    admitted.expect_param_headers(head.param_headers());
+    if admitted.request.method() == method::LISTEN && !head.accepts_events() {
         let error = RpcError::invalid_request("Accept must allow text/event-stream");
-        return Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, error));
+        return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, error));
     }
 
-    let work = app
-        .front
-        .clone()
-        .serve_modern(origin, id.clone(), request, outbox.clone());
-    let answer = work.map(move |outcome| {
-        drop(ticket);
-        Some(Message::Response(id, outcome))
-    });
-    Ok(answer.boxed())
-}
-
-/// Whatever stands before us may have trusted the headers, so the body must agree with them.
-async fn verify_headers(
-    app: &App,
-    visitor: &Visitor,
-    origin: &mut Origin,
-    request: &Request,
-) -> Result<(), RpcError> {
-    let tool = request
-        .params
-        .text("name")
-        .filter(|_| request.method() == method::CALL_TOOL);
-    let mirrored = match tool {
-        Some(tool) => app.front.gateway.mirrored_by(origin, &tool).await,
-        None => ParamHeaders::NONE,
+    let (front, progress_token) = (app.front.clone(), hop.progress_token.clone());
+    let listener = Listener {
+        outbox,
+        progress_token,
     };
-    headers::verify(request, mirrored, &visitor.headers)
+    Ok(Box::pin(async move {
+        let reply = front.serve_modern((admitted, permit), &id, listener).await;
+        Answers::One(id, reply)
+    }))
 }
 
+/// Admits a request of `session`, and returns the work of answering it, which ends with `None` if
+/// the client cancels it.
 fn legacy(
     app: &App,
-    visitor: &Visitor,
+    head: &RequestHead,
     session: Arc<Session>,
-    (id, request): (Json, Request),
+    (id, request): (&Json, Request),
     hop: &HopMeta,
-    outbox: &Arc<Outbox>,
-) -> Result<Answer, Refusal> {
-    let visit = visitor.amended(app, hop)?;
-    let ticket = app.front.admit(&visit.caller, request.method());
-    let ticket = ticket.map_err(Refusal::overloaded)?;
-    let (running, outbox) = (session.running.clone(), outbox.clone());
-    let work = running.run(&id, async move {
-        let _ticket = ticket;
-        session.serve(visit, request, outbox).await
-    });
-    Ok(work
-        .map(|outcome| Some(Message::Response(id, outcome?)))
-        .boxed())
+    outbox: Arc<Outbox>,
+) -> Result<impl Future<Output = Option<Reply>> + use<>, HttpError> {
+    let (running, requester) = (session.running.clone(), head.amended(app, hop)?);
+    Ok(running.run(id, session.admit(requester, request, outbox)?))
 }
 
-fn on_other(session: &Session, visitor: &Visitor, message: Message) {
+fn on_other(session: &Session, head: &RequestHead, message: Message) {
     match message {
         Message::Notification(notification) => {
-            session.on_notification(visitor.visit.clone(), notification)
+            session.on_notification(head.requester.clone(), notification)
         }
         Message::Response(id, outcome) => session.on_response(&id, outcome),
         Message::Request(..) => {}
@@ -221,10 +205,10 @@ fn on_other(session: &Session, visitor: &Visitor, message: Message) {
 
 async fn on_batch(
     app: &App,
-    visitor: &Visitor,
+    head: &RequestHead,
     messages: Vec<Result<Message, Malformed>>,
-) -> Result<Response, Refusal> {
-    let session = visitor.session(app)?;
+) -> Result<Response, HttpError> {
+    let session = head.session(app)?;
     allow_batch(Some(&session))?;
     let outbox = Arc::<Outbox>::default();
     let refuse = |id, error| ready(Some(Message::Response(id, Err(error)))).boxed();
@@ -233,23 +217,29 @@ async fn on_batch(
         match message {
             Ok(Message::Request(id, mut request)) => {
                 let hop = HopMeta::take(&mut request);
-                let answer = legacy(
+                let work = legacy(
                     app,
-                    visitor,
+                    head,
                     session.clone(),
-                    (id.clone(), request),
+                    (&id, request),
                     &hop,
-                    &outbox,
+                    outbox.clone(),
                 );
-                answers.push(answer.unwrap_or_else(|refusal| refuse(id, refusal.error)));
+                answers.push(match work {
+                    Ok(work) => work
+                        .map(|it| Some(Message::Response(id, outcome_of(it?))))
+                        .boxed(),
+                    Err(refused) => refuse(id, refused.error),
+                });
             }
-            Ok(other) => on_other(&session, visitor, other),
+            Ok(other) => on_other(&session, head, other),
             Err(bad) if bad.is_response => session.on_response(&bad.id, Err(bad.error)),
             Err(bad) => answers.push(refuse(bad.id, bad.error)),
         }
     }
     let gather = |answers| {
-        join_all(answers).map(|all: Vec<Option<Message>>| all.into_iter().flatten().collect())
+        join_all(answers)
+            .map(|all: Vec<Option<Message>>| Answers::Several(all.into_iter().flatten().collect()))
     };
     let future = (!answers.is_empty()).then(|| gather(answers).boxed());
     let shape = Shape::Batch;
@@ -257,8 +247,8 @@ async fn on_batch(
         future,
         outbox,
         shape,
-        meter: app.front.meter(&visitor.visit.caller),
+        bytes: app.front.admission().byte_counter(&head.requester.caller),
     }
-    .respond(visitor.accepts_events())
+    .respond(head.accepts_events())
     .await)
 }

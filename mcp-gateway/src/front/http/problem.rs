@@ -13,8 +13,9 @@ use mcp_tasks::{StoreError, TaskError};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::reply::Refusal;
-use crate::front::visit::VisitError;
+use super::reply::HttpError;
+use crate::Failure;
+use crate::front::requester::RequesterError;
 
 #[derive(JsonSchema, Serialize)]
 pub(super) struct Success<'a> {
@@ -23,7 +24,8 @@ pub(super) struct Success<'a> {
 }
 
 #[derive(JsonSchema, Serialize)]
-pub(super) struct Failure<'a> {
+#[schemars(rename = "Failure")]
+pub(super) struct ProblemBody<'a> {
     /// What is wrong, for a person to read.
     detail: &'a str,
 }
@@ -70,16 +72,22 @@ impl IntoResponse for Problem {
             None => None,
         };
         let detail = &self.detail;
-        (self.status, header, Json(Failure { detail })).into_response()
+        (self.status, header, Json(ProblemBody { detail })).into_response()
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
+impl From<HttpError> for Problem {
+    fn from(error: HttpError) -> Self {
         Self {
-            retry_after_seconds: refusal.retry_after_seconds(),
-            ..Self::new(refusal.status, refusal.error.message())
+            retry_after_seconds: error.retry_after_seconds,
+            ..Self::new(error.status, error.error.message())
         }
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        HttpError::from(failure).into()
     }
 }
 
@@ -122,11 +130,13 @@ impl From<AuthError> for Problem {
     }
 }
 
-impl From<VisitError> for Problem {
-    fn from(error: VisitError) -> Self {
+impl From<RequesterError> for Problem {
+    fn from(error: RequesterError) -> Self {
         match error {
-            VisitError::Malformed(error) => unprocessable(error.message()),
-            VisitError::Forbidden(error, _) => Self::new(StatusCode::FORBIDDEN, error.message()),
+            RequesterError::Malformed(error) => unprocessable(error.message()),
+            RequesterError::Forbidden(error, _) => {
+                Self::new(StatusCode::FORBIDDEN, error.message())
+            }
         }
     }
 }
@@ -139,16 +149,15 @@ impl From<QueryRejection> for Problem {
 
 #[cfg(test)]
 mod tests {
-    use mcp_transport::wire::{Object, RpcError};
-
     use super::*;
 
     #[test]
     fn a_request_that_is_shed_keeps_its_status_and_its_wait() {
-        let quota = Object::new().with("retry_after_seconds", 7);
-        for (data, status, seconds) in [(quota, 429, "7"), (Object::new(), 503, "1")] {
-            let refusal = Refusal::overloaded(RpcError::internal("full").with_data(data));
-            let response = Problem::from(refusal).into_response();
+        for (failure, status, seconds) in [
+            (Failure::over_quota("quota", 7), 429, "7"),
+            (Failure::overloaded("limit"), 503, "1"),
+        ] {
+            let response = Problem::from(failure).into_response();
             assert_eq!(response.status(), status);
             assert_eq!(response.headers()[RETRY_AFTER], seconds);
         }

@@ -17,72 +17,77 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::front::admission::{Meter, UNCOUNTED_BYTES, retry_after};
+use crate::admission::{ByteCounter, UNCOUNTED_BYTES};
+use crate::failure::{Reply, outcome_of};
 use crate::front::outbox::Outbox;
-use crate::front::visit::VisitError;
-use crate::gateway::is_shed;
+use crate::front::requester::RequesterError;
+use crate::{Failure, FailureKind};
 
 /// Well under the minute after which proxies and clients give up on a silent response.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const COMMENT: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
 /// A request that is turned away before any work is done.
-pub(super) struct Refusal {
+pub(super) struct HttpError {
     pub(super) status: StatusCode,
     id: Json,
     pub(super) error: RpcError,
+    pub(super) retry_after_seconds: Option<u64>,
 }
 
-impl Refusal {
+impl HttpError {
     pub(super) fn new(status: StatusCode, error: RpcError) -> Self {
-        let id = Json::NULL;
-        Self { status, id, error }
+        Self {
+            retry_after_seconds: (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1),
+            id: Json::NULL,
+            status,
+            error,
+        }
     }
 
     pub(super) fn answering(mut self, id: &Json) -> Self {
         self.id = id.clone();
         self
     }
+}
 
-    pub(super) fn retry_after_seconds(&self) -> Option<u64> {
-        let is_passing = matches!(
-            self.status,
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS
-        );
-        is_passing.then(|| retry_after(&self.error).unwrap_or(1))
-    }
-
-    /// For what admission refuses. Only a limit that is the user's own says how long to wait.
-    pub(super) fn overloaded(error: RpcError) -> Self {
-        let status = match retry_after(&error) {
-            Some(_) => StatusCode::TOO_MANY_REQUESTS,
-            None => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Self::new(status, error)
+/// The status of a request that is turned away. Only a limit that is the user's own says how long to
+/// wait.
+impl From<Failure> for HttpError {
+    fn from(failure: Failure) -> Self {
+        match *failure.kind() {
+            FailureKind::OverQuota(wait) => Self {
+                retry_after_seconds: Some(wait.as_secs()),
+                ..Self::new(StatusCode::TOO_MANY_REQUESTS, failure.into_rpc_error())
+            },
+            _ if failure.is_shed() => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, failure.into_rpc_error())
+            }
+            _ => failure.into_rpc_error().into(),
+        }
     }
 }
 
-impl From<RpcError> for Refusal {
+impl From<RpcError> for HttpError {
     fn from(error: RpcError) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
     }
 }
 
-impl From<VisitError> for Refusal {
-    fn from(error: VisitError) -> Self {
+impl From<RequesterError> for HttpError {
+    fn from(error: RequesterError) -> Self {
         match error {
-            VisitError::Malformed(error) => error.into(),
-            VisitError::Forbidden(error, _) => Self::new(StatusCode::FORBIDDEN, error),
+            RequesterError::Malformed(error) => error.into(),
+            RequesterError::Forbidden(error, _) => Self::new(StatusCode::FORBIDDEN, error),
         }
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        let seconds = self.retry_after_seconds();
         let body = Message::Response(self.id, Err(self.error)).to_bytes();
         let mut response = json(self.status, body);
-        if let Some(seconds) = seconds {
+        if let Some(seconds) = self.retry_after_seconds {
             response.headers_mut().insert(RETRY_AFTER, seconds.into());
         }
         response
@@ -98,22 +103,39 @@ pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
 }
 
 /// A large result leaves from the very buffer that it arrived in.
-fn json_in_pieces(status: StatusCode, message: &Message, meter: &Meter) -> Response {
+fn json_in_pieces(status: StatusCode, message: &Message, bytes: &ByteCounter) -> Response {
     let mut pieces = message.to_pieces();
     let length = pieces.iter().map(Bytes::len).sum();
-    let last = pieces.pop().map(|last| meter.count(length, last));
+    let last = pieces.pop().map(|last| bytes.count(length, last));
     let pieces = pieces.into_iter().chain(last).map(Ok::<_, Infallible>);
     let mut response = json(status, Body::from_stream(stream::iter(pieces)));
     response.headers_mut().insert(CONTENT_LENGTH, length.into());
     response
 }
 
-/// The work behind one POST. It yields the responses, or none if they were cancelled.
+/// What the work behind one POST ends with.
+pub(super) enum Answers {
+    /// The reply to the request of this id.
+    One(Json, Reply),
+    /// The responses of a batch, or none for a request that was cancelled.
+    Several(Vec<Message>),
+}
+
+impl Answers {
+    fn into_messages(self) -> Vec<Message> {
+        match self {
+            Self::One(id, reply) => vec![Message::Response(id, outcome_of(reply))],
+            Self::Several(responses) => responses,
+        }
+    }
+}
+
+/// The work behind one POST.
 pub(super) struct Work {
-    pub(super) future: Option<BoxFuture<'static, Vec<Message>>>,
+    pub(super) future: Option<BoxFuture<'static, Answers>>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) shape: Shape,
-    pub(super) meter: Meter,
+    pub(super) bytes: ByteCounter,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,37 +153,39 @@ impl Work {
         let Some(future) = &mut self.future else {
             return StatusCode::ACCEPTED.into_response();
         };
-        let responses = tokio::select! {
+        let answers = tokio::select! {
             biased;
-            responses = future => responses,
+            answers = future => answers,
             () = self.outbox.filled() => return self.stream(),
             () = sleep(KEEP_ALIVE), if may_stream => return self.stream(),
         };
         self.future = None;
-        match &responses[..] {
-            [] if !may_stream => StatusCode::ACCEPTED.into_response(),
-            [_, ..] if self.outbox.is_empty() && self.shape == Shape::Batch => {
-                let body = Message::batch_to_line(&responses);
-                json(StatusCode::OK, self.meter.count(body.len(), body))
+        match answers {
+            Answers::One(id, reply) if self.outbox.is_empty() => self.plain(id, reply),
+            Answers::Several(none) if none.is_empty() && !may_stream => {
+                StatusCode::ACCEPTED.into_response()
             }
-            [response] if self.outbox.is_empty() => self.plain(response),
-            _ => {
-                self.future = Some(Box::pin(std::future::ready(responses)));
+            Answers::Several(responses) if !responses.is_empty() && self.outbox.is_empty() => {
+                let body = Message::batch_to_line(&responses);
+                json(StatusCode::OK, self.bytes.count(body.len(), body))
+            }
+            answers => {
+                self.future = Some(Box::pin(std::future::ready(answers)));
                 self.stream()
             }
         }
     }
 
-    fn plain(&self, response: &Message) -> Response {
-        if let Message::Response(id, Err(error)) = response
-            && is_shed(error)
-        {
-            let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error.clone());
-            return refusal.answering(id).into_response();
-        }
+    fn plain(&self, id: Json, reply: Reply) -> Response {
+        let response = &match reply {
+            Err(failure) if failure.is_shed() && failure.rpc_error().is_some() => {
+                return HttpError::from(failure).answering(&id).into_response();
+            }
+            reply => Message::Response(id, outcome_of(reply)),
+        };
         let status = self.status_of(response);
         if response.size() > UNCOUNTED_BYTES {
-            json_in_pieces(status, response, &self.meter)
+            json_in_pieces(status, response, &self.bytes)
         } else {
             json(status, response.to_bytes())
         }
@@ -186,18 +210,18 @@ impl Work {
         let (future, outbox) = (self.future.take(), self.outbox.clone());
         let task = tokio::spawn(async move {
             if let Some(future) = future {
-                for response in future.await {
+                for response in future.await.into_messages() {
                     outbox.push(response);
                 }
             }
             outbox.close();
         });
         let cancels_on_drop = (self.shape == Shape::Modern).then(|| AbortOnDropHandle::new(task));
-        let meter = self.meter.clone();
+        let bytes = self.bytes.clone();
         let messages = stream::unfold((self, cancels_on_drop), async |state| {
             Some((state.0.outbox.next().await?, state))
         });
-        events(messages, StreamKind::Reply, meter)
+        events(messages, StreamKind::Reply, bytes)
     }
 }
 
@@ -223,7 +247,7 @@ pub(super) enum StreamKind {
 pub(super) fn events(
     messages: impl Stream<Item = Message> + Send + 'static,
     kind: StreamKind,
-    meter: Meter,
+    bytes: ByteCounter,
 ) -> Response {
     let chunks = stream::unfold(messages.boxed(), async |mut messages| {
         let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
@@ -232,7 +256,7 @@ pub(super) fn events(
         };
         Some((chunk, messages))
     });
-    let chunks = chunks.map(move |chunk| Ok::<_, Infallible>(meter.count(chunk.len(), chunk)));
+    let chunks = chunks.map(move |chunk| Ok::<_, Infallible>(bytes.count(chunk.len(), chunk)));
     let headers = [
         (CONTENT_TYPE, "text/event-stream"),
         (CACHE_CONTROL, "no-cache, no-transform"),

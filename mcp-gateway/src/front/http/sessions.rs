@@ -16,13 +16,12 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::reply::Refusal;
-use super::visitor::Visitor;
-use crate::front::admission::overloaded;
+use super::reply::HttpError;
+use super::request_head::RequestHead;
 use crate::front::legacy::{Session, greet};
-use crate::front::nonce;
 use crate::front::running::Running;
-use crate::{Gateway, Origin};
+use crate::front::{Front, nonce};
+use crate::{Failure, Origin};
 
 /// How long an unused session's log level and subscriptions, or a deleted one's id, are remembered.
 const MEMORY: Duration = Duration::from_secs(60 * 60);
@@ -60,8 +59,8 @@ impl Sessions {
     /// Begins a session from the parameters of `initialize`, and returns its id.
     pub(super) fn begin(
         &self,
-        gateway: &Gateway,
-        visitor: &Visitor,
+        front: &Front,
+        head: &RequestHead,
         params: &Object,
     ) -> Result<String, RpcError> {
         let client = greet(params)?;
@@ -79,23 +78,22 @@ impl Sessions {
         if sealed.size() > MAX_SEALED_BYTES {
             sealed.set("capabilities", routed_capabilities(&client.capabilities));
         }
-        Ok(gateway
-            .0
+        Ok(front
             .sealer
-            .seal(sealed.to_json().as_str().as_bytes(), &binding(visitor)))
+            .seal(sealed.to_json().as_str().as_bytes(), &binding(head)))
     }
 
     pub(super) fn find(
         &self,
-        gateway: &Gateway,
-        visitor: &Visitor,
+        front: &Front,
+        head: &RequestHead,
         id: &str,
-    ) -> Result<Arc<Session>, Refusal> {
+    ) -> Result<Arc<Session>, HttpError> {
         let unknown = || {
             let error = RpcError::invalid_request("Session not found; send `initialize` again");
-            Refusal::new(StatusCode::NOT_FOUND, error)
+            HttpError::new(StatusCode::NOT_FOUND, error)
         };
-        let key = key(visitor, id);
+        let key = key(head, id);
         if self.deleted.contains_key(&key) {
             return Err(unknown());
         }
@@ -104,7 +102,7 @@ impl Sessions {
             return Ok(entry.session.clone());
         }
 
-        let sealed = gateway.0.sealer.open(id, &binding(visitor));
+        let sealed = front.sealer.open(id, &binding(head));
         let sealed = sealed.and_then(|bytes| {
             Json::parse(String::from_utf8(bytes).ok()?)
                 .ok()?
@@ -113,13 +111,18 @@ impl Sessions {
         });
         let sealed = sealed.ok_or_else(unknown)?;
         let nonce = sealed.text("nonce").ok_or_else(unknown)?;
-        self.make_room(gateway.config().settings.limits.max_sessions)?;
-        let mut origin = Origin::new(visitor.visit.caller.clone(), greet(&sealed)?);
-        origin.grant = visitor.visit.identity.grant.clone();
-        origin.server.clone_from(&visitor.server);
+        self.make_room(head.snapshot.limits().max_sessions)?;
+        let mut origin = Origin::new(head.requester.caller.clone(), greet(&sealed)?);
+        origin.grant = head.requester.identity.grant.clone();
+        origin.server.clone_from(&head.server);
         origin.session = Some(nonce.into());
         let entry = self.live.entry(key).or_insert_with(|| Entry {
-            session: Session::new(gateway.clone(), origin, Arc::default(), Running::default()),
+            session: Session::new(
+                front.gateway.clone(),
+                origin,
+                Arc::default(),
+                Running::default(),
+            ),
             last_used: Instant::now(),
             stream: None,
         });
@@ -127,18 +130,18 @@ impl Sessions {
     }
 
     /// Ends the session's GET stream, and returns the token that will end the next one.
-    pub(super) fn replace_stream(&self, visitor: &Visitor) -> CancellationToken {
+    pub(super) fn replace_stream(&self, head: &RequestHead) -> CancellationToken {
         let token = CancellationToken::new();
         let guard = token.clone().drop_guard();
-        if let Some(mut entry) = self.live.get_mut(&key_of(visitor)) {
+        if let Some(mut entry) = self.live.get_mut(&key_of(head)) {
             entry.stream = Some(guard);
         }
         token
     }
 
-    pub(super) fn delete(&self, gateway: &Gateway, visitor: &Visitor, session: &Session) {
-        let key = key_of(visitor);
-        if self.deleted.len() >= gateway.config().settings.limits.max_sessions {
+    pub(super) fn delete(&self, head: &RequestHead, session: &Session) {
+        let key = key_of(head);
+        if self.deleted.len() >= head.snapshot.limits().max_sessions {
             let cutoff = median(self.deleted.iter().map(|entry| *entry.value()).collect());
             self.deleted.retain(|_, at| Some(*at) > cutoff);
         }
@@ -149,7 +152,7 @@ impl Sessions {
     }
 
     /// Forgetting an idle session costs little, since its id still works.
-    fn make_room(&self, limit: usize) -> Result<(), Refusal> {
+    fn make_room(&self, limit: usize) -> Result<(), HttpError> {
         let _turn = self.evicting.lock();
         if self.live.len() >= limit {
             let idle = self.live.iter().filter(|entry| entry.is_idle());
@@ -160,7 +163,7 @@ impl Sessions {
         if self.live.len() < limit {
             Ok(())
         } else {
-            Err(Refusal::overloaded(overloaded("limits.max_sessions")))
+            Err(Failure::overloaded("limits.max_sessions").into())
         }
     }
 
@@ -179,23 +182,23 @@ impl Sessions {
     }
 }
 
-fn binding(visitor: &Visitor) -> [&str; 4] {
+fn binding(head: &RequestHead) -> [&str; 4] {
     [
         "session",
-        visitor.visit.caller.user(),
-        visitor.group.as_deref().unwrap_or_default(),
-        visitor.server.as_deref().unwrap_or_default(),
+        head.requester.caller.user(),
+        head.group.as_deref().unwrap_or_default(),
+        head.server.as_deref().unwrap_or_default(),
     ]
 }
 
-fn key_of(visitor: &Visitor) -> Key {
-    key(visitor, visitor.header(&SESSION_ID).unwrap_or_default())
+fn key_of(head: &RequestHead) -> Key {
+    key(head, head.header(&SESSION_ID).unwrap_or_default())
 }
 
 /// A sealed id has only one spelling.
-fn key(visitor: &Visitor, id: &str) -> Key {
+fn key(head: &RequestHead, id: &str) -> Key {
     let mut digest = Sha256::new();
-    for part in binding(visitor) {
+    for part in binding(head) {
         digest.update(part.len().to_le_bytes());
         digest.update(part);
     }

@@ -20,9 +20,9 @@ use serde::{Deserialize, Serialize};
 use super::App;
 use super::body::read_bytes;
 use super::problem::{Problem, failure, success};
-use super::visitor::Visitor;
-use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH, SignInError};
+use super::request_head::RequestHead;
 use crate::markup::escaped;
+use crate::sign_in::{CALLBACK_PATH, LINK_PATH, SignInError};
 
 const MAX_BODY_BYTES: usize = 1024;
 const POLICY: &str =
@@ -80,14 +80,16 @@ impl FromRequestParts<Arc<App>> for Personal {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        let visitor = Visitor::from_request_parts(parts, app).await;
-        let Visitor { visit, server, .. } = visitor.map_err(IntoResponse::into_response)?;
-        if visit.caller.is_local() {
+        let head = RequestHead::from_request_parts(parts, app).await;
+        let RequestHead {
+            requester, server, ..
+        } = head.map_err(IntoResponse::into_response)?;
+        if requester.caller.is_local() {
             let advice = "The gateway's own account is an admin's to connect, under /api/mcp";
             return Err(failure(StatusCode::FORBIDDEN, advice));
         }
         let server = server.unwrap_or_default();
-        Ok(Self(Owner::new(&server, Some(visit.caller.user()))))
+        Ok(Self(Owner::new(&server, Some(requester.caller.user()))))
     }
 }
 
@@ -117,7 +119,7 @@ async fn login<A: Account>(
     State(app): State<Arc<App>>,
     account: A,
 ) -> Result<Response, SignInError> {
-    let url = app.front.gateway.sign_in_link(&account.into())?;
+    let url = app.sign_ins().link(&account.into())?;
     Ok(Json(SignInLink { url }).into_response())
 }
 
@@ -133,10 +135,7 @@ async fn confirm<A: Account>(
     let Ok(Confirmation { code }) = serde_json::from_slice(&body) else {
         return Ok(failure(StatusCode::BAD_REQUEST, r#"Send {"code": "..."}"#));
     };
-    app.front
-        .gateway
-        .confirm_sign_in(&account.into(), &code)
-        .await?;
+    app.sign_ins().confirm(&account.into(), &code).await?;
     Ok(success("The account is connected"))
 }
 
@@ -144,7 +143,7 @@ async fn logout<A: Account>(
     State(app): State<Arc<App>>,
     account: A,
 ) -> Result<Response, SignInError> {
-    app.front.gateway.sign_out(&account.into()).await?;
+    app.sign_ins().sign_out(&account.into()).await?;
     Ok(success("No account is connected"))
 }
 
@@ -154,14 +153,13 @@ async fn start(
     Path(id): Path<String>,
     RawQuery(query): RawQuery,
 ) -> Response {
-    let gateway = &app.front.gateway;
+    let sign_ins = app.sign_ins();
     if query.as_deref() == Some("continue") {
-        let issuer = gateway.follow_link(&id).await;
+        let issuer = sign_ins.follow_link(&id).await;
         return issuer.map_or_else(error_page, |url| Redirect::to(&url).into_response());
     }
-    gateway
-        .0
-        .sign_ins
+    sign_ins
+        .flows
         .owner_of_link(&id)
         .map_err(SignInError::from)
         .map_or_else(error_page, |owner| {
@@ -177,8 +175,7 @@ async fn start(
 
 async fn callback(State(app): State<Arc<App>>, RawQuery(query): RawQuery) -> Response {
     let returned = app
-        .front
-        .gateway
+        .sign_ins()
         .return_from_issuer(query.as_deref().unwrap_or_default());
     returned.await.map_or_else(error_page, |(owner, code)| {
         let body = format!(

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn native_server(upstream: Upstream) -> Mock {
+pub(crate) fn native_server(upstream: Upstream) -> Mock {
     let mock = Mock::start("mock", upstream);
     let mut script = mock.script();
     script.capabilities["extensions"] = json!({EXTENSION: {}});

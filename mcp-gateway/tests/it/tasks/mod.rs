@@ -2,7 +2,7 @@
 
 mod background;
 mod embedded;
-mod extension;
+pub(crate) mod extension;
 mod legacy;
 mod owners;
 mod reloads;

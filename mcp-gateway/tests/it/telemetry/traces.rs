@@ -242,3 +242,37 @@ async fn a_traceparent_header_reaches_the_server_in_meta() {
         assert_eq!(call.request.message.meta()["traceparent"], PARENT);
     }
 }
+
+#[tokio::test]
+async fn a_call_that_becomes_a_task_has_its_client_span() {
+    use crate::tasks::extension::native_server;
+    use crate::tasks::{declaring, job_server, toolset};
+
+    let upstream = Upstream::MODERN_HTTP;
+    let background = json!({"background_tools": ["echo"]});
+    for (mock, keys, tool) in [
+        (native_server(upstream), json!({}), "mock_job"),
+        (job_server(upstream), toolset(), "mock_submit"),
+        (Mock::start("mock", upstream), background, "mock_echo"),
+    ] {
+        let receiver = Receiver::start().await;
+        let gateway = receiver.setup(&mock).server_with(&mock, keys).serve().await;
+        let reply = gateway
+            .connect(declaring())
+            .await
+            .call(tool, json!({}))
+            .await;
+        assert_eq!(reply.result()["resultType"], "task");
+
+        let mut spans: [Span; 2] = receiver.wait_for().await;
+        spans.sort_by_key(Span::kind);
+        let [incoming, outgoing] = spans;
+        assert_eq!(
+            [incoming.kind(), outgoing.kind()],
+            [SpanKind::Server, SpanKind::Client]
+        );
+        assert_eq!(outgoing.parent_span_id, incoming.span_id);
+        let seen = &mock.received("tools/call")[0];
+        assert_contains(&seen.meta()["traceparent"], &hex::encode(&outgoing.span_id));
+    }
+}

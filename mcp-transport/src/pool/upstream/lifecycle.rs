@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Upstream;
 use crate::backoff::Backoff;
-use crate::pool::seats::Seat;
+use crate::pool::connection_limit::Permit;
 use crate::pool::slot::{Lease, Slot};
 use crate::wire::ListKinds;
 use crate::{Connection, Error, ErrorKind, Partition, State};
@@ -46,15 +46,14 @@ impl Upstream {
         if self.retired.is_cancelled() {
             return Err(Error::stopped());
         }
-        let identity = partition.identity();
         if let Some(lease) = self
             .slots
-            .get(&identity)
+            .get(&partition.key)
             .and_then(|slot| slot.lease(&self.pool))
         {
             return Ok(lease);
         }
-        let entry = self.slots.entry(identity);
+        let entry = self.slots.entry(partition.key.clone());
         if let Entry::Occupied(current) = &entry {
             if let Some(lease) = current.get().lease(&self.pool) {
                 return Ok(lease);
@@ -79,7 +78,7 @@ impl Upstream {
             () = abandoned => Err(Error::stopped()),
             () = self.pool.stopping.cancelled() => Err(Error::stopped()),
         };
-        let (connection, _seat) = match opened {
+        let (connection, _permit) = match opened {
             Ok(opened) => opened,
             Err(error) => {
                 self.report_failed_attempt(&slot, &error);
@@ -108,15 +107,15 @@ impl Upstream {
     async fn open<'a>(
         self: &'a Arc<Self>,
         slot: &'a Arc<Slot>,
-    ) -> Result<(Arc<dyn Connection>, Seat<'a>), Error> {
+    ) -> Result<(Arc<dyn Connection>, Permit<'a>), Error> {
         let is_home = slot.partition.is_home();
         if is_home {
             self.health.connecting();
         }
         let limits = self.pool.limits.load_full();
-        let seat = self
+        let permit = self
             .pool
-            .seats
+            .connection_limit
             .take(&self.target.server, slot, &limits)
             .await?;
 
@@ -135,7 +134,7 @@ impl Upstream {
         };
         let mut target = self.target.clone();
         target.workspace.clone_from(&slot.partition.workspace);
-        target.roots.clone_from(&slot.partition.roots);
+        target.roots = (slot.partition.key.roots.as_ref()).and_then(|roots| roots.object().ok());
         target.capabilities.clone_from(&slot.partition.capabilities);
         target.headers = slot.partition.headers.clone().or(target.headers);
         if !is_home {
@@ -146,18 +145,18 @@ impl Upstream {
                 }
             }));
         }
-        Ok((self.pool.connector.connect(&target).await?, seat))
+        Ok((self.pool.connector.connect(&target).await?, permit))
     }
 
     fn note_own_change(&self, slot: &Slot, kinds: ListKinds) {
         if !slot.retired.is_cancelled() {
             self.pool
                 .divergence
-                .mark(&self.server().name, &slot.partition);
+                .mark(&self.server().name, &slot.partition.key);
         }
         let _ = self
             .personal_changes
-            .send((slot.partition.identity(), kinds));
+            .send((slot.partition.key.clone(), kinds));
         // On a remote server the change may be everyone's, and have been announced only here.
         let is_remote = matches!(self.server().endpoint, Endpoint::Remote(_));
         if is_remote && slot.partition.headers.is_none() && self.health.state() == State::Ready {
@@ -179,14 +178,13 @@ impl Upstream {
 
     fn forget(&self, slot: &Arc<Slot>) {
         slot.retire();
-        self.slots
-            .remove_if(&slot.partition.identity(), |_, current| {
-                let is_current = Arc::ptr_eq(current, slot);
-                if is_current {
-                    self.report_end(slot);
-                }
-                is_current
-            });
+        self.slots.remove_if(&slot.partition.key, |_, current| {
+            let is_current = Arc::ptr_eq(current, slot);
+            if is_current {
+                self.report_end(slot);
+            }
+            is_current
+        });
     }
 
     fn report_open(&self, slot: &Slot, connection: &dyn Connection) {
@@ -208,7 +206,7 @@ impl Upstream {
     fn report_end(&self, slot: &Slot) {
         self.pool
             .divergence
-            .clear(&self.server().name, &slot.partition);
+            .clear(&self.server().name, &slot.partition.key);
         let Some(Ok(connection)) = slot.opened.get() else {
             return;
         };

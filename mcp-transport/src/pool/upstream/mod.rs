@@ -1,5 +1,6 @@
 //! One server: its connections, its breaker and its supervisor.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,11 +10,11 @@ use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-use super::breaker::{Breakers, Pass};
+use super::breaker::{BreakerPermit, Breakers};
+use super::call_queue::{CallQueue, QueueError, QueuedCall};
 use super::health::Health;
 use super::slot::{Lease, Slot};
-use super::turns::{NoTurn, Turn, Turns};
-use super::{Changes, Partition, Pool, State, Status};
+use super::{Changes, Partition, PartitionKey, Pool, State, Status};
 use crate::wire::{ListKinds, Notification, Outcome, Peer};
 use crate::{Call, Delivery, Error, ErrorKind, Target};
 
@@ -23,8 +24,6 @@ mod subscribe;
 
 pub use pinned::Pinned;
 
-type Identity = (Arc<str>, Arc<str>);
-
 /// A listener that falls further behind reads every list again.
 const PERSONAL_CHANGES: usize = 64;
 
@@ -32,15 +31,15 @@ const PERSONAL_CHANGES: usize = 64;
 pub struct Upstream {
     pool: Arc<Pool>,
     target: Target,
-    slots: DashMap<Identity, Arc<Slot>>,
-    turns: Turns,
+    slots: DashMap<PartitionKey, Arc<Slot>>,
+    queue: CallQueue,
     breakers: Breakers,
     /// The owner under which failures are counted when they are everyone's.
     everyone: Arc<str>,
     health: Arc<Health>,
     was_unreachable: AtomicBool,
-    /// Changes heard on connections other than home, with their partition's identity.
-    personal_changes: broadcast::Sender<(Identity, ListKinds)>,
+    /// Changes heard on connections other than home, with their partition's key.
+    personal_changes: broadcast::Sender<(PartitionKey, ListKinds)>,
     retired: CancellationToken,
 }
 
@@ -64,7 +63,7 @@ impl Upstream {
             pool: pool.clone(),
             target,
             slots: DashMap::new(),
-            turns: Turns::new(max_calls, server.max_concurrency.is_some()),
+            queue: CallQueue::new(max_calls, server.max_concurrency.is_some()),
             breakers: Breakers::default(),
             everyone: Arc::default(),
             health,
@@ -91,11 +90,13 @@ impl Upstream {
         partition: &Partition,
         call: Call<'_>,
     ) -> Result<(Lease, Outcome), Error> {
-        let pass = self.breakers.admit(self.blamed_for(partition))?;
+        let permit = self.breakers.admit(self.blamed_for(partition))?;
         let claimant = Some(call.claimant).filter(|claimant| !claimant.is_empty());
-        let _turn = self.turn(claimant.unwrap_or(&partition.owner)).await?;
+        let _running = self
+            .wait_in_queue(claimant.unwrap_or(&partition.key.owner))
+            .await?;
         let (lease, reply) = self.send(partition, call).await?;
-        self.judge(pass, &lease, reply.as_ref().err());
+        self.judge(permit, &lease, reply.as_ref().err());
         Ok((lease, reply?))
     }
 
@@ -145,67 +146,65 @@ impl Upstream {
     /// A user's own process fails for that user alone; a remote server fails for everyone.
     fn blamed_for<'a>(&'a self, partition: &'a Partition) -> &'a Arc<str> {
         match self.server().endpoint {
-            Endpoint::Stdio(_) => &partition.owner,
+            Endpoint::Stdio(_) => &partition.key.owner,
             _ => &self.everyone,
         }
     }
 
-    fn judge(&self, pass: Pass<'_>, lease: &Lease, error: Option<&Error>) {
+    fn judge(&self, permit: BreakerPermit<'_>, lease: &Lease, error: Option<&Error>) {
         use ErrorKind::{Closed, Faulted, SessionLost, Setup, Timeout, Unreachable};
         match error.map(Error::kind) {
-            None => pass.succeeded(),
+            None => permit.succeeded(),
             Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
                 // A failed connection reports itself.
                 if let Some(error) = error.filter(|_| !lease.slot.has_failed()) {
                     self.log_failure(error, "a call failed");
                 }
                 if !lease.slot.has_failed() || lease.slot.take_blame() {
-                    pass.failed(self.pool.limits.load().breaker_cooldown);
+                    permit.failed(self.pool.limits.load().breaker_cooldown);
                 }
             }
             Some(_) => {}
         }
     }
 
-    async fn turn<'a>(&'a self, claimant: &'a str) -> Result<Turn<'a>, Error> {
-        let patience = || self.pool.limits.load().queue_wait;
-        self.turns.take(claimant, patience).await.map_err(|reason| {
-            let setting = match self.server().max_concurrency {
-                Some(_) => "max_concurrency",
-                None => "limits.max_calls_per_server",
-            };
-            let cap = self.turns.capacity();
-            let problem = format!(
-                "the caller's share of the {cap} calls that `{setting}` allows is in use; \
+    async fn wait_in_queue<'a>(&'a self, claimant: &'a str) -> Result<QueuedCall<'a>, Error> {
+        let longest_wait = || self.pool.limits.load().queue_wait;
+        self.queue
+            .take(claimant, longest_wait)
+            .await
+            .map_err(|reason| {
+                let setting = match self.server().max_concurrency {
+                    Some(_) => "max_concurrency",
+                    None => "limits.max_calls_per_server",
+                };
+                let cap = self.queue.capacity();
+                let problem = format!(
+                    "the caller's share of the {cap} calls that `{setting}` allows is in use; \
                  try again shortly"
-            );
-            let kind = match reason {
-                // A server that takes one call at a time is not overloaded by a second.
-                NoTurn::TimedOut if self.server().max_concurrency.is_some() => ErrorKind::Busy,
-                _ => ErrorKind::Overloaded,
-            };
-            Error::not_sent(kind, problem)
-        })
+                );
+                let kind = match reason {
+                    // A server that takes one call at a time is not overloaded by a second.
+                    QueueError::TimedOut if self.server().max_concurrency.is_some() => {
+                        ErrorKind::Busy
+                    }
+                    _ => ErrorKind::Overloaded,
+                };
+                Error::not_sent(kind, problem)
+            })
     }
 
     /// Passes a notification to `partition`'s connection, if it has one open.
     pub fn notify(&self, partition: &Partition, notification: Notification) {
-        let slot = self
-            .slots
-            .get(&partition.identity())
-            .map(|slot| slot.clone());
+        let slot = self.slots.get(&partition.key).map(|slot| slot.clone());
         if let Some(Ok(connection)) = slot.as_ref().and_then(|slot| slot.opened.get()) {
             connection.notify(notification);
         }
     }
 
-    /// Closes the connections whose partition's owner and key `match`, once their calls have finished.
-    #[doc(hidden)] // For the gateway: a key is matched with its credential before it.
-    pub fn release(&self, matches: impl Fn(&str, &str) -> bool) {
-        let released = self
-            .slots
-            .iter()
-            .filter(|slot| matches(&slot.partition.owner, &slot.partition.key));
+    /// Closes the connections whose key `matches`, once their calls have finished.
+    pub fn release(&self, matches: impl Fn(&PartitionKey) -> bool) {
+        let released = self.slots.iter().filter(|slot| matches(slot.key()));
         released.for_each(|slot| slot.retire());
     }
 
@@ -231,37 +230,36 @@ impl Upstream {
 
     /// Set if `partition`'s connection has announced a change, so that its lists may not be home's.
     /// The number tells that connection from its successors.
-    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn own_lists(&self, partition: &Partition) -> Option<u64> {
-        self.pool.divergence.serial(&self.server().name, partition)
+        self.pool
+            .divergence
+            .serial(&self.server().name, &partition.key)
     }
 
     /// The lists that are announced as changed, from now on, to `partition`'s connections.
-    #[doc(hidden)] // For the gateway's personal catalogs.
     pub fn changes_for(
         &self,
         partition: &Partition,
     ) -> impl Stream<Item = ListKinds> + Send + use<> {
-        let listener = (self.personal_changes.subscribe(), partition.identity());
-        stream::unfold(listener, async |(mut changes, identity)| {
+        let listener = (self.personal_changes.subscribe(), partition.key.clone());
+        stream::unfold(listener, async |(mut changes, key)| {
             let kinds = loop {
                 match changes.recv().await {
-                    Ok((heard_by, kinds)) if heard_by == identity => break kinds,
+                    Ok((heard_by, kinds)) if heard_by == key => break kinds,
                     Ok(_) => {}
                     Err(broadcast::error::RecvError::Lagged(_)) => break ListKinds::ALL,
                     Err(broadcast::error::RecvError::Closed) => return None,
                 }
             };
-            Some((kinds, (changes, identity)))
+            Some((kinds, (changes, key)))
         })
     }
 
     /// Whether this upstream already behaves as `server` under `limits` would.
-    #[doc(hidden)]
     pub fn runs(&self, server: &Server, limits: &Limits) -> bool {
         let fixed = &self.target.limits;
         self.server().runs_like(server)
-            && self.turns.capacity()
+            && self.queue.capacity()
                 == server
                     .max_concurrency
                     .unwrap_or(limits.max_calls_per_server)
@@ -292,7 +290,6 @@ impl Upstream {
 
     /// How many of its breakers have opened and seen no success since. A local server has one for
     /// each owner.
-    #[doc(hidden)]
     pub fn open_breaker_count(&self) -> usize {
         self.breakers.open_count()
     }
@@ -316,5 +313,14 @@ impl Upstream {
         self.pool
             .tasks
             .spawn(self.retired.clone().run_until_cancelled_owned(task));
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream")
+            .field("server", &self.server().name)
+            .field("state", &self.health.state())
+            .finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! Keeping the very connection in which a job lives.
 
+use std::fmt;
 use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -27,6 +28,14 @@ impl Pinned {
     }
 }
 
+impl fmt::Debug for Pinned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pinned")
+            .field("has_ended", &self.has_ended())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Upstream {
     /// Like [`Upstream::call`], and pins the connection that answered.
     pub async fn call_and_pin(
@@ -43,7 +52,7 @@ impl Upstream {
         self.keep(self.lease(partition)?).await
     }
 
-    /// A task holds the lease, so that a connection that ends gives up its seat at once.
+    /// A task holds the lease, so that a connection that ends gives up its permit at once.
     async fn keep(&self, lease: Lease) -> Result<Pinned, Error> {
         let connection = lease.connection().await?.clone();
         let (watched, unpinned) = (connection.clone(), CancellationToken::new());

@@ -33,7 +33,7 @@ pub(super) async fn show(State(app): State<Arc<App>>) -> Json<About> {
     let settings = &gateway.config().settings;
     Json(About {
         version: env!("CARGO_PKG_VERSION"),
-        public_url: gateway.public_base(),
+        public_url: gateway.snapshot().public_base(),
         needs_token: settings.auth.is_some(),
         groups: settings.groups.keys().cloned().collect(),
     })

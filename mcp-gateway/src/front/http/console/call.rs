@@ -12,11 +12,12 @@ use mcp_transport::wire::{Message, Packet, Request};
 use serde_json::{Map, Value};
 
 use super::operator::Operator;
+use crate::failure::outcome_of;
 use crate::front::http::App;
 use crate::front::http::body::read_json;
 use crate::front::http::openapi::{Access, Operation};
 use crate::front::http::problem::{Problem, unprocessable};
-use crate::front::http::reply::{Refusal, json};
+use crate::front::http::reply::json;
 
 pub(super) fn operations() -> Vec<Operation> {
     let summary = "For the console: answers one JSON-RPC `tools/call` request";
@@ -37,7 +38,7 @@ pub(super) async fn call(
     operator: Operator,
     body: Body,
 ) -> Result<Response, Problem> {
-    let frame = read_json(&app, &operator.visitor, body).await;
+    let frame = read_json(&app, &operator.head, body).await;
     let (id, mut sent) = match frame?.parse() {
         Packet::Single(Ok(Message::Request(id, sent))) if sent.method() == method::CALL_TOOL => {
             (id, sent.params)
@@ -45,9 +46,6 @@ pub(super) async fn call(
         Packet::Single(Err(malformed)) => return Err(unprocessable(malformed.error.message())),
         _ => return Err(unprocessable("The body must be one `tools/call` request")),
     };
-    let origin = &operator.origin;
-    let rate = app.front.check_rate(&origin.caller, method::CALL_TOOL);
-    rate.map_err(Refusal::overloaded)?;
 
     // No front has taken out what `_meta` addresses to the gateway, so none of it goes on.
     let mut request = Request::new(method::CALL_TOOL, Default::default());
@@ -56,7 +54,8 @@ pub(super) async fn call(
             request.params.set(key, value);
         }
     }
-    let outcome = app.front.gateway.handle(origin, request).await;
-    let reply = Message::Response(id, outcome);
+    drop(operator.permit);
+    let (admitted, _permit) = app.front.gateway.pipeline.admit(operator.origin, request)?;
+    let reply = Message::Response(id, outcome_of(admitted.answer().await));
     Ok(json(StatusCode::OK, reply.to_bytes()))
 }

@@ -25,7 +25,7 @@ use crate::front::http::body::read_bytes;
 use crate::front::http::openapi::{Access, Operation};
 use crate::front::http::problem::{Problem, Success, success};
 use crate::front::nonce;
-use crate::telemetry::{Activity, Denial, Ending};
+use crate::telemetry::{Denial, Ending, Recorder};
 
 const CODE_LIFE: Duration = Duration::from_secs(10 * 60);
 const TOKEN_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -59,7 +59,7 @@ impl AdminKey {
         address: SocketAddr,
         gateway: &Gateway,
     ) -> Option<String> {
-        let base = base_of_link(address, gateway.public_base());
+        let base = base_of_link(address, gateway.snapshot().public_base());
         Some(format!("{base}/#code={}", self.code.issue(CODE_LIFE)?))
     }
 
@@ -154,7 +154,7 @@ async fn redeem(State(app): State<Arc<App>>, body: Body) -> Result<Response, Pro
     let sent = serde_json::from_slice::<ConsoleCode>(&body).ok();
     match sent.and_then(|sent| app.admin_key.as_ref()?.redeem(&sent.code)) {
         Some(token) => {
-            Activity::change(telemetry, Some(Caller::local()), ACTION).end(Ending::Ok);
+            Recorder::change(telemetry, Some(Caller::local()), ACTION).end(Ending::Ok);
             Ok(([(CACHE_CONTROL, "no-store")], Json(ConsoleToken { token })).into_response())
         }
         None => {

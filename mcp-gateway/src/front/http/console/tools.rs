@@ -25,7 +25,7 @@ use crate::front::http::problem::Problem;
 const PAGE: usize = 100;
 const MAX_SUMMARY_CHARS: usize = 200;
 /// A person would rather see most tools now than wait for a slow server's.
-const PATIENCE: Duration = Duration::from_millis(300);
+const LONGEST_WAIT: Duration = Duration::from_millis(300);
 
 pub(super) fn operations() -> Vec<Operation> {
     let admin = |route, id, summary| {
@@ -142,8 +142,8 @@ pub(super) async fn show(
 }
 
 async fn catalog(app: &App, origin: &Origin) -> Arc<Catalog> {
-    let cache = app.front.gateway.cache(origin);
-    let listed = timeout(PATIENCE, cache.for_list(ListKind::Tools, None)).await;
+    let cache = app.front.gateway.context(origin).catalog_cache();
+    let listed = timeout(LONGEST_WAIT, cache.for_list(ListKind::Tools, None)).await;
     listed.unwrap_or_else(|_| cache.current())
 }
 

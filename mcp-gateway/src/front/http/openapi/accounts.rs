@@ -3,7 +3,7 @@
 use super::{Access, Operation};
 use crate::front::http::problem::Success;
 use crate::front::http::sign_in::{Confirmation, SignInLink};
-use crate::gateway::sign_in::{CALLBACK_PATH, LINK_PATH};
+use crate::sign_in::{CALLBACK_PATH, LINK_PATH};
 
 pub(super) fn operations() -> Vec<Operation> {
     let page = |route: String, id, summary| {

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::front::http::problem::Failure;
+use crate::front::http::problem::ProblemBody;
 
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
@@ -92,7 +92,7 @@ impl Operation {
         self.reply(
             status,
             description,
-            Some((JSON, SchemaGenerator::subschema_for::<Failure>)),
+            Some((JSON, SchemaGenerator::subschema_for::<ProblemBody>)),
         )
     }
 

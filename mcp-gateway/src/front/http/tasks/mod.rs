@@ -24,11 +24,9 @@ use super::App;
 use super::admin::require_caller_or_admin;
 use super::body::read_bytes;
 use super::problem::{Problem, unprocessable};
-use super::reply::Refusal;
-use super::visitor::visit;
-use crate::Gateway;
-use crate::front::Ticket;
-use crate::gateway::tasks::Viewer;
+use super::request_head::requester;
+use crate::admission::Permit;
+use crate::tasks::{Tasks, Viewer};
 pub(super) use description::operations;
 
 const DEFAULT_LIMIT: usize = 50;
@@ -101,25 +99,25 @@ struct OwnedTask {
 type Reply<T> = Result<T, Problem>;
 
 async fn list_thread(
-    desk: Desk,
+    request: TaskRequest,
     query: Result<Query<ThreadQuery>, QueryRejection>,
 ) -> Reply<Json<Vec<Summary>>> {
-    let tasks = desk.list(Filter::default(), query?.limit).await?;
+    let tasks = request.list(Filter::default(), query?.limit).await?;
     Ok(Json(tasks.iter().map(Summary::from).collect()))
 }
 
 async fn list_all(
-    mut desk: Desk,
+    mut request: TaskRequest,
     query: Result<Query<AdminQuery>, QueryRejection>,
 ) -> Reply<Json<Vec<OwnedTask>>> {
     let (Query(query), mut filter) = (query?, Filter::default());
     filter.is_unfinished = query.active_only;
     if let Some(id) = query.after {
-        let last = desk.gateway.task_for(&desk.viewer, &id).await?;
+        let last = request.tasks.get(&request.viewer, &id).await?;
         filter.after = Some(Position::new(last.created_at, id));
     }
-    desk.viewer.user = query.user.or(desk.viewer.user);
-    (desk.viewer.thread, desk.viewer.server) = (query.thread, query.server);
+    request.viewer.user = query.user.or(request.viewer.user);
+    (request.viewer.thread, request.viewer.server) = (query.thread, query.server);
     let owned = |task: Task| OwnedTask {
         summary: Summary::from(&task),
         notification_status: task.delivery.status.as_str(),
@@ -128,7 +126,8 @@ async fn list_all(
         server_name: task.spec.server,
     };
     Ok(Json(
-        desk.list(filter, query.limit)
+        request
+            .list(filter, query.limit)
             .await?
             .into_iter()
             .map(owned)
@@ -136,58 +135,61 @@ async fn list_all(
     ))
 }
 
-async fn show(desk: Desk) -> Reply<Json<Detail>> {
-    desk.detail(desk.task().await?).await
+async fn show(request: TaskRequest) -> Reply<Json<Detail>> {
+    request.detail(request.task().await?).await
 }
 
-async fn result(desk: Desk) -> Reply<Response> {
-    let task = desk.task().await?;
-    let result = desk.gateway.tasks().await?.result(&task).await?;
+async fn result(request: TaskRequest) -> Reply<Response> {
+    let task = request.task().await?;
+    let result = request.tasks.runtime().await?.result(&task).await?;
     let result =
         result.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "The task has no result"))?;
     Ok(([(CONTENT_TYPE, "application/json")], result.to_string()).into_response())
 }
 
-async fn cancel(desk: Desk) -> Reply<Json<Detail>> {
-    let id = desk.task().await?.spec.id;
-    desk.detail(desk.gateway.tasks().await?.cancel(&id).await?)
+async fn cancel(request: TaskRequest) -> Reply<Json<Detail>> {
+    let id = request.task().await?.spec.id;
+    request
+        .detail(request.tasks.runtime().await?.cancel(&id).await?)
         .await
 }
 
-async fn answer(desk: Desk, body: Body) -> Reply<Json<Detail>> {
-    let id = desk.task().await?.spec.id;
+async fn answer(request: TaskRequest, body: Body) -> Reply<Json<Detail>> {
+    let id = request.task().await?.spec.id;
     let body = read_bytes(body, MAX_BODY_BYTES).await?;
     let json = str::from_utf8(&body)
         .ok()
         .and_then(|text| wire::Json::parse(text).ok());
     let input = json.and_then(|json| json.object().ok()?.remove("input"));
     let input = input.ok_or_else(|| unprocessable(r#"The body must be {"input": ...}"#))?;
-    let runtime = desk.gateway.tasks().await?;
-    desk.detail(runtime.answer(&id, Answer::Input(input)).await?)
+    let runtime = request.tasks.runtime().await?;
+    request
+        .detail(runtime.answer(&id, Answer::Input(input)).await?)
         .await
 }
 
-async fn abandon(desk: Desk) -> Reply<Json<Detail>> {
-    let id = desk.task().await?.spec.id;
-    desk.detail(desk.gateway.tasks().await?.abandon(&id).await?)
+async fn abandon(request: TaskRequest) -> Reply<Json<Detail>> {
+    let id = request.task().await?.spec.id;
+    request
+        .detail(request.tasks.runtime().await?.abandon(&id).await?)
         .await
 }
 
-async fn redeliver(desk: Desk) -> Reply<Json<Detail>> {
-    let id = desk.task().await?.spec.id;
-    if !desk.gateway.tasks().await?.redeliver(&id).await? {
+async fn redeliver(request: TaskRequest) -> Reply<Json<Detail>> {
+    let id = request.task().await?.spec.id;
+    if !request.tasks.runtime().await?.redeliver(&id).await? {
         let problem = "The task has no dead letter, or there is no webhook";
         return Err(Problem::new(StatusCode::CONFLICT, problem));
     }
-    show(desk).await
+    show(request).await
 }
 
 /// Who is asking, and about which thread and task.
-struct Desk {
-    gateway: Gateway,
+struct TaskRequest {
+    tasks: Arc<Tasks>,
     viewer: Viewer,
     id: String,
-    _ticket: Ticket,
+    _permit: Permit,
 }
 
 #[derive(Deserialize)]
@@ -196,49 +198,49 @@ struct Place {
     id: Option<String>,
 }
 
-impl FromRequestParts<Arc<App>> for Desk {
+impl FromRequestParts<Arc<App>> for TaskRequest {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Reply<Self> {
-        let gateway = app.front.gateway.clone();
+        let gateway = &app.front.gateway;
         let identity = parts.extensions.remove::<Identity>();
         let identity = identity.ok_or(AuthError::Missing)?;
         let sees_all = identity.is_admin && !parts.headers.contains_key("x-mcp-user");
-        let visit = visit(identity, &parts.headers, &gateway.roster());
-        let mut visit = visit.map_err(|error| error.recorded(&gateway))?;
+        let requester = requester(identity, &parts.headers, &gateway.snapshot());
+        let mut requester = requester.map_err(|error| error.recorded(gateway))?;
 
         let place = Path::<Place>::from_request_parts(parts, app).await;
         let Path(place) = place.map_err(|_| unprocessable("The path is malformed"))?;
         place
             .thread
             .iter()
-            .try_for_each(|thread| visit.enter_thread(thread))?;
-        let ticket = app.front.admit_request(&visit.caller);
+            .try_for_each(|thread| requester.enter_thread(thread))?;
+        let permit = app.front.admit_request(&requester.caller);
         Ok(Self {
             viewer: Viewer {
-                user: (!sees_all).then(|| visit.caller.user().into()),
+                user: (!sees_all).then(|| requester.caller.user().into()),
                 thread: place.thread,
                 server: None,
                 grant: if sees_all {
                     mcp_auth::Grant::everything()
                 } else {
-                    visit.identity.grant
+                    requester.identity.grant
                 },
             },
             id: place.id.unwrap_or_default(),
-            _ticket: ticket.map_err(Refusal::overloaded)?,
-            gateway,
+            _permit: permit?,
+            tasks: gateway.pipeline.tasks.clone(),
         })
     }
 }
 
-impl Desk {
+impl TaskRequest {
     async fn task(&self) -> Reply<Task> {
-        Ok(self.gateway.task_for(&self.viewer, &self.id).await?)
+        Ok(self.tasks.get(&self.viewer, &self.id).await?)
     }
 
     async fn detail(&self, task: Task) -> Reply<Json<Detail>> {
-        Ok(Json(self.gateway.tasks().await?.detail(&task).await?))
+        Ok(Json(self.tasks.runtime().await?.detail(&task).await?))
     }
 
     async fn list(&self, filter: Filter, limit: Option<usize>) -> Reply<Vec<Task>> {
@@ -246,6 +248,6 @@ impl Desk {
         if !(1..=MAX_LIMIT).contains(&limit) {
             return Err(unprocessable("`limit` must be from 1 to 100"));
         }
-        Ok(self.gateway.tasks_for(&self.viewer, filter, limit).await?)
+        Ok(self.tasks.find(&self.viewer, filter, limit).await?)
     }
 }

@@ -1,0 +1,115 @@
+//! What the servers list: the shared catalog, the callers' personal ones, and what is stored of them.
+
+mod claims_file;
+mod data_file;
+mod personal_source;
+mod pins_file;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_auth::Caller;
+use mcp_cache::search::Promotions;
+use mcp_cache::{CatalogCache, CatalogSource, PersonalCatalogs};
+use mcp_config::Config;
+
+use self::personal_source::PersonalSource;
+use self::pins_file::PinsFile;
+use crate::servers::{PersonalServer, PersonalServers, RunningServer, Servers, Snapshot};
+use crate::shutdown::Shutdown;
+use crate::{Options, Origin};
+
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Catalogs {
+    /// What the gateway's own credentials list. A request uses [`Catalogs::of`].
+    pub(crate) shared: Arc<CatalogCache>,
+    pub(crate) personal: PersonalCatalogs<PersonalServers>,
+    pub(crate) promotions: Promotions<Caller>,
+    pins_file: Option<Arc<PinsFile>>,
+    servers: Arc<Servers>,
+}
+
+impl Catalogs {
+    /// Reads what an earlier run stored, and keeps it current until `shutdown`.
+    pub(crate) fn start(
+        servers: Arc<Servers>,
+        options: &Options,
+        shutdown: &Shutdown,
+    ) -> Arc<Self> {
+        let claims_path = data_file::path(options, "names");
+        let claims = claims_path.as_deref().map(claims_file::read);
+        let claims = claims.unwrap_or_default();
+        let (pins_file, pins) = PinsFile::open(options);
+        let shared = CatalogCache::with_pins(claims.clone(), pins);
+        if let Some(file) = pins_file.clone() {
+            shutdown.spawn(file.keep_current(shared.clone()));
+        }
+        if let Some(path) = claims_path {
+            shutdown.spawn(claims_file::keep_current(path, claims, shared.watch()));
+        }
+        let catalogs = Arc::new(Self {
+            personal: PersonalCatalogs::new(shared.clone()),
+            promotions: Promotions::default(),
+            shared,
+            pins_file,
+            servers,
+        });
+        shutdown.spawn(catalogs.clone().prune());
+        catalogs
+    }
+
+    /// The cache from which `origin`'s requests are answered.
+    pub(crate) fn of(&self, snapshot: &Snapshot, origin: &Origin) -> Arc<CatalogCache> {
+        let Some(servers) = self.servers.personal_to(snapshot, origin) else {
+            return self.shared.clone();
+        };
+        let open = |it: &PersonalServer| (it.server.name().to_owned(), PersonalSource::open(it));
+        (self.personal.get(&servers)).unwrap_or_else(|| {
+            self.personal
+                .get_or_insert(servers, |it| it.iter().map(open).collect())
+        })
+    }
+
+    /// Follows the lists of `servers`, which run the entries of `config`.
+    pub(crate) fn follow(&self, config: &Config, servers: Vec<Arc<RunningServer>>) {
+        let sources = servers.into_iter().map(|it| it as Arc<dyn CatalogSource>);
+        (self.shared).reconcile(config.servers().cloned().zip(sources), &config.settings);
+    }
+
+    /// Has every list read again.
+    pub(crate) fn reset(&self) {
+        self.shared.reset();
+        self.personal.reset();
+    }
+
+    /// Forgets the personal catalogs of `user`.
+    pub(crate) fn forget(&self, user: &str) {
+        self.personal.retain(|servers| !servers.belong_to(user));
+    }
+
+    /// Stores the trusted definitions. A failure has been logged.
+    pub(crate) async fn save_pins(&self) -> io::Result<()> {
+        match self.pins_file.clone() {
+            Some(file) => file.save(self.shared.clone()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Forgets each personal catalog whose server or connection has gone, or that is long unused: it
+    /// keeps its caller's secrets in memory.
+    async fn prune(self: Arc<Self>) {
+        let mut reloads = self.servers.changes.subscribe();
+        let mut divergences = self.servers.pool.own_lists_changed();
+        loop {
+            tokio::select! {
+                _ = reloads.changed() => {}
+                _ = divergences.changed() => {}
+                () = tokio::time::sleep(PRUNE_INTERVAL) => {}
+            }
+            let snapshot = self.servers.snapshot();
+            self.personal.prune(|it| it.are_current(&snapshot));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What one request carries from stage to stage.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use mcp_cache::CatalogCache;
+use mcp_transport::wire::Request;
+use mcp_transport::{Error, ErrorKind, Partition};
+
+use super::Pipeline;
+use crate::origin::no_such_server;
+use crate::servers::{RunningServer, Snapshot};
+use crate::telemetry::{ParentSpan, Recorder};
+use crate::{Failure, FailureKind, Origin, Purpose};
+
+/// One request's caller, snapshot and audit record.
+pub(crate) struct Context {
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(crate) origin: Origin,
+    /// The only config that a stage may read.
+    pub(crate) snapshot: Arc<Snapshot>,
+    /// Whether a client waits for the reply, or a task does.
+    pub(super) purpose: Purpose,
+    /// The audit record, which is written when the context is dropped.
+    pub(super) record: Recorder,
+    /// The span under which requests to servers are traced.
+    pub(super) span: Option<ParentSpan>,
+    /// The `Mcp-Param-*` headers of a modern request that came over HTTP.
+    pub(super) param_headers: Option<HeaderMap>,
+}
+
+impl Context {
+    /// A context for `origin` under the current snapshot. It records nothing yet.
+    pub(crate) fn new(pipeline: &Arc<Pipeline>, origin: Origin) -> Box<Self> {
+        Self::under(pipeline.servers.snapshot(), pipeline, origin)
+    }
+
+    fn under(snapshot: Arc<Snapshot>, pipeline: &Arc<Pipeline>, origin: Origin) -> Box<Self> {
+        Box::new(Self {
+            pipeline: pipeline.clone(),
+            origin,
+            snapshot,
+            purpose: Purpose::Call,
+            record: Recorder::discarding(),
+            span: None,
+            param_headers: None,
+        })
+    }
+
+    /// The same caller, snapshot and trace, for work that may outlive the request. The record stays
+    /// here.
+    pub(super) fn detached(&self) -> Box<Self> {
+        let mut context = Self::under(self.snapshot.clone(), &self.pipeline, self.origin.clone());
+        context.span.clone_from(&self.span);
+        context
+    }
+
+    /// Starts the audit record and the span of `request`, and puts the trace's context into it.
+    pub(super) fn begin_record(&mut self, request: &mut Request) {
+        self.record = Recorder::call(&self.pipeline.telemetry, &self.origin, request);
+        self.span = self.record.span();
+    }
+
+    /// Moves to the current snapshot, for a new attempt. False if there has been no reload.
+    pub(super) fn renew_snapshot(&mut self) -> bool {
+        let current = self.pipeline.servers.snapshot();
+        let is_newer = !Arc::ptr_eq(&current, &self.snapshot);
+        if is_newer {
+            self.snapshot = current;
+            self.record.begin_again();
+        }
+        is_newer
+    }
+
+    pub(super) fn is_modern(&self) -> bool {
+        self.origin.client.version.is_modern()
+    }
+
+    /// The cache that holds this caller's catalog.
+    pub(crate) fn catalog_cache(&self) -> Arc<CatalogCache> {
+        self.pipeline.catalogs.of(&self.snapshot, &self.origin)
+    }
+
+    /// The server `name`. A catalog can name one that a reload has just added or removed.
+    pub(super) fn server(&self, name: &str) -> Result<&Arc<RunningServer>, Failure> {
+        self.snapshot.server(name).ok_or_else(|| {
+            let stopped = Error::not_sent(ErrorKind::Stopped, "it is no longer running");
+            Failure::new(FailureKind::Upstream(stopped), no_such_server(name))
+        })
+    }
+
+    /// This caller's connection to `server`. It fails if the caller is denied a credential.
+    pub(super) fn partition(&self, server: &RunningServer) -> Result<Partition, Error> {
+        (self.pipeline.servers).partition(&self.snapshot, &self.origin, server)
+    }
+
+    /// Counts the request as one of the server `name`.
+    pub(super) fn record_server(&mut self, name: &str) {
+        if let Some(server) = self.snapshot.server(name) {
+            self.record.calls(&server.metrics);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One call's way through the interceptors.
+
+use mcp_tasks::TaskSpec;
+use mcp_transport::wire::{Object, Request};
+
+use super::Context;
+use super::params::has_case_variant;
+use super::resolve::Tool;
+use crate::failure::{Reply, outcome_of};
+use crate::intercept::{Interceptors, denial_text};
+use crate::{Denial, Failure, FailureKind, Purpose, ToolCall, Verdict};
+
+/// A call between its interceptors' `before` and their `after`. It is empty if there are none.
+pub(super) struct InterceptedCall(Option<Box<Chain>>);
+
+struct Chain {
+    interceptors: Interceptors,
+    /// How many of them have let the call continue.
+    passed: usize,
+    call: ToolCall,
+}
+
+impl InterceptedCall {
+    pub(super) const NONE: Self = Self(None);
+
+    /// A client's call of `tool`.
+    pub(super) fn of_tool(context: &Context, tool: &Tool) -> Self {
+        match tool {
+            Tool::Own(own) if !own.is_intercepted() => Self::NONE,
+            Tool::Own(own) => Self::new(context, None, own.name(), None),
+            Tool::Server(it) => {
+                Self::new(context, Some(it.server.name()), it.route.own_name(), None)
+            }
+        }
+    }
+
+    /// The worker's call of `tool` about `task`.
+    pub(super) fn of_upkeep(context: &Context, task: &TaskSpec, tool: &str) -> Self {
+        Self::new(context, Some(&task.server), tool, Some(&task.id))
+    }
+
+    /// The end of `task`, which every interceptor sees with no `before`.
+    pub(super) fn of_task_result(context: &Context, task: &TaskSpec) -> Self {
+        let mut intercepted = Self::new(context, Some(&task.server), &task.tool, Some(&task.id));
+        if let Some(chain) = &mut intercepted.0 {
+            chain.passed = chain.interceptors.all().len();
+            chain.call.purpose = Purpose::TaskResult;
+        }
+        intercepted
+    }
+
+    fn new(context: &Context, server: Option<&str>, tool: &str, task_id: Option<&str>) -> Self {
+        let interceptors = &context.snapshot.interceptors;
+        Self((!interceptors.all().is_empty()).then(|| {
+            Box::new(Chain {
+                interceptors: interceptors.clone(),
+                passed: 0,
+                call: ToolCall {
+                    caller: context.origin.caller.clone(),
+                    server: server.map(Into::into),
+                    tool: tool.into(),
+                    arguments: Object::new(),
+                    purpose: context.purpose,
+                    task_id: task_id.map(Into::into),
+                },
+            })
+        }))
+    }
+
+    /// Shows `request` to the interceptors, which may change its arguments. If one gives a result or
+    /// denies it, the call must not be made.
+    pub(super) async fn before(
+        &mut self,
+        request: &mut Request,
+    ) -> Result<Option<Object>, Failure> {
+        match &mut self.0 {
+            Some(chain) => Box::pin(chain.before(request)).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Shows `reply` to those that let the call continue, the last first.
+    pub(super) async fn after(self, reply: Reply) -> Reply {
+        match self.0 {
+            Some(chain) => Box::pin(chain.after(reply)).await,
+            None => reply,
+        }
+    }
+}
+
+impl Chain {
+    async fn before(&mut self, request: &mut Request) -> Result<Option<Object>, Failure> {
+        let refuse = |kind, reason: &str| Failure::tool_error(kind, &denial_text(reason));
+        let given = arguments_of(request).map_err(|it| refuse(FailureKind::Invalid, &it))?;
+        self.call.arguments = given.clone();
+        for interceptor in self.interceptors.all() {
+            // Only the arguments are theirs to change.
+            let mut shown = self.call.clone();
+            let verdict = interceptor.before(&mut shown).await;
+            self.call.arguments = shown.arguments;
+            match verdict {
+                Verdict::Continue => self.passed += 1,
+                Verdict::Answer(result) => return Ok(Some(result)),
+                Verdict::Deny(reason) => {
+                    return Err(refuse(FailureKind::Denied(Denial::Interceptor), &reason));
+                }
+            }
+        }
+        if self.call.arguments != given {
+            request.params.set("arguments", self.call.arguments.clone());
+        }
+        Ok(None)
+    }
+
+    async fn after(&self, reply: Reply) -> Reply {
+        let failure = reply.as_ref().err().cloned();
+        let mut outcome = outcome_of(reply);
+        for interceptor in self.interceptors.all()[..self.passed].iter().rev() {
+            outcome = interceptor.after(&self.call, outcome).await;
+        }
+        // A failure that they pass on as it is keeps its kind.
+        match failure {
+            Some(failure) if *failure.outcome() == outcome => Err(failure),
+            _ => outcome.map_err(Failure::of_server),
+        }
+    }
+}
+
+/// A guard must see what the server will, so arguments that could be read two ways are refused.
+fn arguments_of(request: &Request) -> Result<Object, String> {
+    if has_case_variant(&request.params, "arguments") {
+        return Err("`arguments` must be written in lower case".into());
+    }
+    match request.params.get("arguments").filter(|a| !a.is_null()) {
+        Some(arguments) => arguments.object().map_err(|e| format!("`arguments` {e}")),
+        None => Ok(Object::new()),
+    }
+}

@@ -1,0 +1,45 @@
+//! Reading the parameters that decide where a request goes.
+
+use mcp_transport::wire::{Json, Object, RpcError};
+
+/// Whether `key` is also there in another case. Some servers match keys without case, even `ſ` to
+/// `s`, and could be made to run what we did not check.
+pub(super) fn has_case_variant(params: &Object, key: &str) -> bool {
+    let matches = |other: &str| {
+        if other.is_ascii() {
+            return other.eq_ignore_ascii_case(key);
+        }
+        let folded = other.chars().flat_map(char::to_uppercase);
+        folded
+            .flat_map(char::to_lowercase)
+            .eq(key.to_ascii_lowercase().chars())
+    };
+    params
+        .iter()
+        .any(|(other, _)| other != key && matches(other))
+}
+
+/// A member that decides where a request goes.
+pub(super) fn routing_member<'a>(params: &'a Object, key: &str) -> Result<&'a Json, RpcError> {
+    let member = params.get(key).filter(|_| !has_case_variant(params, key));
+    member.ok_or_else(|| {
+        RpcError::invalid_params(format!("`{key}` must be given once, in lower case"))
+    })
+}
+
+pub(super) fn routing_text(params: &Object, key: &str) -> Result<String, RpcError> {
+    let text = routing_member(params, key)?.text().map(Into::into);
+    text.ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_case_variant_is_made_by_any_letter_that_folds_to_one_of_the_keys_own() {
+        let has = |other| has_case_variant(&Object::new().with(other, 1), "tasks");
+        assert_eq!(["Tasks", "taſks", "tas\u{212a}s"].map(has), [true; 3]);
+        assert_eq!(["tasks", "täsks", "task"].map(has), [false; 3]);
+    }
+}

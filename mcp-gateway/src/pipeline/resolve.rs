@@ -1,0 +1,99 @@
+//! Finding where a name leads, within the caller's grant. That can wait for servers and dial one, so a
+//! request does it once.
+
+use std::sync::Arc;
+
+use mcp_cache::{Catalog, Route, ServerCatalog};
+use mcp_transport::wire::{ListKind, Object, Request, headers};
+
+use super::own_tools::{self, OwnTool, wrapper};
+use super::params::routing_text;
+use super::{Context, search, unknown};
+use crate::Failure;
+use crate::servers::RunningServer;
+
+/// What a tool call runs.
+pub(super) enum Tool {
+    /// A tool of the gateway's, or of the program that embeds it.
+    Own(Arc<dyn OwnTool>),
+    Server(ServerTool),
+}
+
+/// A tool of an upstream server.
+#[derive(Clone)]
+pub(super) struct ServerTool {
+    /// The catalog in which it was found.
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) route: Route,
+    pub(super) server: Arc<RunningServer>,
+}
+
+impl ServerTool {
+    /// Its server's part of the catalog.
+    pub(super) fn listed_by(&self) -> &ServerCatalog {
+        self.catalog.server_of(&self.route)
+    }
+}
+
+/// The tool that `call` names, which `call` is then made to name as its server does. With
+/// `is_wrapped`, the name came through `tool_call`.
+pub(super) async fn tool(
+    context: &mut Context,
+    call: &mut Request,
+    is_wrapped: bool,
+) -> Result<Tool, Failure> {
+    let name = routing_text(&call.params, "name")?;
+    if let Some(own) = own_tools::named(context, &name).cloned() {
+        context.record.found(&name);
+        return Ok(Tool::Own(own));
+    }
+    let found = route(context, ListKind::Tools, &name).await;
+    let (catalog, route) = if is_wrapped {
+        found.map_err(wrapper::explain_unknown)?
+    } else {
+        let (catalog, route) = found?;
+        // Whatever stands before us may have trusted the headers, so the body must agree with them.
+        if let Some(sent) = &context.param_headers {
+            headers::verify_params(call, route.param_headers(), sent)?;
+        }
+        search::require_loaded(context, &catalog, &route, call)?;
+        (catalog, route)
+    };
+    use_own_name(&mut call.params, &route);
+    // We declare no legacy tasks, so the specification has us ignore a request for one.
+    call.params.remove("task");
+    Ok(Tool::Server(ServerTool {
+        server: context.server(catalog.server_of(&route).name())?.clone(),
+        catalog,
+        route,
+    }))
+}
+
+/// Where the tool or prompt `name` leads, and the catalog that says so.
+pub(super) async fn route(
+    context: &mut Context,
+    kind: ListKind,
+    name: &str,
+) -> Result<(Arc<Catalog>, Route), Failure> {
+    let (cache, origin) = (context.catalog_cache(), &context.origin);
+    let catalog = cache.for_name(kind, origin.server.as_deref(), name).await;
+    let (route, catalog) = match origin.route(&catalog, kind, name).cloned() {
+        Some(route) => (route, catalog),
+        None => Box::pin(unknown::look_again(context, catalog, kind, name)).await?,
+    };
+    record(context, &catalog, &route);
+    Ok((catalog, route))
+}
+
+/// Puts the server and the name that `route` leads to into the audit record.
+pub(super) fn record(context: &mut Context, catalog: &Catalog, route: &Route) {
+    context.record_server(catalog.server_of(route).name());
+    context.record.found(route.own_name());
+}
+
+/// Puts the server's own name in place of the exposed one.
+pub(super) fn use_own_name(params: &mut Object, route: &Route) {
+    if route.name() != route.own_name() {
+        params.set("name", route.own_name());
+    }
+}

@@ -1,0 +1,155 @@
+//! The running servers: the current [`Snapshot`] of them, and the pool and workspaces that they share.
+
+mod credentials;
+mod partition;
+mod personal;
+pub(crate) mod roots;
+mod running;
+mod snapshot;
+
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::future::join_all;
+use mcp_auth::{Chain, CredentialSource, OAuthSource};
+use mcp_config::{Config, Credentials, Endpoint, Server, Settings};
+use mcp_transport::{MalwareCheck, PartitionKey, Pool, Target, Upstream, Workspaces, sampling};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::credentials::CredentialHeaders;
+pub(crate) use self::personal::{PersonalServer, PersonalServers};
+pub(crate) use self::running::RunningServer;
+pub(crate) use self::snapshot::Snapshot;
+use crate::Options;
+use crate::telemetry::Telemetry;
+
+/// Longer than a token request may take.
+const LONGEST_RENEWAL: Duration = Duration::from_secs(20);
+
+pub(crate) struct Servers {
+    snapshot: ArcSwap<Snapshot>,
+    /// Ticks after each new snapshot, and when a user's credentials change.
+    pub(crate) changes: watch::Sender<()>,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) workspaces: Workspaces,
+    malware_check: Arc<MalwareCheck>,
+    /// Every OAuth token source, kept after its server is removed so that shutdown can wait for a
+    /// renewal.
+    token_sources: Mutex<Vec<Weak<OAuthSource>>>,
+    options: Arc<Options>,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Servers {
+    /// No servers yet, under the limits and the `auth` of `settings`.
+    pub(crate) fn new(
+        settings: &Settings,
+        options: Arc<Options>,
+        telemetry: Arc<Telemetry>,
+    ) -> Self {
+        let limits = settings.limits.clone();
+        Self {
+            snapshot: ArcSwap::from_pointee(Snapshot::empty(settings)),
+            changes: watch::Sender::new(()),
+            pool: match options.connector.clone() {
+                Some(connector) => Pool::with_connector(limits, connector),
+                None => Pool::new(limits),
+            },
+            workspaces: Workspaces::new(options.data_dir.join("workspaces")),
+            malware_check: Arc::default(),
+            token_sources: Mutex::default(),
+            options,
+            telemetry,
+        }
+    }
+
+    /// The current snapshot, without a lock.
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    pub(crate) fn publish(&self, snapshot: Arc<Snapshot>) {
+        self.snapshot.store(snapshot);
+    }
+
+    /// A running server for each entry of `config`. One whose entry is the same, or differs only in
+    /// how it is shown, is kept unless it is `restarting`.
+    pub(crate) fn start(
+        &self,
+        config: &Config,
+        restarting: Option<&str>,
+    ) -> Vec<Arc<RunningServer>> {
+        let (before, settings) = (self.snapshot(), &config.settings);
+        self.pool.set_limits(settings.limits.clone());
+        let mut osv = settings.osv.clone();
+        osv.enabled &= self.options.may_ask_osv;
+        self.malware_check.configure(&osv);
+        let has_same_model = before.config.settings.llm == settings.llm;
+        let keep_or_launch = |entry: &Server| {
+            let kept = before.server(&entry.name).filter(|running| {
+                running.upstream.runs(entry, &settings.limits)
+                    && (has_same_model || entry.sampling.is_none())
+                    && restarting != Some(&entry.name)
+            });
+            kept.cloned()
+                .unwrap_or_else(|| self.launch(entry, settings))
+        };
+        config.servers().map(keep_or_launch).collect()
+    }
+
+    fn launch(&self, entry: &Server, settings: &Settings) -> Arc<RunningServer> {
+        let (options, llm) = (&self.options, settings.llm.as_ref());
+        let sampler = (options.sampler.clone()).or_else(|| llm.map(sampling::openai));
+        let default_model = llm.and_then(|llm| llm.model.clone());
+        let oauth = OAuthSource::new(entry, options.token_store.clone());
+        let mut token_sources = self.token_sources.lock();
+        token_sources.retain(|source| source.strong_count() > 0);
+        token_sources.extend(oauth.as_ref().map(Arc::downgrade));
+        drop(token_sources);
+        let chain = match &entry.endpoint {
+            Endpoint::Remote(remote) if *remote.credentials != Credentials::default() => {
+                let tokens = oauth.clone().map(|it| it as Arc<dyn CredentialSource>);
+                Some(Chain::new(remote, tokens))
+            }
+            _ => None,
+        };
+
+        let mut target = Target::new(entry.clone());
+        target.malware_check = Some(self.malware_check.clone());
+        target.sampler = sampler.and_then(|s| sampling::responder(entry, s, default_model));
+        if let Some(chain) = &chain {
+            target.headers = Some(CredentialHeaders::new(chain.own()));
+        }
+        Arc::new(RunningServer {
+            upstream: Upstream::start(&self.pool, target),
+            chain,
+            oauth,
+            metrics: self.telemetry.server_metrics(&entry.name),
+        })
+    }
+
+    /// Closes the connections that only `session` could use.
+    pub(crate) fn end_session(&self, session: &str) {
+        let is_its_own = |key: &PartitionKey| key.session.as_deref() == Some(session);
+        for server in self.snapshot().servers() {
+            server.upstream.release(is_its_own);
+        }
+    }
+
+    /// Deletes the workspaces that have gone `unused_for` so long, and have no child process.
+    pub(crate) async fn expire_workspaces(&self, unused_for: Duration) {
+        let is_running = |directory: &Path| self.pool.works_in(directory);
+        self.workspaces.expire(unused_for, &is_running).await;
+    }
+
+    /// Returns when every child process has ended and every token that was being renewed is stored.
+    pub(crate) async fn stop(&self) {
+        self.pool.shutdown().await;
+        let sources = Vec::from_iter(self.token_sources.lock().iter().filter_map(Weak::upgrade));
+        let renewals = join_all(sources.iter().map(|source| source.finish()));
+        let _ = tokio::time::timeout(LONGEST_RENEWAL, renewals).await;
+    }
+}

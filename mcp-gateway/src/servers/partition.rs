@@ -1,0 +1,78 @@
+//! Which connection, and which files, a request is entitled to.
+
+use mcp_config::{Endpoint, Isolation, Server};
+use mcp_transport::{Error, Partition, ThreadTree};
+
+use super::{RunningServer, Servers, Snapshot, roots};
+use crate::Origin;
+
+impl Servers {
+    /// The connection of `origin` to `server`. It fails if the caller is denied a credential.
+    ///
+    /// The local user's default thread uses the connection that discovery has already opened, so a
+    /// developer's dozen servers are a dozen processes.
+    pub(crate) fn partition(
+        &self,
+        snapshot: &Snapshot,
+        origin: &Origin,
+        server: &RunningServer,
+    ) -> Result<Partition, Error> {
+        let (caller, isolation) = (&origin.caller, server.entry().isolation);
+        let credential = snapshot.credentials.on(server, origin)?;
+        let session = (origin.session.as_ref()).filter(|_| isolation == Isolation::Session);
+        let roots = roots::of(origin, server);
+        let thread =
+            (caller.thread()).filter(|_| !matches!(isolation, Isolation::Shared | Isolation::User));
+        let is_default =
+            caller.is_local() && session.is_none() && thread.is_none() && roots.is_none();
+        if credential.is_none() && (is_default || isolation == Isolation::Shared) {
+            return Ok(Partition::home());
+        }
+        let mut partition = Partition::new(caller.user(), thread.unwrap_or_default());
+        if let Some(roots) = roots {
+            partition = partition.with_roots(roots.clone());
+        }
+        if let Some(session) = session {
+            partition = partition.for_session(session.clone(), origin.client.capabilities.clone());
+        }
+        Ok(match (credential, self.files_on(origin, server.entry())) {
+            (Some(credential), _) => credential.apply_to(partition),
+            (None, Some(files)) => partition.in_workspace(files.workspace()),
+            (None, None) => partition,
+        })
+    }
+
+    /// The files of the thread that `origin` names. The default thread has none.
+    pub(crate) fn files(&self, origin: &Origin) -> Option<ThreadTree> {
+        let caller = &origin.caller;
+        Some(self.workspaces.tree(caller.user(), caller.thread()?))
+    }
+
+    /// [`Servers::files`], where `entry` runs a process of its own for the thread.
+    pub(crate) fn files_on(&self, origin: &Origin, entry: &Server) -> Option<ThreadTree> {
+        let is_per_thread = matches!(entry.isolation, Isolation::Thread | Isolation::Session);
+        let has_workspace = is_per_thread && matches!(entry.endpoint, Endpoint::Stdio(_));
+        has_workspace.then(|| self.files(origin))?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Options;
+
+    #[tokio::test]
+    async fn only_a_named_thread_has_files() {
+        let options = Options::new(tempfile::tempdir().unwrap().path()).unwrap();
+        let servers = Servers::new(&Default::default(), options.into(), Default::default());
+        let has_files = |thread: Option<&str>| {
+            let mut origin = Origin::local();
+            if let Some(thread) = thread {
+                origin.caller = origin.caller.with_thread(thread).unwrap();
+            }
+            servers.files(&origin).is_some()
+        };
+        let threads = [None, Some("default"), Some("one")];
+        assert_eq!(threads.map(has_files), [false, false, true]);
+    }
+}

@@ -1,0 +1,103 @@
+//! One running server: its upstream and credential chain, and how the catalog reads it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mcp_auth::{Chain, OAuthSource};
+use mcp_cache::{CatalogSource, Change, Presence, SourceError};
+use mcp_config::{Redactor, Server};
+use mcp_transport::wire::{Outcome, Peer, Request};
+use mcp_transport::{Call, Error, Partition, State, Upstream};
+
+use super::credentials::{CredentialHeaders, transport_error};
+use crate::Origin;
+use crate::telemetry::ServerMetrics;
+
+/// An entry of the config, as it runs. A reload that leaves the entry alone keeps it.
+pub(crate) struct RunningServer {
+    pub(crate) upstream: Arc<Upstream>,
+    /// Only a remote server with more than static headers has one.
+    pub(crate) chain: Option<Arc<Chain>>,
+    pub(crate) oauth: Option<Arc<OAuthSource>>,
+    pub(crate) metrics: Arc<ServerMetrics>,
+}
+
+impl RunningServer {
+    pub(crate) fn name(&self) -> &str {
+        &self.entry().name
+    }
+
+    pub(crate) fn entry(&self) -> &Server {
+        self.upstream.server()
+    }
+
+    /// The credential of `origin`, unless that is the gateway's own. It fails if the caller is denied
+    /// one.
+    pub(super) fn choose_credential(
+        &self,
+        origin: &Origin,
+    ) -> Result<Option<Arc<CredentialHeaders>>, Error> {
+        let Some(chain) = &self.chain else {
+            return Ok(None);
+        };
+        let credential = chain.choose(&origin.caller, &origin.supplied);
+        let personal = Some(credential.map_err(transport_error)?);
+        Ok((personal.filter(|it| it.fingerprint().is_some())).map(CredentialHeaders::new))
+    }
+
+    /// Knows the secrets of the entry, and the OAuth token of `origin`.
+    pub(crate) async fn redactor(&self, origin: &Origin) -> Redactor {
+        let redactor = Redactor::for_server(self.entry());
+        let chain = self.chain.as_ref().filter(|_| self.oauth.is_some());
+        let Some(Ok(credential)) = chain.map(|it| it.choose(&origin.caller, &origin.supplied))
+        else {
+            return redactor;
+        };
+        let tokens = credential.added_headers().await.unwrap_or_default();
+        tokens.values().fold(redactor, Redactor::with)
+    }
+
+    /// One page of a list, as the connection of `partition` is given it.
+    pub(crate) async fn page_on(
+        &self,
+        partition: &Partition,
+        request: &Request,
+    ) -> Result<Outcome, SourceError> {
+        let reply = self
+            .upstream
+            .housekeeping(partition, Call::new(request))
+            .await;
+        let outcome = reply.map_err(SourceError::of)?;
+        Ok(outcome.map_err(|error| {
+            let message = Redactor::default().redact(&error.message()).into_owned();
+            error.with_message(&message)
+        }))
+    }
+}
+
+#[async_trait]
+impl CatalogSource for RunningServer {
+    async fn describe(&self) -> Result<Peer, SourceError> {
+        let peer = self.upstream.peer(&Partition::home()).await;
+        peer.map_err(SourceError::of)
+    }
+
+    async fn page(&self, request: &Request) -> Result<Outcome, SourceError> {
+        self.page_on(&Partition::home(), request).await
+    }
+
+    async fn changed(&self) -> Change {
+        match self.upstream.changes().await {
+            changes if changes.is_unreachable => Change::Unreachable,
+            changes => Change::Stale(changes.stale),
+        }
+    }
+
+    fn presence(&self) -> Presence {
+        match self.upstream.status().state {
+            State::Idle => Presence::Asleep,
+            state if state.is_down() => Presence::Down,
+            _ => Presence::Awake,
+        }
+    }
+}

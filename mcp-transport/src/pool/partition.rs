@@ -1,0 +1,99 @@
+//! Which calls may share a connection.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::wire::{Json, Object};
+use crate::{HeaderSource, Workspace};
+
+/// What tells one connection of a server from another. Calls with equal keys share one.
+///
+/// The pool compares these fields, and reads no meaning into their text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct PartitionKey {
+    /// Whom the connection counts against. It is empty for the home connection.
+    pub owner: Arc<str>,
+    /// The conversation that has the connection to itself.
+    pub thread: Option<Arc<str>>,
+    /// The client session that has the connection to itself.
+    pub session: Option<Arc<str>>,
+    /// The result with which a legacy session answers `roots/list`.
+    pub roots: Option<Json>,
+    /// The fingerprint of the credential that the connection sends, if that is not the entry's own.
+    pub credential: Option<Arc<str>>,
+}
+
+/// A [`PartitionKey`], and how to open its connection.
+#[derive(Clone, Default)]
+pub struct Partition {
+    pub(super) key: PartitionKey,
+    pub(super) workspace: Option<Workspace>,
+    pub(super) headers: Option<Arc<dyn HeaderSource>>,
+    pub(super) capabilities: Option<Object>,
+}
+
+impl Partition {
+    /// The connection that is supervised and that reads the server's lists.
+    pub fn home() -> Self {
+        Self::default()
+    }
+
+    /// The connection of one `thread` of `owner`, who must not be empty. An empty `thread` is the
+    /// owner's default one.
+    pub fn new(owner: impl Into<Arc<str>>, thread: impl Into<Arc<str>>) -> Self {
+        let mut partition = Self::home();
+        partition.key.owner = owner.into();
+        partition.key.thread = Some(thread.into()).filter(|thread| !thread.is_empty());
+        partition
+    }
+
+    /// Runs the partition's child process in `workspace`.
+    pub fn in_workspace(mut self, workspace: Workspace) -> Self {
+        self.workspace = Some(workspace);
+        self
+    }
+
+    /// Has the partition's connection send `headers`. It is never shared with another `credential`.
+    pub fn with_credential(
+        mut self,
+        credential: impl Into<Arc<str>>,
+        headers: Arc<dyn HeaderSource>,
+    ) -> Self {
+        self.key.credential = Some(credential.into());
+        self.headers = Some(headers);
+        self
+    }
+
+    /// Keeps the connection for one client's `session`. A legacy server is told that client's
+    /// `capabilities`.
+    pub fn for_session(mut self, session: impl Into<Arc<str>>, capabilities: Object) -> Self {
+        self.key.session = Some(session.into());
+        self.capabilities = Some(capabilities);
+        self
+    }
+
+    /// Has a legacy session answer `roots/list` with `roots`. It is never shared with other roots.
+    pub fn with_roots(mut self, roots: Object) -> Self {
+        self.key.roots = Some(roots.into());
+        self
+    }
+
+    /// What tells it from every other partition.
+    pub fn key(&self) -> &PartitionKey {
+        &self.key
+    }
+
+    pub(super) fn is_home(&self) -> bool {
+        self.key.owner.is_empty() && self.headers.is_none()
+    }
+}
+
+impl fmt::Debug for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Partition")
+            .field("key", &self.key)
+            .field("workspace", &self.workspace)
+            .finish_non_exhaustive()
+    }
+}
