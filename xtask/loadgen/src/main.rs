@@ -9,6 +9,7 @@ mod protocol;
 mod proxy;
 mod samples;
 mod upstream;
+mod users;
 
 use clap::Parser;
 
@@ -25,6 +26,8 @@ enum Program {
     Load(load::Options),
     /// Runs many clients, well or badly behaved, and prints what became of them as JSON.
     Crowd(crowd::Options),
+    /// Has many users each list and search their tools.
+    Users(users::Options),
     /// Begins many sessions on one connection, lists the tools in each, and leaves them idle.
     Sessions {
         #[command(flatten)]
@@ -49,6 +52,10 @@ async fn main() -> anyhow::Result<()> {
         }
         Program::Crowd(options) => {
             println!("{}", serde_json::to_string(&crowd::run(options).await?)?);
+            Ok(())
+        }
+        Program::Users(options) => {
+            println!("{}", users::run(&options).await?);
             Ok(())
         }
         Program::Sessions {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
-use http::header::CONTENT_TYPE;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -22,6 +22,7 @@ use crate::protocol::filler;
 const INITIALIZE: &str = r#""protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"loadgen","version":"1"}"#;
 const DISCOVER: &str = r#""supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":3600000,"cacheScope":"public""#;
 const ECHO: &str = r#"{"name":"echo","description":"Returns its text.","inputSchema":{"type":"object","properties":{"text":{"type":"string"}}}}"#;
+const PERSONAL: &str = r#",{"name":"personal","description":"Opens the caller's diary.","inputSchema":{"type":"object"}}"#;
 const SESSION: &str = "5f0c2a9be1d74c38a6b3907d41e8c2f6";
 const BACKLOG: u32 = 4096;
 const PIPE_BYTES: usize = 64 * 1024;
@@ -37,6 +38,9 @@ pub(crate) struct Options {
     /// How many tools are listed.
     #[arg(long, default_value_t = 10)]
     tools: usize,
+    /// List one more tool, `personal`, to a request that has an `Authorization` header.
+    #[arg(long, conflicts_with = "stdio")]
+    personal_tool: bool,
     /// The port, if not any free one.
     #[arg(long, default_value_t = 0, conflicts_with = "stdio")]
     port: u16,
@@ -44,8 +48,11 @@ pub(crate) struct Options {
 
 pub(crate) async fn serve(options: Options) -> anyhow::Result<()> {
     let tools: String = (1..options.tools).map(further_tool).collect();
+    let list =
+        |more| format!(r#""tools":[{ECHO}{tools}{more}],"ttlMs":3600000,"cacheScope":"public""#);
     let server = Server {
-        list: format!(r#""tools":[{ECHO}{tools}],"ttlMs":3600000,"cacheScope":"public""#),
+        list: list(""),
+        personal_list: options.personal_tool.then(|| list(PERSONAL)),
         sends_events: options.events,
     };
     if options.stdio {
@@ -64,6 +71,7 @@ fn further_tool(number: usize) -> String {
 
 struct Server {
     list: String,
+    personal_list: Option<String>,
     sends_events: bool,
 }
 
@@ -94,9 +102,11 @@ impl Server {
                 .status(StatusCode::METHOD_NOT_ALLOWED)
                 .body(empty)?);
         }
+        let is_user = || request.headers().contains_key(AUTHORIZATION);
+        let list = self.personal_list.as_ref().filter(|_| is_user());
         let body = request.into_body().collect().await?.to_bytes();
         let message: Message = serde_json::from_slice(&body)?;
-        let Some(reply) = self.answer(&message) else {
+        let Some(reply) = answer(&message, list.unwrap_or(&self.list)) else {
             return Ok(response.status(StatusCode::ACCEPTED).body(empty)?);
         };
         if let Some(delay) = message.delay() {
@@ -124,7 +134,7 @@ impl Server {
             if let Some(delay) = message.delay() {
                 std::thread::sleep(delay);
             }
-            if let Some(reply) = self.answer(&message) {
+            if let Some(reply) = answer(&message, &self.list) {
                 writeln!(output, "{reply}")?;
             }
             if input.buffer().is_empty() {
@@ -134,31 +144,29 @@ impl Server {
         }
         Ok(output.flush()?)
     }
+}
 
-    /// One shape serves both eras, since a legacy client ignores the fields that it does not know.
-    fn answer(&self, message: &Message) -> Option<String> {
-        let id = message.id?;
-        let result = |fields: std::fmt::Arguments| {
-            format!(
-                r#"{{"jsonrpc":"2.0","id":{id},"result":{{"resultType":"complete",{fields}}}}}"#
-            )
-        };
-        Some(match (message.method, message.params.arguments) {
-            ("tools/call", Some(Arguments { text, padding, .. })) => {
-                let (unclosed, padding) = (text.get().strip_suffix('"')?, filler(padding));
-                result(format_args!(
-                    r#""content":[{{"type":"text","text":{unclosed}{padding}"}}]"#
-                ))
-            }
-            ("initialize", _) => result(format_args!("{INITIALIZE}")),
-            ("server/discover", _) => result(format_args!("{DISCOVER}")),
-            ("tools/list", _) => result(format_args!("{}", self.list)),
-            ("ping", _) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#),
-            _ => format!(
-                r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"no such method"}}}}"#
-            ),
-        })
-    }
+/// One shape serves both eras, since a legacy client ignores the fields that it does not know.
+fn answer(message: &Message, list: &str) -> Option<String> {
+    let id = message.id?;
+    let result = |fields: std::fmt::Arguments| {
+        format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"resultType":"complete",{fields}}}}}"#)
+    };
+    Some(match (message.method, message.params.arguments) {
+        ("tools/call", Some(Arguments { text, padding, .. })) => {
+            let (unclosed, padding) = (text.get().strip_suffix('"')?, filler(padding));
+            result(format_args!(
+                r#""content":[{{"type":"text","text":{unclosed}{padding}"}}]"#
+            ))
+        }
+        ("initialize", _) => result(format_args!("{INITIALIZE}")),
+        ("server/discover", _) => result(format_args!("{DISCOVER}")),
+        ("tools/list", _) => result(format_args!("{list}")),
+        ("ping", _) => format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#),
+        _ => format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32601,"message":"no such method"}}}}"#
+        ),
+    })
 }
 
 #[derive(Deserialize)]

@@ -16,6 +16,8 @@ const SESSIONS: &str = "Memory for each of 10,000 idle legacy sessions";
 
 const LIST: [&str; 2] = ["--list", "10"];
 const SESSION_COUNT: u32 = 10_000;
+const USER_COUNT: u32 = 200;
+const KEY_PREFIX: &str = "bench-3b1f6c0e9d2a47588c41f7aa02d96e35-";
 const RESULT_BYTES: u32 = 50_000_000;
 /// An allocator hands memory back some seconds after it was freed.
 const SETTLING: Duration = Duration::from_secs(15);
@@ -45,6 +47,13 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
     }
     if options.only.wants(SESSIONS) {
         settling.push(sessions(rig, &remote)?);
+    }
+    for (shared_tools, written) in [(10, "10"), (10_000, "10,000")] {
+        let name =
+            format!("Memory for {USER_COUNT} users with a tool of their own, beside {written}");
+        if options.only.wants(&name) {
+            settling.push(personal_catalogs(rig, shared_tools, name)?);
+        }
     }
     for (transport, entry) in [("HTTP", &remote), ("stdio", &rig.stdio_entry())] {
         let name = format!("Memory for a 50 MB result, {transport}");
@@ -151,6 +160,45 @@ fn sessions(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
         bytes_per_unit: KIB * f64::from(SESSION_COUNT),
         unit: "KiB",
         at_most: 2.0,
+    })
+}
+
+/// Each user lists and searches `shared_tools`, and one that is listed only with their credential.
+fn personal_catalogs(rig: &Rig, shared_tools: usize, name: String) -> anyhow::Result<Settling> {
+    let shared = rig.http_upstream(&["--tools", &(shared_tools - 1).to_string()])?;
+    let personal = rig.http_upstream(&["--tools", "1", "--personal-tool"])?;
+    let users = || 0..=USER_COUNT;
+    let key = |user| json!({ "key": format!("{KEY_PREFIX}{user}"), "user": format!("u{user}") });
+    let token = |user| (format!("u{user}"), json!(format!("Bearer token-of-{user}")));
+    let tokens = serde_json::Map::from_iter(users().map(token));
+    let config = json!({
+        "mcpServers": {
+            "shared": { "url": shared.url },
+            "own": { "url": personal.url, "user_auth": { "users": tokens } },
+        },
+        "gateway": { "auth": { "keys": Vec::from_iter(users().map(key)) } },
+    });
+    let gateway = rig.gateway(&config)?.serve()?;
+    let visit = |first: u32, count: u32| {
+        let [first, count, list] =
+            [first as usize, count as usize, shared_tools + 1].map(|it| it.to_string());
+        let arguments = [
+            "--key", KEY_PREFIX, "--first", &first, "--count", &count, "--list", &list,
+        ];
+        (rig.start_client("users", &gateway.url, &arguments)?).json_output(PATIENCE)
+    };
+    // The first user pays for what all share: the written list and the index.
+    visit(0, 1)?;
+    thread::sleep(SETTLING);
+    let before = resident(&gateway, "RssAnon")?;
+    visit(1, USER_COUNT)?;
+    Ok(Settling {
+        name,
+        gateway,
+        before,
+        bytes_per_unit: MIB,
+        unit: "MiB",
+        at_most: 20.0,
     })
 }
 
