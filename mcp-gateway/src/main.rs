@@ -5,6 +5,7 @@ mod cli;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::runtime::{Builder, Runtime};
 
 /// glibc's allocator keeps what a burst of calls once needed, and is slower.
 #[cfg(unix)]
@@ -14,17 +15,23 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 fn main() -> ExitCode {
     let arguments = cli::Arguments::parse();
     cli::process::prepare(arguments.default_log_filter());
-    let outcome = tokio::runtime::Runtime::new()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(arguments.run());
-            // A read of stdin cannot be interrupted, so waiting for it could last for ever.
-            runtime.shutdown_background();
-            outcome
-        });
+    let outcome = runtime().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(arguments.run());
+        // A read of stdin cannot be interrupted, so waiting for it could last for ever.
+        runtime.shutdown_background();
+        outcome
+    });
     cli::process::finish();
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// On one core there is no work to steal, and the simpler scheduler costs less.
+fn runtime() -> std::io::Result<Runtime> {
+    match std::thread::available_parallelism().map(usize::from) {
+        Ok(1) => Builder::new_current_thread().enable_all().build(),
+        _ => Runtime::new(),
+    }
 }

@@ -9,6 +9,8 @@ pub struct Error {
     kind: ErrorKind,
     delivery: Delivery,
     message: String,
+    /// The code with which the server's process exited, if that is what happened.
+    pub(crate) exit_code: Option<i32>,
 }
 
 /// What went wrong, for code to decide on.
@@ -77,6 +79,7 @@ impl Error {
             kind,
             delivery: Delivery::NotSent,
             message: message.into(),
+            exit_code: None,
         }
     }
 

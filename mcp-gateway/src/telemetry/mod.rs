@@ -33,7 +33,7 @@ pub(crate) use recorder::Recorder;
 pub(crate) use server_metrics::ServerMetrics;
 pub use spans::enable_traces;
 pub(crate) use spans::{ClientSpan, ParentSpan};
-pub(crate) use trace_headers::TraceHeaders;
+pub(crate) use trace_headers::{TRACEPARENT, TraceHeaders};
 pub(crate) use trail::KEPT_PER_KIND;
 pub(crate) use window::Stats;
 

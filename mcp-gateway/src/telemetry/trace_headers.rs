@@ -6,7 +6,7 @@ use http::HeaderMap;
 use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Object, Request};
 
-pub(super) const TRACEPARENT: &str = "traceparent";
+pub(crate) const TRACEPARENT: &str = "traceparent";
 pub(super) const TRACESTATE: &str = "tracestate";
 /// What the specification asks every participant to pass on.
 const MAX_STATE_BYTES: usize = 512;

@@ -102,7 +102,9 @@ async fn run(child: Launched, queue: mpsc::Receiver<Line>, router: Arc<Router>) 
             let _ = timeout(LAST_WORDS, &mut reader).await;
         }
         let _ = timeout(LAST_WORDS, &mut drain).await;
-        router.close(Error::not_sent(ErrorKind::Closed, describe_exit(status)));
+        let mut error = Error::not_sent(ErrorKind::Closed, describe_exit(status));
+        error.exit_code = status.and_then(|status| status.code());
+        router.close(error);
     }
     tree.end().await;
 }

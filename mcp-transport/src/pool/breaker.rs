@@ -4,6 +4,8 @@
 //! cool-down it lets one probe through: success closes it, and failure opens it again.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -19,7 +21,11 @@ const PROBE_WAIT: Duration = Duration::from_secs(5);
 
 /// One breaker for each owner that has failures on record.
 #[derive(Default)]
-pub(super) struct Breakers(DashMap<Arc<str>, Record>);
+pub(super) struct Breakers {
+    records: DashMap<Arc<str>, Record>,
+    /// Whether any call has ever failed. Until then there is no record to look for.
+    has_failed: AtomicBool,
+}
 
 struct Record {
     failures: u32,
@@ -38,7 +44,7 @@ impl Breakers {
     pub(super) fn admit<'a>(&'a self, owner: &'a Arc<str>) -> Result<BreakerPermit<'a>, Error> {
         let mut is_probe = false;
         if self.has_record(owner)
-            && let Some(mut record) = self.0.get_mut(owner)
+            && let Some(mut record) = self.records.get_mut(owner)
             && record.failures >= FAILURES_TO_OPEN
         {
             let wait = if record.is_probing {
@@ -61,36 +67,37 @@ impl Breakers {
 
     /// A healthy server has none, and its calls then take no write lock.
     fn has_record(&self, owner: &str) -> bool {
-        self.0.contains_key(owner)
+        self.has_failed.load(Relaxed) && self.records.contains_key(owner)
     }
 
     /// The server was out of reach and is back, so there is no reason to sit out the cool-down.
     pub(super) fn end_cooldowns(&self) {
         let now = Instant::now();
-        self.0
+        self.records
             .iter_mut()
             .for_each(|mut record| record.open_until = now);
     }
 
     pub(super) fn open_count(&self) -> usize {
-        let records = self.0.iter();
+        let records = self.records.iter();
         records.filter(|it| it.failures >= FAILURES_TO_OPEN).count()
     }
 
     pub(super) fn reset(&self) {
-        self.0.clear();
+        self.records.clear();
     }
 }
 
 impl BreakerPermit<'_> {
     pub(super) fn succeeded(self) {
         if self.breakers.has_record(self.owner) {
-            self.breakers.0.remove(self.owner);
+            self.breakers.records.remove(self.owner);
         }
     }
 
     pub(super) fn failed(self, cooldown: Duration) {
-        let (records, now) = (&self.breakers.0, Instant::now());
+        let (records, now) = (&self.breakers.records, Instant::now());
+        self.breakers.has_failed.store(true, Relaxed);
         if records.len() >= MAX_RECORDS {
             records.retain(|_, record| record.open_until > now);
         }
@@ -107,7 +114,7 @@ impl BreakerPermit<'_> {
 impl Drop for BreakerPermit<'_> {
     fn drop(&mut self) {
         if self.is_probe
-            && let Some(mut record) = self.breakers.0.get_mut(self.owner)
+            && let Some(mut record) = self.breakers.records.get_mut(self.owner)
         {
             record.is_probing = false;
         }

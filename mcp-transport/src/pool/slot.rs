@@ -136,7 +136,11 @@ impl Slot {
 
 impl Lease {
     pub(super) async fn connection(&self) -> Result<&Arc<dyn Connection>, Error> {
-        self.slot.opened.wait().await.as_ref().map_err(Error::clone)
+        let opened = match self.slot.opened.get() {
+            Some(opened) => opened,
+            None => Box::pin(self.slot.opened.wait()).await,
+        };
+        opened.as_ref().map_err(Error::clone)
     }
 }
 

@@ -159,7 +159,7 @@ fn with_hint(error: Error, target: &Target) -> Error {
     };
     let is_npm = |package: &Package| package.ecosystem == Ecosystem::Npm;
     // 127 is a shell's "command not found".
-    let hint = if error.to_string().contains("code 127") && packages(entry).iter().any(is_npm) {
+    let hint = if error.exit_code == Some(127) && packages(entry).iter().any(is_npm) {
         "if its download was cut short, delete its folder in ~/.npm/_npx, and raise `connect_timeout`"
     } else if target.workspace.is_some() && entry.cwd.is_none() {
         "it was started in the thread's workspace; if its `args` hold relative paths, set `cwd`"

@@ -1,6 +1,6 @@
 //! The requests in flight on one connection, and whose they are.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -13,7 +13,7 @@ const MAX_ABANDONED: usize = 256;
 
 #[derive(Default)]
 pub(super) struct PendingCalls {
-    by_id: HashMap<u64, Arc<PendingCall>>,
+    by_id: BTreeMap<u64, Arc<PendingCall>>,
     abandoned: VecDeque<AbandonedCall>,
     /// A summary of the abandoned calls that there was no room for: until when one may run, and whose
     /// they all are, if they are one client's.

@@ -179,7 +179,7 @@ fn encoded_part(text: &str) -> Option<&str> {
 
 fn encode(text: &str) -> Cow<'_, str> {
     let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    if is_printable && text.trim() == text && encoded_part(text).is_none() {
+    if is_printable && text.trim_ascii() == text && encoded_part(text).is_none() {
         return text.into();
     }
     format!("{ENCODED_PREFIX}{}{ENCODED_SUFFIX}", STANDARD.encode(text)).into()

@@ -73,7 +73,9 @@ impl Json {
 
     fn unescaped(&self) -> Option<&str> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        (!inner.contains('\\')).then_some(inner)
+        memchr::memchr(b'\\', inner.as_bytes())
+            .is_none()
+            .then_some(inner)
     }
 
     /// The value as a `T`, if it is one.

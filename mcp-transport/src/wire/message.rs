@@ -68,9 +68,7 @@ impl Message {
         if let Some(method) = members.get("method") {
             let method = method.shared_text();
             let method = method.ok_or_else(|| invalid("`method` must be a string"))?;
-            if let Some(meta) = params.get(META).filter(|meta| !meta.is_null()) {
-                meta.object().map_err(misshapen(META))?;
-            }
+            params.check_object(META).map_err(misshapen(META))?;
             let request = Request { method, params };
             return match id {
                 None => Ok(Self::Notification(request)),
@@ -139,7 +137,10 @@ impl Envelope {
                 "result" if scanner.peek() != Some(b'n') => ("result", &mut result),
                 _ => return Some(source.at(scanner.value()?)),
             };
-            let opened = Object::read(source, scanner);
+            let opened = match name {
+                "params" => Object::read_params(source, scanner),
+                _ => Object::read(source, scanner),
+            };
             *part = opened.map_err(|e| inner_problem = Some((name, e))).ok()?;
             Some(Json::NULL)
         });

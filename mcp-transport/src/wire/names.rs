@@ -68,7 +68,7 @@ pub mod meta {
 
 /// The keys of an ordinary call, which then need no memory of their own in each message.
 pub(super) fn common_key(key: &str) -> Option<&'static str> {
-    const KEYS: [&str; 16] = [
+    const KEYS: [&str; 17] = [
         "jsonrpc",
         "id",
         "method",
@@ -80,6 +80,7 @@ pub(super) fn common_key(key: &str) -> Option<&'static str> {
         "structuredContent",
         "isError",
         "resultType",
+        "elicitation",
         META,
         meta::PROGRESS_TOKEN,
         meta::VERSION,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use super::Json;
 use super::encode::Writer;
-use super::names::common_key;
+use super::names::{META, common_key};
 use super::scan::{Scanner, is_plain};
 
 /// An opened member costs far more than its text, so their number is bounded.
@@ -24,12 +24,14 @@ pub struct Object {
     is_untouched: bool,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
 struct Member {
     name: ByteString,
     /// The key as written, where that is more than the name in quotes.
     escaped: Option<Box<Json>>,
     value: Json,
+    /// `value` as an object, where it was opened in the same pass that found it.
+    opened: Option<Box<Object>>,
 }
 
 /// Why a value cannot be opened as an object.
@@ -78,6 +80,40 @@ impl Object {
         })
     }
 
+    /// Like [`Object::read`], and opens `_meta` on the way if that is an object.
+    pub(super) fn read_params(
+        source: &Json,
+        scanner: &mut Scanner<'_>,
+    ) -> Result<Self, ShapeError> {
+        let mut meta = None;
+        let mut params = Self::read_with(source, scanner, |name, scanner| {
+            let mut attempt = scanner.clone();
+            if name == META && attempt.peek() == Some(b'{') {
+                let start = attempt.place();
+                meta = Self::read(source, &mut attempt).ok();
+                if meta.is_some() {
+                    *scanner = attempt;
+                    return Some(source.at(start..scanner.place()));
+                }
+            }
+            Some(source.at(scanner.value()?))
+        })?;
+        if let Some((index, meta)) = params.position(META).zip(meta) {
+            params.members[index].opened = Some(Box::new(meta));
+        }
+        Ok(params)
+    }
+
+    /// Fails if the member `name` is there, is not `null`, and cannot be opened.
+    pub(super) fn check_object(&self, name: &str) -> Result<(), ShapeError> {
+        match self.position(name).map(|index| &self.members[index]) {
+            Some(member) if member.opened.is_none() && !member.value.is_null() => {
+                member.value.object().map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Like [`Object::read`], with `read_value` to pass over each member's value.
     pub(super) fn read_with(
         source: &Json,
@@ -109,34 +145,39 @@ impl Object {
             let mut seen = HashSet::with_capacity(self.members.len());
             return names.find(|name| !seen.insert(*name));
         }
-        let repeated = names
-            .enumerate()
-            .find(|(index, name)| self.position(name) != Some(*index));
-        repeated.map(|(_, name)| name)
+        let came_before = |(index, name): &(usize, &str)| {
+            self.members[..*index].iter().any(|it| it.name == **name)
+        };
+        names.enumerate().find(came_before).map(|(_, name)| name)
     }
 
+    #[inline]
     fn position(&self, name: &str) -> Option<usize> {
         self.members.iter().position(|member| member.name == *name)
     }
 
     /// A member's value.
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&Json> {
         self.position(name).map(|index| &self.members[index].value)
     }
 
     /// Whether a member is there and is not `null`.
+    #[inline]
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| !value.is_null())
     }
 
     /// A member that is a string.
+    #[inline]
     pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
         self.get(name)?.text()
     }
 
     /// A member that is an object, opened.
     pub fn object(&self, name: &str) -> Option<Object> {
-        self.get(name)?.object().ok()
+        let member = &self.members[self.position(name)?];
+        (member.opened.as_deref().cloned()).or_else(|| member.value.object().ok())
     }
 
     /// Replaces a member where it stands, or adds it at the end.
@@ -144,7 +185,7 @@ impl Object {
         let value = value.into();
         match self.position(name) {
             Some(index) if self.members[index].value == value => return,
-            Some(index) => self.members[index].value = value,
+            Some(index) => *self.members[index].value_mut() = value,
             None => self.members.push(Member::named(name, value)),
         }
         self.is_untouched = false;
@@ -157,6 +198,7 @@ impl Object {
     }
 
     /// Takes a member out, keeping the order of the rest.
+    #[inline]
     pub fn remove(&mut self, name: &str) -> Option<Json> {
         let index = self.position(name)?;
         self.is_untouched = false;
@@ -165,7 +207,10 @@ impl Object {
 
     /// Edits the object under `name`, which is added when needed and dropped when emptied.
     pub fn edit<T>(&mut self, name: &str, edit: impl FnOnce(&mut Object) -> T) -> T {
-        let mut inner = self.object(name).unwrap_or_default();
+        let opened = self
+            .position(name)
+            .and_then(|it| self.members[it].opened.take());
+        let mut inner = opened.map_or_else(|| self.object(name).unwrap_or_default(), |it| *it);
         inner.is_untouched = true;
         let output = edit(&mut inner);
         if !inner.is_untouched {
@@ -189,7 +234,10 @@ impl Object {
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Json)> {
         self.is_untouched = false;
         let members = self.members.iter_mut();
-        members.map(|member| (&*member.name, &mut member.value))
+        members.map(|member| {
+            member.opened = None;
+            (&*member.name, &mut member.value)
+        })
     }
 
     /// Whether there are no members.
@@ -249,6 +297,7 @@ impl Member {
         Self {
             name,
             escaped: None,
+            opened: None,
             value,
         }
     }
@@ -261,7 +310,19 @@ impl Member {
             name,
             escaped,
             value,
+            opened: None,
         }
+    }
+
+    fn value_mut(&mut self) -> &mut Json {
+        self.opened = None;
+        &mut self.value
+    }
+}
+
+impl PartialEq for Member {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.escaped, &self.value) == (&other.name, &other.escaped, &other.value)
     }
 }
 

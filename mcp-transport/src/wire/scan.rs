@@ -5,7 +5,11 @@
 
 use std::ops::Range;
 
+/// How many bytes of a long string are checked at once.
+const BLOCK: usize = 64;
+
 /// A place in a text. Each method gives `None` where the text is not JSON, or is too deep.
+#[derive(Clone)]
 pub(super) struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
@@ -20,6 +24,11 @@ impl<'a> Scanner<'a> {
             at: 0,
             headroom: max_depth,
         }
+    }
+
+    /// How many bytes have been passed.
+    pub(super) fn place(&self) -> usize {
+        self.at
     }
 
     /// The next byte that is not white space.
@@ -54,8 +63,12 @@ impl<'a> Scanner<'a> {
 
     /// One whole value. It does not recurse, so no depth can overflow the stack.
     pub(super) fn value(&mut self) -> Option<Range<usize>> {
-        self.peek()?;
+        let first = self.peek()?;
         let start = self.at;
+        if !matches!(first, b'{' | b'[') {
+            self.at += 1;
+            return self.rest_of_scalar(first).map(|()| start..self.at);
+        }
         let mut open = Levels::default();
         loop {
             let first = self.peek()?;
@@ -209,23 +222,33 @@ pub(super) fn is_plain(text: &str) -> bool {
 }
 
 /// How many bytes come before the first quote, backslash or control character.
+#[inline]
 fn plain_length(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 64;
+    // Most strings are keys and names, which end within a block.
+    for (number, word) in bytes.as_chunks().0.iter().take(BLOCK / 8).enumerate() {
+        let specials = specials_in(u64::from_le_bytes(*word));
+        if specials != 0 {
+            return number * 8 + specials.trailing_zeros() as usize / 8;
+        }
+    }
+    long_plain_length(bytes, (bytes.len() / 8 * 8).min(BLOCK))
+}
+
+/// [`plain_length`], where the first `length` bytes are known to be plain.
+fn long_plain_length(bytes: &[u8], mut length: usize) -> usize {
     let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    let mut length = 0;
+    // Without a branch, a block becomes vector code.
+    while let Some(block) = bytes[length..].first_chunk::<BLOCK>()
+        && !block.iter().fold(false, |any, byte| any | is_special(byte))
+    {
+        length += BLOCK;
+    }
     while let Some(word) = bytes[length..].first_chunk() {
         let specials = specials_in(u64::from_le_bytes(*word));
         if specials != 0 {
             return length + specials.trailing_zeros() as usize / 8;
         }
         length += 8;
-        // A run this long is likely to go on. Without a branch, a block becomes vector code.
-        while length.is_multiple_of(BLOCK)
-            && let Some(block) = bytes[length..].first_chunk::<BLOCK>()
-            && !block.iter().fold(false, |any, byte| any | is_special(byte))
-        {
-            length += BLOCK;
-        }
     }
     length
         + bytes[length..]

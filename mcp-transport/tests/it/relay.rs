@@ -178,3 +178,28 @@ fn a_refusal_does_not_quote_the_value_that_it_refuses() {
             .contains("hush")
     );
 }
+
+#[test]
+fn a_meta_that_was_opened_with_its_message_follows_each_change() {
+    let text = r#"{"jsonrpc":"2.0","method":"a","params":{"_meta": {"k": 1} }}"#;
+    let changes: [fn(&mut Object, Object); 3] = [
+        |params, meta| params.set("_meta", meta),
+        |params, meta| params.edit("_meta", |old| old.set("k", meta.get("k").unwrap().clone())),
+        |params, meta| *params.iter_mut().next().unwrap().1 = meta.into(),
+    ];
+    for change in changes {
+        let Ok(Message::Notification(mut request)) = parse(text) else {
+            panic!("{text}");
+        };
+        assert_eq!(request.params.get("_meta").unwrap().as_str(), r#"{"k": 1}"#);
+        assert_eq!(
+            request.params.object("_meta"),
+            Some(Object::new().with("k", 1))
+        );
+        change(&mut request.params, Object::new().with("k", 2));
+        assert_eq!(
+            request.params.object("_meta"),
+            Some(Object::new().with("k", 2))
+        );
+    }
+}

@@ -158,6 +158,8 @@ async fn serve_connection(
             // Boxed, so that an idle connection does not keep room for it.
             let mut response: Response =
                 Box::pin(dispatcher.dispatch(request.map(Body::new))).await;
+            // Under load, replies are then written in a row, as the relay writes its requests.
+            tokio::task::yield_now().await;
             let is_refused = matches!(response.status().as_u16(), 429 | 503);
             let phase = *current.borrow();
             if phase >= Phase::Draining || (phase == Phase::Crowded && is_refused) {

@@ -79,9 +79,9 @@ async fn on_request(
     }
     let outbox = Arc::<Outbox>::default();
     let is_listen = request.method() == method::LISTEN;
-    let has_session = head.headers.contains_key(headers::SESSION_ID);
+    let has_session = || head.headers.contains_key(headers::SESSION_ID);
     let (id, to_client) = (id.clone(), outbox.clone());
-    let (shape, future) = if hop.is_modern() || (head.claims_later_version() && !has_session) {
+    let (shape, future) = if hop.is_modern() || (!has_session() && head.claims_later_version()) {
         (
             Shape::Modern,
             modern(app, head, (id, request), &hop, to_client)?,

@@ -97,7 +97,7 @@ impl IntoResponse for HttpError {
 pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    let content_type = HeaderValue::from_static("application/json");
+    let content_type = const { HeaderValue::from_static("application/json") };
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path};
 use http::header::ACCEPT;
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use mcp_auth::Identity;
 use mcp_transport::wire::{RpcError, Version, headers};
 
@@ -16,7 +16,7 @@ use crate::front::inbound::{HopMeta, unsupported_version};
 use crate::front::legacy::Session;
 use crate::front::requester::{Requester, RequesterError, malformed};
 use crate::servers::Snapshot;
-use crate::telemetry::{Denial, TraceHeaders};
+use crate::telemetry::{Denial, TRACEPARENT, TraceHeaders};
 
 const SECRET_PREFIX: &str = "x-mcp-secret-";
 
@@ -81,8 +81,10 @@ pub(super) fn requester(
     snapshot: &Snapshot,
 ) -> Result<Requester, RequesterError> {
     let mut requester = Requester::new(identity);
-    requester.trace_headers = TraceHeaders::of(headers);
     for name in headers.keys().map(|name| name.as_str()) {
+        if name == TRACEPARENT {
+            requester.trace_headers = TraceHeaders::of(headers);
+        }
         let is_forwarded = snapshot.forwarded_headers.contains(name);
         if !is_forwarded && !name.starts_with("x-mcp-") {
             continue;
@@ -164,7 +166,7 @@ impl RequestHead {
         requester.map_err(|error| error.recorded(&app.front.gateway))
     }
 
-    pub(super) fn header(&self, name: &http::HeaderName) -> Option<&str> {
+    pub(super) fn header(&self, name: &HeaderName) -> Option<&str> {
         Some(self.headers.get(name)?.to_str().unwrap_or_default())
     }
 
@@ -176,8 +178,11 @@ impl RequestHead {
 
     /// The `Mcp-Param-*` headers.
     pub(super) fn param_headers(&self) -> HeaderMap {
-        let sent = self.headers.iter();
-        let params = sent.filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX));
+        let is_param = |name: &HeaderName| name.as_str().starts_with(headers::PARAM_PREFIX);
+        if !self.headers.keys().any(is_param) {
+            return HeaderMap::new();
+        }
+        let params = self.headers.iter().filter(|(name, _)| is_param(name));
         params
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect()
@@ -189,12 +194,12 @@ impl RequestHead {
             .get_all(ACCEPT)
             .iter()
             .filter_map(|value| value.to_str().ok());
-        !self.headers.contains_key(ACCEPT)
-            || accepted.any(|types| {
-                ["text/event-stream", "text/*", "*/*"]
-                    .iter()
-                    .any(|t| types.contains(t))
-            })
+        let has_events = |types: &str| {
+            ["text/event-stream", "text/*", "*/*"]
+                .iter()
+                .any(|it| types.contains(it))
+        };
+        accepted.any(has_events) || !self.headers.contains_key(ACCEPT)
     }
 
     pub(super) fn session(&self, app: &App) -> Result<Arc<Session>, HttpError> {

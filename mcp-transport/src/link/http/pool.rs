@@ -94,6 +94,9 @@ impl ConnectionPool {
         outgoing: &Outgoing<'_>,
         address: Arc<Address>,
     ) -> Result<Response, Error> {
+        // Under load, every call that is ready is prepared first and then all are written in a row.
+        // Each half then runs from warm caches, which saves far more than the extra poll costs.
+        tokio::task::yield_now().await;
         let (mut pooled, mut retries) = (self.take(), 0);
         loop {
             let is_new = pooled.is_none();
