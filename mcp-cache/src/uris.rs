@@ -8,10 +8,11 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use mcp_transport::wire::names::META;
 use mcp_transport::wire::{Json, Object};
+use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// The second follows a fragment that is already there. Browsers hide what comes after it from the page.
@@ -264,7 +265,9 @@ impl UriTable {
     /// Takes the fragment off every string in `value` that ends with one, for when a model hands a
     /// link to a tool.
     pub(crate) fn restore_within(&self, value: &Json) -> Option<Json> {
-        let mut text = value.mentions(MARK).then(|| value.to_string())?;
+        static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(MARK));
+        FINDER.find(value.as_str().as_bytes())?;
+        let mut text = value.to_string();
         for tag in self
             .tags
             .iter()

@@ -1,5 +1,7 @@
 //! MCP clients for stdio, Streamable HTTP and HTTP+SSE that relay raw JSON in either protocol era.
 //!
+//! `ServerClient` is the short way to one server. For several, under common limits:
+//!
 //! ```
 //! # #[cfg(feature = "client")]
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -30,7 +32,7 @@
 //! default feature `client`. The feature `sampling` adds a module of that name, in which a language
 //! model answers servers in place of the client.
 //!
-//! This crate never learns who a user is: it gets an opaque partition key.
+//! This crate never learns who a user is: it gets a partition key, whose fields it only compares.
 
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../README.md")]
@@ -42,6 +44,8 @@ pub use serde_json::json;
 
 #[cfg(feature = "client")]
 mod backoff;
+#[cfg(feature = "client")]
+mod batching;
 #[cfg(feature = "client")]
 mod call;
 #[cfg(feature = "client")]
@@ -70,6 +74,7 @@ pub use workspace::{ThreadTree, Workspaces};
 
 #[cfg(feature = "client")]
 pub use {
+    batching::{BatchMember, WriteBatch},
     call::{Call, Client, ClientChannel, ClientId, LogLevel, Responder},
     connection::{
         Connection, Connector, HeaderSource, Rejected, Subscription, Target, UpdateSink, Workspace,

@@ -178,7 +178,9 @@ fn personal_catalogs(rig: &Rig, shared_tools: usize, name: String) -> anyhow::Re
         },
         "gateway": { "auth": { "keys": Vec::from_iter(users().map(key)) } },
     });
-    let gateway = rig.gateway(&config)?.serve()?;
+    // What large lists leave behind for a while would be more than all that is measured.
+    let frees_at_once = ["env", "_RJEM_MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0"];
+    let gateway = rig.gateway(&config)?.serve_under(&frees_at_once)?;
     let visit = |first: u32, count: u32| {
         let [first, count, list] =
             [first as usize, count as usize, shared_tools + 1].map(|it| it.to_string());
@@ -189,7 +191,6 @@ fn personal_catalogs(rig: &Rig, shared_tools: usize, name: String) -> anyhow::Re
     };
     // The first user pays for what all share: the written list and the index.
     visit(0, 1)?;
-    thread::sleep(SETTLING);
     let before = resident(&gateway, "RssAnon")?;
     visit(1, USER_COUNT)?;
     Ok(Settling {

@@ -155,11 +155,11 @@ async fn serve_connection(
     let service = service_fn(move |request: http::Request<Incoming>| {
         *last_request.lock() = Instant::now();
         async move {
+            let member = dispatcher.replies.join();
             // Boxed, so that an idle connection does not keep room for it.
             let mut response: Response =
                 Box::pin(dispatcher.dispatch(request.map(Body::new))).await;
-            // Under load, replies are then written in a row, as the relay writes its requests.
-            tokio::task::yield_now().await;
+            member.before_write().await;
             let is_refused = matches!(response.status().as_u16(), 429 | 503);
             let phase = *current.borrow();
             if phase >= Phase::Draining || (phase == Phase::Crowded && is_refused) {

@@ -10,6 +10,7 @@ use http::Method;
 use http::header::ORIGIN;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use mcp_transport::WriteBatch;
 
 use super::request_head::{RequestHead, Scope};
 use super::{
@@ -20,12 +21,18 @@ use super::{
 pub(super) struct Dispatcher {
     app: Arc<App>,
     router: TowerToHyperService<Router>,
+    pub(super) replies: WriteBatch,
 }
 
 impl Dispatcher {
     pub(super) fn new(app: Arc<App>) -> Self {
         let router = TowerToHyperService::new(router(app.clone()));
-        Self { app, router }
+        let replies = WriteBatch::default();
+        Self {
+            app,
+            router,
+            replies,
+        }
     }
 
     /// A router's layers cost a quarter of a small call, so a POST that needs no CORS goes straight

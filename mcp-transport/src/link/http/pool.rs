@@ -20,7 +20,7 @@ use super::failure::{broken, cannot_connect};
 use super::http1::Http1Connection;
 use super::http2::{Http2Connection, StreamPermit};
 use super::request::{Address, Form, Outgoing};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, WriteBatch};
 
 /// Under the minute after which most load balancers drop an idle connection.
 pub(super) const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
@@ -62,6 +62,7 @@ impl ConnectionPools {
 pub(super) struct ConnectionPool {
     dialer: Dialer,
     connections: Mutex<Connections>,
+    batch: WriteBatch,
 }
 
 #[derive(Default)]
@@ -85,6 +86,7 @@ impl ConnectionPool {
         Arc::new(Self {
             dialer,
             connections,
+            batch: WriteBatch::default(),
         })
     }
 
@@ -94,9 +96,8 @@ impl ConnectionPool {
         outgoing: &Outgoing<'_>,
         address: Arc<Address>,
     ) -> Result<Response, Error> {
-        // Under load, every call that is ready is prepared first and then all are written in a row.
-        // Each half then runs from warm caches, which saves far more than the extra poll costs.
-        tokio::task::yield_now().await;
+        let member = self.batch.join();
+        member.before_write().await;
         let (mut pooled, mut retries) = (self.take(), 0);
         loop {
             let is_new = pooled.is_none();
