@@ -1,7 +1,7 @@
 //! Who may call the gateway, and what they may reach: `gateway.auth` and `gateway.groups`.
 
 use crate::Secret;
-use crate::filter::matches;
+use crate::pattern::matches;
 
 /// The user id of every caller of a gateway that has no [`Auth`]. No API key may have it.
 pub const LOCAL_USER: &str = "local";

@@ -69,6 +69,18 @@ impl Diagnostic {
         self
     }
 
+    /// Adds `note` to the message, in parentheses.
+    pub(crate) fn with_note(mut self, note: &str) -> Self {
+        self.message = format!("{} ({note})", self.message);
+        self
+    }
+
+    /// The same diagnostic, about the file and no one server.
+    pub(crate) fn about_the_file(mut self) -> Self {
+        self.server = None;
+        self
+    }
+
     pub(crate) fn into_message(self) -> String {
         self.message
     }

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::pattern::{Syntax, matches};
+
 /// Patterns over a server's own tool names, in which `*` is any text and `?` any one character.
+///
+/// In a filter from a Hermes file, `include` and `exclude` also take `[a-c]` and `[!a-c]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolFilter {
@@ -14,6 +18,8 @@ pub struct ToolFilter {
     pub disabled: Vec<String>,
     /// Other clients' filters. A tool must pass each as well.
     pub(crate) rules: Vec<Rules>,
+    /// How `include` and `exclude` are read.
+    pub(crate) syntax: Syntax,
 }
 
 /// A list in which the last rule that matches decides. A tool that matches none passes.
@@ -34,8 +40,11 @@ pub(crate) struct Rule {
 impl ToolFilter {
     /// Whether the tool that its server calls `raw_name` is exposed.
     pub fn admits(&self, raw_name: &str) -> bool {
-        let listed = |patterns: &[String]| patterns.iter().any(|glob| matches(glob, raw_name));
-        if listed(&self.disabled) || !self.rules.iter().all(|rules| rules.admit(raw_name)) {
+        // A tool's exact name always lists it, even one with brackets.
+        let lists = |glob: &String| glob == raw_name || self.syntax.matches(glob, raw_name);
+        let listed = |patterns: &[String]| patterns.iter().any(lists);
+        let is_disabled = self.disabled.iter().any(|glob| matches(glob, raw_name));
+        if is_disabled || !self.rules.iter().all(|rules| rules.admit(raw_name)) {
             false
         } else if self.include.is_empty() {
             !listed(&self.exclude)
@@ -90,29 +99,4 @@ impl Rule {
 fn as_shown(name: &str, kept: &str) -> String {
     let is_kept = |c: char| c.is_ascii_alphanumeric() || c == '-' || kept.contains(c);
     name.replace(|c| !is_kept(c), "_")
-}
-
-/// Only the latest `*` is ever retried, so the time is at worst the product of the lengths.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let (mut pattern, mut name) = (pattern.chars(), name.chars());
-    let mut latest_star = None;
-    loop {
-        let wanted = pattern.next();
-        if wanted == Some('*') {
-            latest_star = Some((pattern.clone(), name.clone()));
-            continue;
-        }
-        match (wanted, name.next()) {
-            (None, None) => return true,
-            (Some(wanted), Some(found)) if wanted == '?' || wanted == found => continue,
-            _ => {}
-        }
-        let Some((after_star, unclaimed)) = &mut latest_star else {
-            return false;
-        };
-        if unclaimed.next().is_none() {
-            return false;
-        }
-        (pattern, name) = (after_star.clone(), unclaimed.clone());
-    }
 }

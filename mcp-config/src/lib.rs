@@ -54,6 +54,7 @@ mod locate;
 mod loops;
 mod normalize;
 mod osv;
+mod pattern;
 pub mod private_file;
 mod redact;
 mod search;

@@ -2,7 +2,7 @@
 
 use crate::Server;
 use crate::access::halves;
-use crate::filter::matches;
+use crate::pattern::matches;
 
 /// The `gateway.tool_search` block.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,13 +8,14 @@ use super::{remote, stdio};
 use crate::{Endpoint, RemoteTransport, Secret};
 
 const STDIO_KEYS: [&str; 2] = ["args", "cwd"];
-const REMOTE_KEYS: [&str; 7] = [
+const REMOTE_KEYS: [&str; 8] = [
     "bearer_token_env_var",
     "client_cert",
     "client_key",
     "env_http_headers",
     "headers",
     "http_headers",
+    "identity_header",
     "ssl_verify",
 ];
 /// Of several that are written, the first counts.

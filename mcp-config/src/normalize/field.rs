@@ -228,6 +228,24 @@ impl<'a> Field<'a> {
         self.scope.findings.borrow_mut().warnings.push(warning);
     }
 
+    /// Runs `read` for a setting that a server can do without. Its errors become warnings that
+    /// end in `effect`, and cost only its result.
+    pub(super) fn unless_faulty<T>(
+        &self,
+        effect: &str,
+        read: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let earlier = self.scope.findings.borrow().errors.len();
+        let result = read();
+        let mut findings = self.scope.findings.borrow_mut();
+        let faults = findings.errors.split_off(earlier);
+        let result = result.filter(|_| faults.is_empty());
+        findings
+            .warnings
+            .extend(faults.into_iter().map(|fault| fault.with_note(effect)));
+        result
+    }
+
     /// A warning, except in the parts that guard the rest.
     pub(super) fn complain(&self, message: impl Display) {
         match self.scope.part {

@@ -7,6 +7,7 @@ mod endpoint;
 mod entry;
 mod field;
 mod guards;
+mod identity_header;
 mod interceptors;
 mod keys;
 mod layout;

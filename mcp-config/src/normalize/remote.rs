@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::endpoint::URL_KEYS;
 use super::field::Field;
+use super::identity_header;
 use super::scalars::parse_flag;
 use super::table::Table;
 use crate::document::Value;
@@ -32,7 +33,7 @@ pub(super) fn read(table: &Table<'_>, transport: RemoteTransport) -> Option<Remo
 
 /// Of two keys that give one header, the one that is read later wins.
 fn headers(table: &Table<'_>) -> BTreeMap<String, Secret> {
-    let mut headers = BTreeMap::new();
+    let mut headers = BTreeMap::from_iter(identity_header::read(&table.get("identity_header")));
     let mut add = |name: &str, field: &Field<'_>, value: Option<String>| {
         let value = value.and_then(|value| header_value(field, value));
         headers.extend(value.map(|value| (name.to_ascii_lowercase(), value)));
@@ -86,7 +87,7 @@ pub(super) fn is_header_value(value: &str) -> bool {
     value.trim() == value && value.chars().all(|c| matches!(c, ' '..='~' | '\t'))
 }
 
-fn header_value(field: &Field<'_>, value: String) -> Option<Secret> {
+pub(super) fn header_value(field: &Field<'_>, value: String) -> Option<Secret> {
     if value.trim() != value {
         field.reject(
             "the value starts or ends with white space; \

@@ -8,6 +8,7 @@ use super::table::{Table, set};
 use super::{keys, search, unhonoured};
 use crate::document::Value;
 use crate::filter::Rules;
+use crate::pattern::{Syntax, has_class};
 use crate::{Naming, Server};
 
 const FILTER_KEYS: [&str; 4] = ["exclude", "include", "prompts", "resources"];
@@ -19,6 +20,9 @@ pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
     let is_hermes = table.field.scope.source.dialect == Dialect::Hermes;
     server.resource_tools = is_hermes;
     server.prompt_tools = is_hermes;
+    if is_hermes {
+        server.tools.syntax = Syntax::Fnmatch;
+    }
     set(
         &mut server.tool_name_prefix,
         table.get("tool_name_prefix").flag(),
@@ -63,6 +67,7 @@ fn allow_list(field: &Field<'_>) -> Option<Rules> {
 /// `tools` is a filter to Hermes and a map of settings by tool to DeerFlow. Shape tells them apart,
 /// member by member, so that a tool may be called `include`.
 fn tools_member(member: &Field<'_>, server: &mut Server) {
+    let is_hermes = member.scope.source.dialect == Dialect::Hermes;
     let is_filter_key = FILTER_KEYS.contains(&member.key);
     let is_per_tool = matches!(member.value, Value::Map(_))
         && (!is_filter_key || member.is_blank() || member.value.has("routing"));
@@ -75,8 +80,12 @@ fn tools_member(member: &Field<'_>, server: &mut Server) {
                 unhonoured::approval(&tool.get("approval_mode"));
             });
         }
-        "include" => server.tools.include = member.names(),
-        "exclude" => server.tools.exclude = member.names(),
+        // Hermes writes this when every tool is unticked. In other files it is no filter.
+        "include" if is_hermes && member.is_blank() => {
+            server.tools.rules.extend(allow_list(member))
+        }
+        "include" => server.tools.include = patterns(member, server.tools.syntax),
+        "exclude" => server.tools.exclude = patterns(member, server.tools.syntax),
         "resources" => set(&mut server.resource_tools, member.switch()),
         "prompts" => set(&mut server.prompt_tools, member.switch()),
         _ if member.is_absent() || keys::is_comment(member) => {}
@@ -90,6 +99,18 @@ fn tools_member(member: &Field<'_>, server: &mut Server) {
                 .error("unknown key; name tools under `include` or `exclude`"),
         },
     }
+}
+
+/// The patterns of `include` or `exclude`, with a warning if one was pasted from a Hermes file.
+fn patterns(field: &Field<'_>, syntax: Syntax) -> Vec<String> {
+    let patterns = field.names();
+    if syntax == Syntax::Wildcards && patterns.iter().any(|pattern| has_class(pattern)) {
+        field.warn(
+            "[...] is a set of characters only in a Hermes file, and plain text here; \
+             write a pattern for each character, or ? for a real bracket",
+        );
+    }
+    patterns
 }
 
 fn aliases(field: &Field<'_>, naming: &Naming) -> BTreeMap<String, String> {
