@@ -36,6 +36,8 @@ pub(super) enum Part {
 pub(super) struct Findings {
     pub(super) errors: Vec<Diagnostic>,
     pub(super) warnings: Vec<Diagnostic>,
+    /// Warnings that the file gets once for each key, with that key.
+    pub(super) notices: Vec<(String, Diagnostic)>,
     /// The first warning for which the server must not run.
     pub(super) held_back: Option<Diagnostic>,
     /// Whether the entry is not for this gateway to run, so that its other findings are moot.
@@ -226,6 +228,12 @@ impl<'a> Field<'a> {
     pub(super) fn warn(&self, message: impl Display) {
         let warning = self.diagnostic(message);
         self.scope.findings.borrow_mut().warnings.push(warning);
+    }
+
+    /// A warning that is given once, however many entries have this key.
+    pub(super) fn warn_once(&self, message: impl Display) {
+        let notice = (self.key.to_owned(), self.diagnostic(message));
+        self.scope.findings.borrow_mut().notices.push(notice);
     }
 
     /// Runs `read` for a setting that a server can do without. Its errors become warnings that

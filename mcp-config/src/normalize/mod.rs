@@ -81,12 +81,15 @@ fn read(document: &Document, layout: &Layout, source: &Source<'_>) -> Result<Con
         config.warnings.extend(findings.warnings);
     }
 
+    let mut notices = Vec::new();
     for field in entries {
         let (entry, findings) = entry::read(&field, &config.settings, &policy);
         config.entries.push(entry);
         config.errors.extend(findings.errors);
         config.warnings.extend(findings.warnings);
+        notices.extend(findings.notices);
     }
+    config.warnings.extend(unhonoured::merged(notices));
     config.errors.sort_by_key(Diagnostic::position);
     config.warnings.sort_by_key(Diagnostic::position);
     Ok(config)

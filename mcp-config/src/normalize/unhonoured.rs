@@ -1,27 +1,34 @@
 //! What an entry asks for that the gateway does not do. None of it passes in silence.
 
+use std::collections::BTreeMap;
+
 use super::endpoint::{TYPE_KEYS, URL_KEYS};
 use super::field::Field;
 use super::scalars::parse_flag;
 use super::source::Dialect;
 use super::table::Table;
 use super::tools::{ALLOW_LISTS, DENY_LISTS};
+use crate::Diagnostic;
 
 const APPROVAL_KEYS: [&str; 3] = ["alwaysAllow", "autoApprove", "trust"];
 
-/// Other clients' keys, each with what to do in its place.
-const FOREIGN_KEYS: [(&str, &str); 6] = [
+/// Other clients' keys without which a server may fail, each with what to do in its place.
+const FOREIGN_KEYS: [(&str, &str); 3] = [
     (
         "authProviderType",
         "use `oauth`, or put a token in `headers`",
     ),
-    ("dev", "the server is neither watched nor debugged"),
     (
         "headersHelper",
         "the command is not run; use `headers`, with a variable",
     ),
-    ("required", "one server's failure never stops the others"),
     ("settings", "pass them in `args` or `env`"),
+];
+
+/// Other clients' keys that a server works without, each with what happens here.
+const HARMLESS_KEYS: [(&str, &str); 3] = [
+    ("dev", "the server is neither watched nor debugged"),
+    ("required", "one server's failure never stops the others"),
     ("watchPaths", "the server is not restarted when they change"),
 ];
 
@@ -35,12 +42,16 @@ pub(super) fn report(table: &Table<'_>) {
     }
     restraints(table);
     for member in table.unknown() {
-        let foreign = FOREIGN_KEYS.iter().find(|(key, _)| *key == member.key);
+        let is_this = |(key, _): &&(&str, &str)| *key == member.key;
+        let harmless = HARMLESS_KEYS.iter().find(is_this);
+        let foreign = harmless.or(FOREIGN_KEYS.iter().find(is_this));
         match (foreign, table.meant_by(member.key)) {
             (Some((_, advice)), _) if asks(&member) => {
-                member.warn(format_args!(
-                    "the gateway does not act on this key; {advice}"
-                ));
+                let message = format!("the gateway does not act on this key; {advice}");
+                match harmless {
+                    Some(_) => member.warn_once(message),
+                    None => member.warn(message),
+                }
             }
             (Some(_), _) => {}
             (None, Some(meant)) if would_hide(meant, &member) => {
@@ -53,11 +64,32 @@ pub(super) fn report(table: &Table<'_>) {
 
 pub(super) fn approval(field: &Field<'_>) {
     if asks(field) {
-        field.at_key().warn(
+        field.at_key().warn_once(
             "the gateway does not act on this key, and it hides no tool; \
              approve calls in the client",
         );
     }
+}
+
+/// One warning for each key among `notices`, at its first place and with a count of them all.
+pub(super) fn merged(notices: Vec<(String, Diagnostic)>) -> impl Iterator<Item = Diagnostic> {
+    let mut by_key: BTreeMap<String, Vec<Diagnostic>> = BTreeMap::new();
+    for (key, warning) in notices {
+        by_key.entry(key).or_default().push(warning);
+    }
+    by_key.into_values().filter_map(|warnings| {
+        let mut first = warnings.first()?.clone();
+        if warnings.len() > 1 {
+            first = first.with_note(&format!("written {} times in the file", warnings.len()));
+        }
+        if warnings
+            .iter()
+            .any(|other| other.server() != first.server())
+        {
+            first = first.about_the_file();
+        }
+        Some(first)
+    })
 }
 
 fn asks(field: &Field<'_>) -> bool {

@@ -117,6 +117,42 @@ fn a_key_that_is_not_honoured_is_named_when_it_asks_for_something() {
 }
 
 #[test]
+fn a_key_that_needs_no_action_draws_one_warning_however_often_it_is_written() {
+    let on_ten_servers = |keys: &str| {
+        let servers = (0..10).map(|n| format!(r#""s{n}": {{"command": "x", {keys}}}"#));
+        let servers = Vec::from_iter(servers).join(",");
+        let off = format!(r#""off": {{"disabled": true, {keys}}}"#);
+        let text = format!(r#"{{"mcpServers": {{{off}, {servers}}}}}"#);
+        parse("c.json", &text).unwrap().warnings
+    };
+    for (keys, expected) in rows(
+        r#"
+        "alwaysAllow": ["a"] => s0.alwaysAllow
+        "autoApprove": ["a"] => s0.autoApprove
+        "trust": true => s0.trust
+        "watchPaths": ["a"] => s0.watchPaths
+        "tools": {"a": {"approval_mode": "approve"}} => s0.tools.a.approval_mode
+        "#,
+    ) {
+        let warnings = on_ten_servers(keys);
+        assert_only(&warnings, expected);
+        assert_only(&warnings, "(written 10 times in the file)");
+        assert_eq!(warnings[0].server(), None);
+    }
+    assert_eq!(
+        on_ten_servers(r#""trust": true, "required": true"#).len(),
+        2
+    );
+    // This one explains why its server fails, so each server's status has it.
+    assert_eq!(on_ten_servers(r#""headersHelper": "x""#).len(), 10);
+
+    let tools = r#"{"a": {"approval_mode": "auto"}, "b": {"approval_mode": "auto"}}"#;
+    let config = with_entry(&format!(r#"{{"command": "x", "tools": {tools}}}"#));
+    assert_only(&config.warnings, "written 2 times");
+    assert_eq!(config.warnings[0].server(), Some("s"));
+}
+
+#[test]
 fn a_restraint_that_cannot_be_kept_holds_the_server_back() {
     for (keys, expected) in rows(
         r#"
