@@ -24,10 +24,15 @@ pub(super) fn read(table: &Table<'_>) -> BTreeMap<String, Secret> {
     }
     // A value keeps its gaps, so that a header built on half a token still holds the server back.
     let definitions = table.field.scope.own_variables.get_or_init(|| definitions);
-    let variables = definitions.iter();
+    let own = definitions
+        .iter()
+        .map(|(name, value)| (name.as_str(), &value.text));
+    let of_client = table.field.scope.source.child_variables.iter();
+    let mut variables = BTreeMap::new();
+    for (name, value) in of_client.map(|(name, value)| (*name, value)).chain(own) {
+        variables.insert(name.to_owned(), value.as_str().into());
+    }
     variables
-        .map(|(name, value)| (name.clone(), value.text.as_str().into()))
-        .collect()
 }
 
 fn written(member: &Field<'_>, map: &Field<'_>) -> Option<(String, Expansion)> {

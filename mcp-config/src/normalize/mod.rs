@@ -6,6 +6,7 @@ mod credentials;
 mod endpoint;
 mod entry;
 mod field;
+mod folders;
 mod guards;
 mod identity_header;
 mod interceptors;

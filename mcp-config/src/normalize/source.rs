@@ -3,26 +3,13 @@
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::sync::Arc;
 
+use super::folders::{self, CLAUDE_PLUGIN_ROOT};
 use super::scalars::parse_flag;
 use super::schema::Probe;
 pub(super) use crate::dialect::Dialect;
 use crate::document::Value;
 use crate::variables::Variables;
 use crate::{Diagnostic, Environment, dotenv, file, loops};
-
-/// A config in one of these belongs to the project around it.
-const EDITOR_DIRECTORIES: [&str; 8] = [
-    ".claude-plugin",
-    ".codex",
-    ".cursor",
-    ".gemini",
-    ".opencode",
-    ".roo",
-    ".vscode",
-    ".zed",
-];
-
-const PLUGIN_ROOT: &str = "CLAUDE_PLUGIN_ROOT";
 
 pub(super) struct Source<'a> {
     pub(super) path: Arc<Path>,
@@ -32,6 +19,8 @@ pub(super) struct Source<'a> {
     pub(super) directory: PathBuf,
     /// The project that the file is about. A child's `cwd` and `envFile` resolve against this.
     pub(super) project: PathBuf,
+    /// The variables that the file's client gives every child.
+    pub(super) child_variables: Vec<(&'static str, String)>,
     pub(super) environment: &'a Environment,
     /// See [`loops::lineage`].
     pub(super) lineage: Option<Arc<str>>,
@@ -48,10 +37,6 @@ impl<'a> Source<'a> {
         let is_hermes = dialect == Dialect::Hermes;
         let mut directory = environment.working_dir().join(path);
         directory.pop();
-        let in_editor = EDITOR_DIRECTORIES
-            .iter()
-            .any(|name| directory.ends_with(name));
-        let project = directory.parent().filter(|_| in_editor);
         let mut variables = Variables::new(environment);
         variables.supplies.directory.clone_from(&directory);
         variables.supplies.has_bare_files = dialect == Dialect::OpenCode;
@@ -59,8 +44,9 @@ impl<'a> Source<'a> {
             path: path.into(),
             dialect,
             variables,
-            project: project.unwrap_or(&directory).to_owned(),
+            project: folders::project(&directory),
             directory,
+            child_variables: Vec::new(),
             environment,
             lineage: loops::lineage(path, environment),
             probe: None,
@@ -93,7 +79,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// The path variables that Hermes shares with the editors, and a plugin's own directory.
+    /// The path variables that Hermes shares with the editors, and other clients' names for folders.
     fn define_places(&mut self) {
         let workspace = match self.dialect {
             Dialect::Hermes => self.environment.working_dir(),
@@ -101,13 +87,13 @@ impl<'a> Source<'a> {
         };
         let plugin = self
             .environment
-            .variable(PLUGIN_ROOT)
+            .variable(CLAUDE_PLUGIN_ROOT)
             .is_none()
             .then_some(&self.project);
         let places = [
             ("/", Some(MAIN_SEPARATOR_STR)),
             ("pathSeparator", Some(MAIN_SEPARATOR_STR)),
-            (PLUGIN_ROOT, plugin.and_then(|root| root.to_str())),
+            (CLAUDE_PLUGIN_ROOT, plugin.and_then(|root| root.to_str())),
             ("userHome", self.environment.home().and_then(Path::to_str)),
             ("workspaceFolder", workspace.to_str()),
             (
@@ -120,6 +106,14 @@ impl<'a> Source<'a> {
                 self.variables.define(name, place);
             }
         }
+        for (name, folder) in folders::aliases(self, workspace) {
+            if let Some(folder) = folder.to_str().filter(|folder| !folder.is_empty()) {
+                self.variables.define_fallback(name, folder);
+            }
+        }
+        let exported = folders::exported(self).iter();
+        let values = exported.filter_map(|&name| Some((name, self.variables.get(name)?.text)));
+        self.child_variables = values.collect();
     }
 
     fn define_dotenv(&mut self) -> Result<(), Diagnostic> {

@@ -23,6 +23,8 @@ pub(crate) struct Variables<'a> {
     environment: &'a Environment,
     /// These beat the environment.
     defined: Definitions,
+    /// The environment beats these.
+    fallbacks: Definitions,
     pub(crate) supplies: Supplies,
     added_bytes: Cell<usize>,
 }
@@ -54,6 +56,7 @@ impl<'a> Variables<'a> {
         Self {
             environment,
             defined: Definitions::new(),
+            fallbacks: Definitions::new(),
             supplies: Supplies::default(),
             added_bytes: Cell::new(0),
         }
@@ -61,6 +64,12 @@ impl<'a> Variables<'a> {
 
     pub(crate) fn define(&mut self, name: &str, text: impl Into<String>) {
         self.defined.insert(name.to_owned(), Expansion::of(text));
+    }
+
+    /// Gives `name` a value for when it is not set. A bare `$NAME` inside text does not take it,
+    /// since that may be a script's own variable.
+    pub(crate) fn define_fallback(&mut self, name: &str, text: &str) {
+        self.fallbacks.insert(name.to_owned(), Expansion::of(text));
     }
 
     /// Defines a variable of a `.env` file, where only `${...}` refers to another.
@@ -85,6 +94,11 @@ impl<'a> Variables<'a> {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Expansion> {
+        self.get_if_set(name)
+            .or_else(|| self.fallbacks.get(name).cloned())
+    }
+
+    fn get_if_set(&self, name: &str) -> Option<Expansion> {
         if let Some(defined) = self.defined.get(name) {
             return Some(defined.clone());
         }
@@ -171,7 +185,7 @@ impl<'a> Expander<'a> {
         let name = &text[..text.len() - rest.len()];
         if self.bare_names
             && is_name(name)
-            && let Some(value) = self.get(name)
+            && let Some(value) = self.get_if_set(name)
         {
             self.push(name, value)?;
             return Ok(rest);
@@ -247,6 +261,11 @@ impl<'a> Expander<'a> {
     fn get(&self, name: &str) -> Option<Expansion> {
         let own = self.own.get(name).cloned();
         own.or_else(|| self.variables.get(name))
+    }
+
+    fn get_if_set(&self, name: &str) -> Option<Expansion> {
+        let own = self.own.get(name).cloned();
+        own.or_else(|| self.variables.get_if_set(name))
     }
 
     /// A value is kept in a file or prompted for because it is a secret, whatever it is called.

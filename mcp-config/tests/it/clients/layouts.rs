@@ -5,6 +5,13 @@ use super::*;
 #[test]
 fn every_layout_gives_the_same_server() {
     let expected = server(r#"{"command": "x", "args": ["y"], "env": {"A": "1"}}"#);
+    // Claude Code adds a variable of its own.
+    let in_project = |project: &str| {
+        let env = format!(r#"{{"A": "1", "CLAUDE_PROJECT_DIR": "{project}"}}"#);
+        server(&format!(
+            r#"{{"command": "x", "args": ["y"], "env": {env}}}"#
+        ))
+    };
     for (name, text) in rows(
         r#"
         claude_desktop_config.json => {"globalShortcut": "", "mcpServers": {"s": @}}
@@ -26,6 +33,11 @@ fn every_layout_gives_the_same_server() {
     ) {
         let entry = r#"{"command": "x", "args": ["y"], "env": {"A": "1"}}"#;
         let text = text.replace('@', entry).replace('⏎', "\n");
+        let expected = match name {
+            "plugin/.mcp.json" => in_project("/nowhere/app/plugin"),
+            ".claude.json" => in_project("/nowhere/app"),
+            _ => expected.clone(),
+        };
         assert_eq!(first_server(name, &text), expected, "{text}");
     }
 }

@@ -1,6 +1,7 @@
 //! Each client's file means here what it means there.
 
 mod entries;
+mod folders;
 mod hermes;
 mod layouts;
 mod placeholders;
