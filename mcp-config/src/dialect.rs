@@ -106,7 +106,7 @@ impl Dialect {
             (_, "mcp_settings.json") | (".roo", "mcp.json") => Self::Roo,
             (_, "opencode.json" | "opencode.jsonc") => Self::OpenCode,
             (_, ".mcp.json" | ".claude.json") => Self::ClaudeCode,
-            (".gemini", "settings.json") => Self::Gemini,
+            (".gemini", "settings.json") | (_, "gemini-extension.json") => Self::Gemini,
             (".cursor", "mcp.json") => Self::Cursor,
             (".zed" | "zed", "settings.json") => Self::Zed,
             _ => Self::Plain,

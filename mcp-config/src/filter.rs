@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::pattern::{Syntax, matches};
+use crate::pattern::{Syntax, example_after, matches};
 
 /// Patterns over a server's own tool names, in which `*` is any text and `?` any one character.
 ///
@@ -76,7 +76,16 @@ impl Rules {
         }
     }
 
-    fn admit(&self, raw_name: &str) -> bool {
+    /// Names that a tool might have: one that only wildcards match, and one for each rule that
+    /// can match a name with the prefix.
+    pub(crate) fn examples(&self) -> impl Iterator<Item = String> {
+        let prefix = as_shown(self.prefix.as_deref().unwrap_or_default(), "");
+        let patterns = self.rules.iter().map(|rule| rule.pattern.as_str());
+        let patterns = std::iter::once("*").chain(patterns);
+        patterns.filter_map(move |pattern| example_after(pattern, &prefix))
+    }
+
+    pub(crate) fn admit(&self, raw_name: &str) -> bool {
         let prefixed = self.prefix.as_ref();
         let shown = prefixed.map(|prefix| as_shown(&format!("{prefix}{raw_name}"), ""));
         let name = shown.as_deref().unwrap_or(raw_name);

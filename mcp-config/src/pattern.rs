@@ -63,6 +63,17 @@ pub(crate) fn has_class(pattern: &str) -> bool {
     opened.is_some_and(|(_, rest)| Class::read(rest).is_some())
 }
 
+/// A text that matches a pattern of [`Syntax::Wildcards`] when it follows `prefix`, if any does.
+pub(crate) fn example_after(mut pattern: &str, prefix: &str) -> Option<String> {
+    for found in prefix.chars() {
+        if pattern.starts_with('*') {
+            break;
+        }
+        pattern = pattern.strip_prefix([found, '?'])?;
+    }
+    Some(pattern.replace('*', "0any0").replace('?', "0"))
+}
+
 /// The characters and ranges between `[` and `]`.
 struct Class<'a> {
     members: &'a str,

@@ -77,7 +77,8 @@ pub(super) fn loaded(config: &Config, touched: &[Touched]) -> Result<(), EditErr
             (_, Some(error)) => error.to_string(),
             (None, _) => "it would not be read as a server".to_owned(),
             (Some(entry), _) if touched.enabled == Some(!entry.enabled) => {
-                "another key in the file decides whether it is on".to_owned()
+                "another key in the file, or another file of its client, decides whether it is on"
+                    .to_owned()
             }
             (Some(entry), _)
                 if touched.is_remote && entry.transport == "stdio" && entry.enabled =>

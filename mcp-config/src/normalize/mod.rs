@@ -13,6 +13,7 @@ mod interceptors;
 mod keys;
 mod layout;
 mod oauth;
+mod opencode;
 mod osv;
 mod policy;
 mod remote;
@@ -85,6 +86,9 @@ fn read(document: &Document, layout: &Layout, source: &Source<'_>) -> Result<Con
     let mut notices = Vec::new();
     for field in entries {
         let (entry, findings) = entry::read(&field, &config.settings, &policy);
+        if entry.server.is_some() {
+            config.warnings.extend(policy.warning(&field));
+        }
         config.entries.push(entry);
         config.errors.extend(findings.errors);
         config.warnings.extend(findings.warnings);

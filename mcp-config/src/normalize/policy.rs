@@ -3,12 +3,12 @@
 //! A mistake here refuses the file, since ignoring one would expose what it hides.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::field::{Field, Part, Scope};
 use super::source::{Dialect, Source};
-use super::{first_error, keys};
+use super::{first_error, keys, opencode};
 use crate::dialect::Layout;
 use crate::document::Document;
 use crate::filter::{Rule, Rules};
@@ -18,12 +18,11 @@ const DISABLED_FROM_PROJECT_FILE: &str = "disabledMcpjsonServers";
 
 #[derive(Default)]
 pub(super) struct Policy {
-    /// Names of servers, in lower case.
+    /// Names of servers, as [`folded`] gives them.
     excluded: HashSet<String>,
     /// A server must be in each.
     allowed: Vec<HashSet<String>>,
-    /// OpenCode's, over `server_tool`.
-    prefixed_rules: Vec<Arc<[Rule]>>,
+    opencode: opencode::ToolRules,
     /// Gemini CLI's, over a tool's name with or without its server's.
     excluded_tools: Arc<[Rule]>,
 }
@@ -32,9 +31,12 @@ impl Policy {
     pub(super) fn read(root: &Field<'_>, layout: &Layout) -> Result<Self, Diagnostic> {
         let mut policy = Self::default();
         policy.read_gemini(root);
+        if layout.dialect == Dialect::Gemini {
+            policy.read_gemini_enablement(root.scope.source)?;
+        }
         policy.read_claude_code(root, layout)?;
         if layout.dialect == Dialect::OpenCode {
-            policy.read_opencode(root);
+            policy.opencode = opencode::ToolRules::read(root);
             if layout.lists.iter().any(|keys| keys == &["mcp", "servers"]) {
                 report_other_members(&root.find("mcp"), &["servers"]);
             }
@@ -43,28 +45,34 @@ impl Policy {
     }
 
     pub(super) fn allows(&self, server: &str) -> bool {
-        !self.excluded.contains(&server.to_lowercase())
+        !self.excluded.contains(&folded(server))
             && self.allowed.iter().all(|names| names.contains(server))
     }
 
     pub(super) fn tool_rules(&self, server: &str) -> Vec<Rules> {
-        let opencode = self.prefixed_rules.iter();
-        let opencode = opencode.map(|rules| (format!("{server}_"), rules));
-        let gemini = [
-            String::new(),
-            format!("{server}__"),
-            format!("mcp_{server}_"),
-        ];
-        let all = opencode.chain(gemini.map(|prefix| (prefix, &self.excluded_tools)));
-        all.filter(|(_, rules)| !rules.is_empty())
-            .map(|(prefix, rules)| Rules::after_prefix(&prefix, rules.clone()))
-            .collect()
+        let mut rules = self.opencode.of_server(server);
+        if !self.excluded_tools.is_empty() {
+            let prefixes = [
+                String::new(),
+                format!("{server}__"),
+                format!("mcp_{server}_"),
+            ];
+            let gemini = |prefix: String| Rules::after_prefix(&prefix, self.excluded_tools.clone());
+            rules.extend(prefixes.map(gemini));
+        }
+        rules
+    }
+
+    /// The warning for an `entry` that has fewer tools here than in its client.
+    pub(super) fn warning(&self, entry: &Field<'_>) -> Option<Diagnostic> {
+        let message = self.opencode.warning(entry.key)?;
+        let scope = Scope::new(entry.scope.source, Part::Server(entry.key.into()));
+        Some(scope.adopt(entry).diagnostic(message))
     }
 
     fn exclude(&mut self, servers: &Field<'_>) {
         let names = servers.names();
-        self.excluded
-            .extend(names.iter().map(|name| name.to_lowercase()));
+        self.excluded.extend(names.iter().map(|name| folded(name)));
     }
 
     fn read_gemini(&mut self, root: &Field<'_>) {
@@ -89,6 +97,19 @@ impl Policy {
         self.excluded_tools = tools.iter().map(|tool| Rule::new(tool, false)).collect();
     }
 
+    fn read_gemini_enablement(&mut self, source: &Source<'_>) -> Result<(), Diagnostic> {
+        read_files(gemini_enablement_files(source), source, |root| {
+            for server in root.members() {
+                if !server.value.is_map() {
+                    server.expected("an object", r#"write {"enabled": false}"#);
+                }
+                if server.find("enabled").switch() == Some(false) {
+                    self.excluded.insert(folded(server.key));
+                }
+            }
+        })
+    }
+
     fn read_claude_code(&mut self, root: &Field<'_>, layout: &Layout) -> Result<(), Diagnostic> {
         self.exclude(&root.find("disabledMcpServers"));
         self.exclude(&root.find(DISABLED_FROM_PROJECT_FILE));
@@ -104,44 +125,51 @@ impl Policy {
         if !source.path.ends_with(".mcp.json") {
             return Ok(());
         }
-        for path in claude_code_settings(source).filter(|path| path.is_file()) {
-            let text = file::read_text(&path)?;
-            if text.trim().is_empty() {
-                continue;
-            }
-            let document = Document::parse(&text, &path)?;
-            let settings = Source::new(Dialect::ClaudeCode, &path, source.environment)?;
-            let scope = Scope::new(&settings, Part::Policy);
-            let root = scope.root(&document.root);
+        read_files(claude_code_settings(source), source, |root| {
             let directory = source.directory.to_string_lossy();
             let project = root.find("projects").find(&directory);
             self.exclude(&root.find(DISABLED_FROM_PROJECT_FILE));
             self.exclude(&project.find(DISABLED_FROM_PROJECT_FILE));
             self.exclude(&project.find("disabledMcpServers"));
-            first_error(scope.findings.take().errors)?;
+        })
+    }
+}
+
+/// A server's name as the switches compare it.
+fn folded(server: &str) -> String {
+    server.trim().to_lowercase()
+}
+
+/// Gives `read` the top level of each of a client's other files that exists and is not empty.
+fn read_files(
+    paths: impl Iterator<Item = PathBuf>,
+    config: &Source<'_>,
+    mut read: impl FnMut(&Field<'_>),
+) -> Result<(), Diagnostic> {
+    for path in paths.filter(|path| path.is_file()) {
+        let text = file::read_text(&path)?;
+        if text.trim().is_empty() {
+            continue;
         }
-        Ok(())
+        let document = Document::parse(&text, &path)?;
+        let source = Source::new(Dialect::Plain, &path, config.environment)?;
+        let scope = Scope::new(&source, Part::Policy);
+        read(&scope.root(&document.root));
+        first_error(scope.findings.take().errors)?;
     }
+    Ok(())
+}
 
-    fn read_opencode(&mut self, root: &Field<'_>) {
-        let tools = root.find("tools").members();
-        let switches = tools
-            .iter()
-            .filter_map(|tool| Some(Rule::new(tool.key, tool.switch()?)));
-        self.prefixed_rules.push(switches.collect());
-
-        // Whether a person is asked is the client's business, so only `deny` counts here.
-        let admits = |action: &Field<'_>| {
-            let for_any_input = action.find("*").value.scalar();
-            action.value.scalar().or(for_any_input) != Some("deny")
-        };
-        let permission = root.find("permission");
-        let actions = permission.value.members().iter();
-        let rules =
-            actions.map(|action| Rule::new(&action.key, admits(&permission.member(action))));
-        let for_all = (permission.value.scalar() == Some("deny")).then(|| Rule::new("*", false));
-        self.prefixed_rules.push(rules.chain(for_all).collect());
-    }
+/// Where `gemini mcp disable` writes: in Gemini CLI's home, which may also be the config's folder.
+fn gemini_enablement_files(source: &Source<'_>) -> impl Iterator<Item = PathBuf> {
+    let environment = source.environment;
+    let moved = environment
+        .variable("GEMINI_CLI_HOME")
+        .filter(|home| !home.is_empty());
+    let home = moved.map(Path::new).or(environment.home());
+    let of_user = home.map(|home| environment.working_dir().join(home).join(".gemini"));
+    let folders = of_user.into_iter().chain([source.directory.clone()]);
+    folders.map(|folder| folder.join("mcp-server-enablement.json"))
 }
 
 /// The files in which Claude Code turns off the servers of a project's `.mcp.json`.

@@ -44,7 +44,6 @@ fn top_level_filters_match_the_names_that_the_client_shows() {
         "mcp": @, "tools": {"*_put__": false, "get_a": false, "other_*": false} => [get_a get_b]
         "mcp": @, "permission": {"*": "deny", "my_s_get_?": "ask", "bash": {"rm *": "deny"}} => [get_a get_b]
         "mcp": @, "tools": {"*a": false}, "permission": {"*": "allow", "*b": {"*": "deny"}} => [put.é]
-        "mcp": @, "permission": "deny" => []
         "mcpServers": @, "excludeTools": ["put.é", "my_s__get_a", "other__get_b"] => [get_b]
         "mcpServers": @, "mcp": {"excluded": []}, "tools": {"exclude": ["get_b"]} => [get_a put.é]
         "#,
@@ -133,5 +132,90 @@ fn claude_codes_other_files_turn_off_a_projects_servers() {
             &files.with(name, "{").load("app/.mcp.json").unwrap_err(),
             name,
         );
+    }
+}
+
+#[test]
+fn gemini_clis_enablement_file_turns_off_its_servers() {
+    let switches = r#"{"wiki": {"enabled": false}, "b": {"enabled": true}, "gone": {}}"#;
+    let servers = with_two_servers(r#""//": """#).replace(r#""a""#, r#""Wiki ""#);
+    let load = |folder: &str, switches: &str, name: &str| {
+        let files = Files::new()
+            .with(&format!("{folder}/mcp-server-enablement.json"), switches)
+            .with(name, &servers);
+        let mut environment = files.environment();
+        if folder.starts_with("moved") {
+            environment = environment.with_variable("GEMINI_CLI_HOME", files.path("moved"));
+        }
+        Config::load(name.as_ref(), &environment)
+    };
+    for (input, expected) in rows(
+        "
+        .gemini .gemini/settings.json => b
+        .gemini app/.gemini/settings.json => b
+        .gemini .gemini/extensions/e/gemini-extension.json => b
+        moved/.gemini app/.gemini/settings.json => b
+        mounted/.gemini mounted/.gemini/settings.json => b
+        .gemini .cursor/mcp.json => Wiki  b
+        ",
+    ) {
+        let (folder, name) = input.split_once(' ').unwrap();
+        let config = load(folder, switches, name).unwrap();
+        assert_quiet(&config);
+        assert_eq!(running(&config), expected, "{input}");
+    }
+    for (switches, expected) in rows(
+        r#"
+        { => mcp-server-enablement.json:1
+        ["b"] => expected an object
+        {"b": false} => b: expected an object
+        {"b": {"enabled": "hush"}} => b.enabled: not a switch
+        "#,
+    ) {
+        let refusal = load(".gemini", switches, ".gemini/settings.json");
+        assert_says(&refusal.expect_err(switches), expected);
+    }
+}
+
+fn opencode(keys: &str) -> Config {
+    let servers = r#"{"wiki": {"command": "x"}, "off": {"command": "x", "enabled": false}}"#;
+    parse("opencode.json", &format!(r#"{{"mcp": {servers}, {keys}}}"#)).unwrap()
+}
+
+#[test]
+fn tools_that_opencode_leaves_to_an_agent_stay_hidden_with_a_warning() {
+    for (keys, expected) in rows(
+        r#"
+        "tools": {"wiki_*": false}, "agent": {"a": {"tools": {"wiki_*": true}}} => []
+        "tools": {"*": false}, "agent": {"a": {"permission": {"wiki_get_a": "ask"}}} => []
+        "tools": {"wiki_get_a": false}, "mode": {"a": {"tools": {"wi*": true}}} => [get_b put.é]
+        "permission": {"*_get_?": "deny"}, "agent": {"a": {"permission": "allow"}} => [put.é]
+        "#,
+    ) {
+        let config = opencode(keys);
+        assert_only(&config.warnings, ".a` turns on");
+        assert_eq!(config.warnings[0].server(), Some("wiki"));
+        assert_eq!(exposed(config.servers().next().unwrap()), expected);
+    }
+    // An agent may also be in a file of its own.
+    for keys in [r#""permission": "deny""#, r#""tools": {"wiki*": false}"#] {
+        let config = opencode(keys);
+        assert_only(&config.warnings, "mcp.wiki: every tool is hidden");
+        assert_eq!(exposed(config.servers().next().unwrap()), "[]");
+    }
+}
+
+#[test]
+fn an_opencode_agent_that_adds_no_tool_of_a_server_draws_nothing() {
+    for agent in [
+        r#"{"tools": {"wiki_get_b": true, "bash": true, "off_*": true}}"#,
+        r#"{"tools": {"wiki_*": true, "wiki_get_a": false}}"#,
+        r#"{"tools": {"wiki_*": true}, "disable": true}"#,
+        r#"{"tools": ["wiki_*"], "permission": 7}"#,
+    ] {
+        let hidden = r#""tools": {"wiki_get_a": false, "off_*": false}"#;
+        assert_quiet(&opencode(&format!(
+            r#"{hidden}, "agent": {{"a": {agent}}}"#
+        )));
     }
 }
