@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::suspects::Evidence;
 use crate::{Secret, Server};
 
 const MASK: &str = "[REDACTED]";
@@ -37,7 +38,15 @@ impl Redactor {
     /// Knows the values in `server`'s entry that may be secrets.
     pub fn for_server(server: &Server) -> Self {
         Self {
-            values: Arc::new(suspects::of(server)),
+            values: Arc::new(suspects::of(server, Evidence::Length)),
+        }
+    }
+
+    /// Knows only the values in `server`'s entry that are named as credentials or look generated,
+    /// for text that a wrong guess would spoil.
+    pub fn for_credentials(server: &Server) -> Self {
+        Self {
+            values: Arc::new(suspects::of(server, Evidence::Look)),
         }
     }
 

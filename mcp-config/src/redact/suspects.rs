@@ -26,10 +26,23 @@ const SETTING_WORDS: &str = "accept agent encoding host lang language level loca
     model port region timeout transport type tz version";
 const COMMON_VALUES: &str = "true false none null development production";
 
-pub(super) fn of(server: &Server) -> Vec<Secret> {
-    let mut suspects = Suspects::default();
+/// What it takes for a value to count, when its name says nothing.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Evidence {
+    /// It is long enough.
+    #[default]
+    Length,
+    /// It looks generated.
+    Look,
+}
+
+pub(super) fn of(server: &Server, evidence: Evidence) -> Vec<Secret> {
+    let mut suspects = Suspects {
+        evidence,
+        ..Suspects::default()
+    };
     for value in &server.expanded_credentials {
-        suspects.credential(value.expose());
+        suspects.guess(value.expose());
     }
     match &server.endpoint {
         Endpoint::Stdio(stdio) => {
@@ -83,11 +96,14 @@ pub(super) fn in_url(text: &str) -> Vec<Secret> {
 }
 
 #[derive(Default)]
-struct Suspects(BTreeSet<String>);
+struct Suspects {
+    values: BTreeSet<String>,
+    evidence: Evidence,
+}
 
 impl Suspects {
     fn into_secrets(self) -> Vec<Secret> {
-        self.0.into_iter().map(Secret::from).collect()
+        self.values.into_iter().map(Secret::from).collect()
     }
 
     fn layers(&mut self, credentials: &Credentials) {
@@ -124,10 +140,10 @@ impl Suspects {
         let parts = cookies.map(|(_, cookie)| cookie).chain(value.lines());
         let parts = parts.filter(|part| part.len() >= SHORTEST_SUSPECT);
         let forms = parts.chain(token).chain([value]);
-        self.0.extend(forms.map(str::to_owned));
+        self.values.extend(forms.map(str::to_owned));
         // It may also print it inside a quoted string, or inside a URL.
-        self.0.insert(value.escape_debug().to_string());
-        self.0
+        self.values.insert(value.escape_debug().to_string());
+        self.values
             .insert(form_urlencoded::byte_serialize(value.as_bytes()).collect());
     }
 
@@ -141,14 +157,21 @@ impl Suspects {
         }
     }
 
+    /// A value that no name marks as a credential.
+    fn guess(&mut self, value: &str) {
+        if self.evidence == Evidence::Length || is_token_like(value) {
+            self.credential(value);
+        }
+    }
+
     /// A variable, a header or a query parameter.
     fn named(&mut self, name: &str, value: &str) {
         self.url(value);
-        if may_be_secret(name, value) {
+        if names_credential(name) {
             self.credential(value);
-            if !names_credential(name) {
-                self.embedded(value);
-            }
+        } else if may_be_secret(name, value) {
+            self.guess(value);
+            self.embedded(value);
         }
     }
 
@@ -244,9 +267,12 @@ impl Suspects {
         }
         for pair in query.split(['&', '#']) {
             let (name, value) = pair.split_once('=').unwrap_or(("", pair));
-            if names_credential(name) || (value.len() >= SHORTEST_SUSPECT && !names_setting(name)) {
-                self.credential(value);
-                self.credential(&decoded(value));
+            for form in [value, &decoded(value)] {
+                if names_credential(name) {
+                    self.credential(form);
+                } else if value.len() >= SHORTEST_SUSPECT && !names_setting(name) {
+                    self.guess(form);
+                }
             }
         }
         true

@@ -6,6 +6,7 @@
 mod conversation;
 mod openai;
 mod policy;
+mod redaction;
 mod window;
 
 use async_trait::async_trait;
@@ -18,7 +19,7 @@ use crate::wire::Object;
 /// A language model for the servers that have a `sampling` block.
 ///
 /// The [`responder`] has already applied the server's limits to a request. It also enforces the timeout,
-/// and takes what looks like a secret out of the text and the errors that come back.
+/// takes the server's credentials out of the text that comes back, and redacts errors.
 ///
 /// ```
 /// use mcp_transport::sampling::{Sampler, SamplingError, SamplingRequest};

@@ -15,10 +15,13 @@ use reqwest::{Client, StatusCode};
 use tokio::sync::OnceCell;
 use url::Url;
 
+use super::redaction::without_secrets;
 use super::{Sampler, SamplingError, SamplingRequest};
 use crate::wire::{Json, Object};
 
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
+/// A shorter key is a placeholder such as `ollama` or `EMPTY`, which a model may well write.
+const SHORTEST_REAL_KEY: usize = 12;
 
 /// A sampler that asks the OpenAI-compatible endpoint `llm`. Nothing is opened until the first request.
 pub fn openai(llm: &Llm) -> Arc<dyn Sampler> {
@@ -44,7 +47,8 @@ impl Sampler for ChatCompletions {
             let reply = reply.and_then(|reply| reply.object().ok());
             let reply = reply.unwrap_or_default();
             if status.is_success() && !reply.has("error") {
-                return reply::result(&reply, request.model.as_deref());
+                let result = reply::result(&reply, request.model.as_deref())?;
+                return Ok(without_secrets(result, &self.credentials()));
             }
             let error = reply.object("error").unwrap_or_default();
             let complaint = error.text("message").unwrap_or(text.into());
@@ -114,10 +118,21 @@ impl ChatCompletions {
         SamplingError::failed(format!("the model endpoint answered {status}: {detail}"))
     }
 
+    /// Everything about the endpoint that may be a secret, for errors.
     fn redactor(&self) -> Redactor {
-        let endpoint = Server::new("llm", Remote::new(self.llm.base_url.clone()));
         let keys = self.llm.api_key.iter();
-        keys.fold(Redactor::for_server(&endpoint), Redactor::with)
+        keys.fold(Redactor::for_server(&self.endpoint()), Redactor::with)
+    }
+
+    /// Only what surely is one, for the model's text.
+    fn credentials(&self) -> Redactor {
+        let keys = self.llm.api_key.iter();
+        let keys = keys.filter(|key| key.expose().len() >= SHORTEST_REAL_KEY);
+        keys.fold(Redactor::for_credentials(&self.endpoint()), Redactor::with)
+    }
+
+    fn endpoint(&self) -> Server {
+        Server::new("llm", Remote::new(self.llm.base_url.clone()))
     }
 }
 

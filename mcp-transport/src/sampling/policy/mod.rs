@@ -3,13 +3,13 @@
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_config::{Redactor, Sampling, SamplingAudit, Server};
 use tokio::time::timeout;
 
+use super::redaction::without_secrets;
 use super::window::Window;
 use super::{Sampler, SamplingError, SamplingRequest, conversation};
 use crate::Responder;
@@ -32,6 +32,7 @@ pub fn responder(
     Some(Arc::new(Policy {
         server: server.name.clone(),
         redactor: Redactor::for_server(server),
+        credentials: Redactor::for_credentials(server),
         window: Window::new(limits.max_rpm),
         limits,
         sampler,
@@ -45,7 +46,10 @@ struct Policy {
     sampler: Arc<dyn Sampler>,
     default_model: Option<String>,
     window: Window,
+    /// For errors and the log.
     redactor: Redactor,
+    /// For the model's text.
+    credentials: Redactor,
 }
 
 #[async_trait]
@@ -84,7 +88,7 @@ impl Policy {
         if conversation::uses_tools(&blocks) && rounds >= self.limits.max_tool_rounds {
             return Err(self.out_of_rounds());
         }
-        Ok(without_secrets(result, blocks))
+        Ok(without_secrets(result, &self.credentials))
     }
 
     /// The rate limit comes last, so that only requests that reach the model count.
@@ -156,26 +160,4 @@ fn first_hint(params: &Object) -> Option<String> {
     let name = |hint: &Json| Some(hint.object().ok()?.text("name")?.into_owned());
     let mut names = hints.iter().filter_map(name);
     names.find(|name| (1..=MAX_MODEL_NAME_BYTES).contains(&name.len()))
-}
-
-/// Masks by shape alone: the values in the server's own entry are no secret from the server.
-fn without_secrets(mut result: Object, mut blocks: Vec<Object>) -> Object {
-    let redactor = Redactor::default();
-    let mut has_changed = false;
-    for block in &mut blocks {
-        let text = block.text("text").unwrap_or_default();
-        if let Cow::Owned(masked) = redactor.redact(&text) {
-            block.set("text", masked.as_str());
-            has_changed = true;
-        }
-    }
-    if has_changed {
-        let content = if result.get("content").is_some_and(Json::is_object) {
-            blocks.remove(0).into()
-        } else {
-            Json::from_iter(blocks)
-        };
-        result.set("content", content);
-    }
-    result
 }

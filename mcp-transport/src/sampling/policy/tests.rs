@@ -30,7 +30,18 @@ struct Rig {
 }
 
 fn server() -> Server {
-    Server::new("notes", Stdio::new("notes", ["--password", "hunter22"]))
+    let mut child = Stdio::new("notes", ["--password", "hunter22"]);
+    let env = [
+        ("PROJECT", "field-notes"),
+        ("NOTES_TOKEN", "open-sesame"),
+        ("SEED", "9f86d081884c7d65"),
+        (
+            "DB",
+            "postgres://app:swordfish@db/main?application=notebook",
+        ),
+    ];
+    child.env = env.map(|(name, value)| (name.into(), value.into())).into();
+    Server::new("notes", child)
 }
 
 impl Rig {
@@ -216,9 +227,10 @@ async fn malformed_requests_never_reach_the_model() {
 }
 
 #[tokio::test]
-async fn secrets_are_masked_in_text_and_in_errors() {
+async fn known_secrets_are_masked_in_text_and_shapes_too_in_errors() {
     let rig = Rig::new(|_| {});
-    let (leak, masked) = (text("Use ghp_abc123."), text("Use [REDACTED]."));
+    let leak = text("hunter22 open-sesame 9f86d081884c7d65 swordfish");
+    let masked = text("[REDACTED] [REDACTED] [REDACTED] [REDACTED]");
     let lists = (json!([leak, tool_use()]), json!([masked, tool_use()]));
     for (reply, expected) in [(leak, masked), lists] {
         let result = rig.ask(json!({"metadata": {"reply": reply}})).await;
@@ -230,4 +242,17 @@ async fn secrets_are_masked_in_text_and_in_errors() {
         -1,
         "[REDACTED] and [REDACTED] failed",
     );
+}
+
+#[tokio::test]
+async fn text_that_only_looks_secret_or_names_a_setting_is_unchanged() {
+    let rig = Rig::new(|_| {});
+    for words in [
+        r#"get(url, token=read_token(), headers={"Authorization": "Bearer abc123"})"#,
+        "Keys start like ghp_abc123.",
+        "The notebook of field-notes.",
+    ] {
+        let result = rig.ask(json!({"metadata": {"reply": text(words)}})).await;
+        assert_eq!(result.unwrap().get("content"), Some(&text(words).into()));
+    }
 }
