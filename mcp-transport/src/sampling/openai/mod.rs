@@ -1,5 +1,6 @@
 //! A [`Sampler`] for an OpenAI-compatible chat completions endpoint.
 
+mod call_id;
 mod reply;
 mod request;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! From a chat completion to the result of `sampling/createMessage`.
 
+use super::call_id::CallId;
 use crate::sampling::SamplingError;
 use crate::wire::{Json, Object};
 
@@ -23,7 +24,7 @@ pub(super) fn result(completion: &Object, model: Option<&str>) -> Result<Object,
         blocks.push(Object::new().with("type", "text").with("text", &*text));
     }
     for (index, call) in calls.iter().enumerate() {
-        blocks.push(tool_use(index, call).ok_or_else(|| {
+        blocks.push(tool_use(index, call, &message).ok_or_else(|| {
             SamplingError::failed(match stop_reason {
                 Some("maxTokens") => "the token limit cut the model's tool call short",
                 _ => "the model's tool call has no name, or its arguments are not a JSON object",
@@ -65,7 +66,7 @@ fn text_of(message: &Object) -> String {
     text.unwrap_or_default().into()
 }
 
-fn tool_use(index: usize, call: &Json) -> Option<Object> {
+fn tool_use(index: usize, call: &Json, message: &Object) -> Option<Object> {
     let call = call.object().ok()?;
     let function = call.object("function")?;
     let arguments = function.get("arguments").cloned().unwrap_or(Json::NULL);
@@ -76,6 +77,7 @@ fn tool_use(index: usize, call: &Json) -> Option<Object> {
     };
     let id = call.text("id").filter(|id| !id.is_empty());
     let id = id.unwrap_or_else(|| format!("call_{index}").into());
+    let id = CallId::new(&id, &call, (index == 0).then_some(message)).encode();
     let block = Object::new().with("type", "tool_use").with("id", &*id);
     let block = block.with("name", &*function.text("name")?);
     input.is_object().then(|| block.with("input", input))

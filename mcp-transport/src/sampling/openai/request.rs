@@ -1,5 +1,6 @@
 //! From `sampling/createMessage` to the body of a chat completions request.
 
+use super::call_id::CallId;
 use crate::sampling::conversation::{self, Turn, is, open};
 use crate::sampling::{SamplingError, SamplingRequest};
 use crate::wire::{Json, Object};
@@ -99,14 +100,19 @@ fn image_part(block: &Object) -> Converted<Object> {
 
 fn assistant_message(turn: &Turn) -> Converted<Object> {
     let (mut texts, mut calls) = (Vec::new(), Vec::new());
+    let mut message = Object::new().with("role", "assistant");
     for block in &turn.blocks {
         match kind(block).as_str() {
             "text" => texts.push(string(block, "text")?),
-            "tool_use" => calls.push(tool_call(block)?),
+            "tool_use" => {
+                let id = CallId::decode(&string(block, "id")?)?;
+                calls.push(id.restore_call(tool_call(block)?));
+                message = id.restore_message(message);
+            }
             other => return Err(unsupported(other, "an assistant's message")),
         }
     }
-    let mut message = message("assistant", texts.join("\n").as_str());
+    message.set("content", texts.join("\n").as_str());
     if !calls.is_empty() {
         if texts.is_empty() {
             message.set("content", Json::NULL);
@@ -121,14 +127,14 @@ fn tool_call(block: &Object) -> Converted<Object> {
     let function = Object::new()
         .with("name", string(block, "name")?.as_str())
         .with("arguments", input.map_or("{}", Json::as_str));
-    Ok(typed("function", function).with("id", string(block, "id")?.as_str()))
+    Ok(typed("function", function))
 }
 
 /// A tool's message holds only text, so images follow all of them in a message from the user.
 fn add_tool_messages(turn: &Turn, messages: &mut Vec<Object>) -> Converted<()> {
     let mut attachments = Vec::new();
     for result in &turn.blocks {
-        let id = string(result, "toolUseId")?;
+        let id = CallId::decode(&string(result, "toolUseId")?)?.id;
         let mut lines = Vec::new();
         let blocks = result
             .has("content")

@@ -1,4 +1,6 @@
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 
 use super::*;
 
@@ -161,5 +163,83 @@ fn loosely_written_tool_calls_are_read_and_broken_ones_refused() {
     for (arguments, finish, words) in cases {
         let error = result(calling(json!(arguments)), finish).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+fn call(id: &str) -> Value {
+    json!({"id": id, "type": "function", "function": {"name": "look", "arguments": "{}"}})
+}
+
+/// The request after the model's `message`, from a server that keeps only the required members.
+fn next_round(message: &Value) -> Value {
+    let result = result(message.clone(), "tool_calls").unwrap();
+    let uses = result["content"].as_array().unwrap().iter();
+    let answer = |it: &Value| json!({"type": "tool_result", "toolUseId": it["id"]});
+    body(answered_with(&Vec::from_iter(uses.map(answer)))).unwrap()["messages"].take()
+}
+
+#[test]
+fn a_models_reasoning_state_comes_back_where_it_was() {
+    let mut signed = call("a");
+    signed["extra_content"] = json!({"google": {"thought_signature": "Cp+/é=="}});
+    let details = json!([{"type": "reasoning.encrypted", "data": "AAAA", "id": "a"}]);
+    let cases = [
+        json!({"tool_calls": [signed, call("b")]}),
+        json!({"tool_calls": [call("b"), signed]}),
+        json!({"tool_calls": [call("a"), call("b")], "reasoning_content": "Hm."}),
+        json!({"tool_calls": [call("a")], "reasoning_content": ""}),
+        json!({"tool_calls": [signed], "reasoning_details": details, "extra_content": {"n": 1}}),
+        json!({"tool_calls": [call("gateway_state_of_the_models_own")]}),
+    ];
+    for mut message in cases {
+        (message["role"], message["content"]) = ("assistant".into(), Value::Null);
+        let sent = next_round(&message);
+        assert_eq!(sent[0], message);
+        for (index, call) in message["tool_calls"].as_array().unwrap().iter().enumerate() {
+            assert_eq!(sent[index + 1]["tool_call_id"], call["id"]);
+        }
+    }
+}
+
+#[test]
+fn other_members_of_a_reply_are_not_sent_back() {
+    let message = json!({"tool_calls": [call("a")], "reasoning": "Hm.", "reasoning_content": null});
+    let result = result(message.clone(), "tool_calls").unwrap();
+    assert_eq!(result["content"][0]["id"], "a");
+    let expected = json!({"role": "assistant", "content": null, "tool_calls": [call("a")]});
+    assert_eq!(next_round(&message)[0], expected);
+}
+
+#[test]
+fn an_id_that_was_cut_short_is_named() {
+    let message = json!({"tool_calls": [call("a")], "reasoning_content": "Hm. ".repeat(50)});
+    let result = result(message, "tool_calls").unwrap();
+    let id = format!("{:.64}", result["content"][0]["id"].as_str().unwrap());
+    let answer = json!({"type": "tool_result", "toolUseId": id});
+    let error = body(answered_with(&[answer])).unwrap_err();
+    assert!(error.to_string().contains("send it back whole"), "{error}");
+}
+
+#[tokio::test]
+async fn the_endpoints_key_is_masked_in_text_unless_it_is_a_placeholder() {
+    for (key, expected) in [("the-models-own-key", "[REDACTED]"), ("ollama", "ollama")] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut llm = Llm::default();
+        llm.base_url = format!("http://{}/v1", listener.local_addr().unwrap()).into();
+        llm.api_key = Some(key.into());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            stream.read_u8().await.unwrap();
+            let body = json!({"choices": [{"message": {"content": key}}]}).to_string();
+            let length = body.len();
+            let reply = format!("HTTP/1.1 200 OK\r\ncontent-length: {length}\r\n\r\n{body}");
+            stream.write_all(reply.as_bytes()).await.unwrap();
+            stream.read_to_end(&mut Vec::new()).await
+        });
+        let params = object(json!({"messages": [{"role": "user", "content": text("Key?")}]}));
+        let request = SamplingRequest::new("notes", 9, params);
+        let result = openai(&llm).sample(request).await.unwrap();
+        let content = result.get("content").and_then(Json::decode::<Value>);
+        assert_eq!(content, Some(text(expected)));
     }
 }
