@@ -8,7 +8,7 @@ use mcp_transport::wire::{Json, ListKind, Object};
 
 use crate::Utility;
 use crate::guard::{self, Digest, Suspicion};
-use crate::schema::Review;
+use crate::schema::{self, Review};
 
 /// Optional members that strict clients refuse to see as `null`, and what else they must be.
 const OPTIONAL: &[(&str, char)] = &[
@@ -27,6 +27,7 @@ const OPTIONAL: &[(&str, char)] = &[
 pub(crate) struct Item {
     /// Its name, URI or URI template.
     pub(crate) identity: String,
+    /// The entry as it is listed, after every repair.
     pub(crate) definition: Object,
     pub(crate) param_headers: ParamHeaders,
     pub(crate) utility: Option<Utility>,
@@ -50,6 +51,16 @@ impl Item {
             digest: OnceLock::new(),
             suspicions: OnceLock::new(),
         }
+    }
+
+    /// Lists the item as `repaired`. Its digest and fingerprint stay those of the definition that it
+    /// had, so a repair neither looks like a change nor hides one.
+    fn listed_as(mut self, repaired: Object) -> Self {
+        if repaired != self.definition {
+            self.digest = guard::digest(&self.definition).into();
+            self.definition = repaired;
+        }
+        self
     }
 
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
@@ -103,9 +114,11 @@ impl Item {
             ListKind::Tools => review_schemas(&mut definition, &mut warn)?,
             _ => ParamHeaders::default(),
         };
+        // Stored digests are of `definition` as it is here, so any new repair goes in `schema::repair`.
+        let repaired = schema::repair(kind, definition.clone(), &mut warn)?;
         Some(Self {
             param_headers,
-            ..Self::new(identity, definition)
+            ..Self::new(identity, definition).listed_as(repaired)
         })
     }
 }

@@ -6,5 +6,6 @@ mod layers;
 mod naming;
 mod refresh;
 mod scan;
+mod schemas;
 mod search;
 mod uris;

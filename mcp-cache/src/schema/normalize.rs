@@ -1,11 +1,14 @@
-//! Makes a tool's schema acceptable to model APIs, which refuse a whole request over one bad tool.
+//! The first stage: type names, `required`, `properties` and `x-mcp-header`.
 //!
-//! Only what has a single reading is repaired. A schema that needs nothing keeps its exact text.
+//! The digests in users' `definitions/` files are of this stage's result. A new repair here would make
+//! unchanged tools look changed, so it belongs in the second stage.
 
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::{Json, Object};
 
-const TYPES: &[&str] = &[
+use super::output;
+
+pub(super) const TYPES: &[&str] = &[
     "array", "boolean", "integer", "null", "number", "object", "string",
 ];
 const TYPE_ALIASES: &[(&str, &str)] = &[
@@ -41,7 +44,7 @@ pub(crate) struct Review {
 }
 
 /// The names that lead from the root to a subschema through `properties` alone, if any do.
-type Path<'a> = Option<&'a [String]>;
+type Path<'a> = Option<&'a [&'a str]>;
 
 impl Review {
     /// The usable form of an `inputSchema`, or why it has none.
@@ -64,13 +67,16 @@ impl Review {
         Ok(if root == opened { schema } else { root.into() })
     }
 
-    /// The usable form of an `outputSchema`, or why it has none.
+    /// The usable form of an `outputSchema`, or why it has none. One that the SDKs accept is left alone.
     pub(crate) fn output(&mut self, schema: &Json) -> Result<Json, String> {
-        if schema.is_object() {
-            self.walk(schema, Some(&[]))
-        } else {
-            Err("it is not an object".into())
+        if !schema.is_object() {
+            return Err("it is not an object".into());
         }
+        let walked = self.walk(schema, Some(&[]));
+        if walked.as_ref() != Ok(schema) && output::repair(schema) == Ok(None) {
+            return Ok(schema.clone());
+        }
+        walked
     }
 
     fn repaired(&mut self, mistake: String) {
@@ -132,7 +138,7 @@ impl Review {
             .map_err(|error| format!("a map of schemas {error}"))?;
         let mut after = before.clone();
         for (name, schema) in after.iter_mut() {
-            let path = path.map(|path| [path, &[name.to_owned()]].concat());
+            let path = path.map(|path| [path, &[name]].concat());
             *schema = self.walk(schema, path.as_deref())?;
         }
         Ok(if after == before {
@@ -219,7 +225,8 @@ impl Review {
             }
         }
         let text = name.text().ok_or_else(|| refuse("is not a string"))?;
-        self.param_headers.add(&text, path.to_vec()).map_err(refuse)
+        let path = path.iter().map(|name| (*name).to_owned()).collect();
+        self.param_headers.add(&text, path).map_err(refuse)
     }
 }
 
