@@ -21,13 +21,17 @@ async fn what_is_unambiguous_is_repaired() {
         (json!({"type": "object"}), empty.clone()),
         (json!({"properties": {}}), empty.clone()),
         (json!({"type": "object", "required": null}), empty.clone()),
+        (taking(json!(true)), taking(json!({}))),
+        (
+            taking(json!({"type": "list"})),
+            taking(json!({"type": "array", "items": {}})),
+        ),
     ];
     for (python, proper) in [
         ("int", "integer"),
         ("str", "string"),
         ("bool", "boolean"),
         ("float", "number"),
-        ("list", "array"),
     ] {
         let [broken, repaired] = [python, proper].map(|it| taking(json!({"type": it})));
         repairs.push((broken, repaired));
@@ -71,6 +75,30 @@ async fn a_tool_with_an_unusable_schema_is_withheld_and_named() {
         assert_eq!(reply.error()["code"], -32602);
     }
     assert_eq!(mock.count("tools/call"), 0);
+}
+
+#[tokio::test]
+async fn a_tool_is_listed_without_an_output_schema_that_an_sdk_cannot_compile() {
+    let dangling = taking(json!({"$ref": "#/$defs/Gone"}));
+    let (_mock, client) = serving([json!({"name": "odd", "outputSchema": dangling})]).await;
+
+    let listed = client.list("tools").await;
+    assert_eq!(listed[0]["name"], "mock_odd");
+    assert_eq!(listed[0].get("outputSchema"), None);
+    let status = client.gateway().status("mock").await;
+    assert_contains(&status["warnings"], "#/$defs/Gone");
+}
+
+#[tokio::test]
+async fn a_form_that_a_model_api_rules_out_is_listed_and_named() {
+    let either = json!([{"required": ["ids[]"]}, {"required": ["name"]}]);
+    let schema = json!({"type": "object", "properties": {"ids[]": {}}, "oneOf": either});
+    let (_mock, client) = serving([json!({"name": "odd", "inputSchema": schema})]).await;
+
+    assert_eq!(client.list("tools").await[0]["inputSchema"], schema);
+    let status = client.gateway().status("mock").await;
+    assert_contains(&status["warnings"], "`oneOf` at the root");
+    assert_contains(&status["warnings"], "ids[]");
 }
 
 #[tokio::test]
