@@ -8,7 +8,7 @@ use mcp_transport::wire::{Json, ListKind, Object};
 
 use crate::Utility;
 use crate::guard::{self, Digest, Suspicion};
-use crate::schema::{self, Review};
+use crate::schema::{self, Review, SchemaIds};
 
 /// Optional members that strict clients refuse to see as `null`, and what else they must be.
 const OPTIONAL: &[(&str, char)] = &[
@@ -34,6 +34,7 @@ pub(crate) struct Item {
     pub(crate) fingerprint: u64,
     digest: OnceLock<Digest>,
     suspicions: OnceLock<Vec<Suspicion>>,
+    output_ids: OnceLock<Option<Box<SchemaIds>>>,
 }
 
 impl Item {
@@ -50,6 +51,7 @@ impl Item {
             fingerprint: hasher.finish(),
             digest: OnceLock::new(),
             suspicions: OnceLock::new(),
+            output_ids: OnceLock::new(),
         }
     }
 
@@ -77,6 +79,22 @@ impl Item {
     pub(crate) fn suspicions(&self) -> &[Suspicion] {
         self.suspicions
             .get_or_init(|| guard::scan(&self.definition))
+    }
+
+    /// The `$id`s in its `outputSchema`, if there are any.
+    pub(crate) fn output_ids(&self) -> Option<&SchemaIds> {
+        let find = || SchemaIds::of(self.definition.get("outputSchema")?);
+        self.output_ids.get_or_init(find).as_deref()
+    }
+
+    /// A copy for the merged list, which the guards do not read.
+    pub(crate) fn without_output_schema(&self) -> Self {
+        let mut definition = self.definition.clone();
+        definition.remove("outputSchema");
+        Self {
+            param_headers: self.param_headers.clone(),
+            ..Self::new(self.identity.clone(), definition)
+        }
     }
 
     /// Reads an entry, or withholds it. Either way, what was wrong goes to `warnings`.

@@ -63,7 +63,8 @@ fn assemble(
 ) -> (Catalog, Claims) {
     let replaced = Vec::from_iter(own.iter().map(|server| server.place));
     let mut merger = Merger::new(own, shared.map(Arc::as_ref), &settings.naming, claims);
-    let [tools, prompts] = [ListKind::Tools, ListKind::Prompts].map(|kind| merger.name(kind));
+    let [mut tools, prompts] = [ListKind::Tools, ListKind::Prompts].map(|kind| merger.name(kind));
+    merger.drop_clashing_outputs(&mut tools);
     for server in merger.finish_servers() {
         match servers.get_mut(server.0.place) {
             Some(usual) => *usual = server,

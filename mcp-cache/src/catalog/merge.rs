@@ -13,6 +13,7 @@ use super::{Catalog, Route, ServerCatalog};
 use crate::Claims;
 use crate::claims::Holder;
 use crate::naming::{self, Applicant};
+use crate::schema::TakenIds;
 use crate::uris::UriTable;
 
 pub(super) struct Merger<'a> {
@@ -104,6 +105,37 @@ impl<'a> Merger<'a> {
             self.contested.of_mut(kind).insert(wanted, rival);
         }
         routes
+    }
+
+    /// Takes the `outputSchema` from each of `tools` that has an `$id` of an earlier or a shared tool.
+    pub(super) fn drop_clashing_outputs(&mut self, tools: &mut [Route]) {
+        if tools.iter().all(|tool| tool.item.output_ids().is_none()) {
+            return;
+        }
+        let mut taken = TakenIds::default();
+        let shared = self
+            .shared
+            .iter()
+            .flat_map(|it| it.merged.routes(ListKind::Tools).iter());
+        for (_, tool) in shared {
+            if let Some(ids) = tool.item.output_ids()
+                && self.servers.iter().all(|it| it.place != tool.server)
+            {
+                taken.admit(ids);
+            }
+        }
+        for tool in tools {
+            if tool.item.output_ids().is_none_or(|ids| taken.admit(ids)) {
+                continue;
+            }
+            tool.item = Arc::new(tool.item.without_output_schema());
+            if let Some(server) = self.servers.iter_mut().find(|it| it.place == tool.server) {
+                server.warnings.push(format!(
+                    "tools: {:?} is listed without its `outputSchema`: another tool's has the same `$id`",
+                    format!("{:.200}", tool.own_name()),
+                ));
+            }
+        }
     }
 
     /// The servers, which get no more warnings.

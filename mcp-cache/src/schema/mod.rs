@@ -5,6 +5,7 @@
 //! has a single reading, and what needs nothing keeps its exact text.
 
 mod flatten;
+mod ids;
 mod input;
 mod keywords;
 mod members;
@@ -17,6 +18,7 @@ mod tree;
 
 use mcp_transport::wire::{Json, ListKind, Object};
 
+pub(crate) use ids::{SchemaIds, TakenIds};
 pub(crate) use normalize::Review;
 
 /// A schema that had to be rewritten.

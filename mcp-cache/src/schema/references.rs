@@ -66,6 +66,12 @@ impl<'a> References<'a> {
         Ok(references)
     }
 
+    /// The root's `$id` if it has one, and the others.
+    pub(super) fn into_ids(self) -> (Option<String>, Vec<String>) {
+        let mut uris = self.scopes.into_iter().map(|(uri, _)| uri);
+        (uris.next().filter(|it| it != DEFAULT_BASE), uris.collect())
+    }
+
     /// The scope inside `schema`, which stands in `outer`.
     pub(super) fn scope_in(&self, schema: &Map, outer: Scope) -> Scope {
         *self.by_address.get(&Address::of(schema)).unwrap_or(&outer)

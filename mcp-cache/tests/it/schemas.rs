@@ -222,6 +222,36 @@ fn an_output_schema_with_a_keyword_that_a_validator_refuses_is_dropped() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn of_two_output_schemas_whose_ids_clash_the_later_is_dropped() {
+    let id = json!({"$id": "https://a.test/result"});
+    let at_root = |kind: &str| holding_with(json!({"type": kind}), id.clone());
+    for (first, second, is_kept) in [
+        (at_root("string"), at_root("number"), false),
+        (at_root("string"), holding(id.clone()), false),
+        (holding(id.clone()), at_root("string"), false),
+        (at_root("string"), at_root("string"), true),
+        (holding(id.clone()), holding(holding(id.clone())), true),
+    ] {
+        let member = |(name, schema): (&str, &Value)| {
+            let tool = json!({"name": "t", "outputSchema": schema}).to_string();
+            let source: Arc<dyn CatalogSource> = Arc::new(Source(Mutex::new(tool)));
+            (Server::new(name, Stdio::default()), source)
+        };
+        let cache = CatalogCache::new(Claims::default());
+        cache.reconcile(
+            [("a", &first), ("b", &second)].map(member),
+            &Settings::default(),
+        );
+        let catalog = cache.for_handshake(None, SECOND * 60).await;
+        let tools = catalog.merged().entries(ListKind::Tools);
+        let kept = Vec::from_iter(tools.map(|it| it.definition().has("outputSchema")));
+        assert_eq!(kept, [true, is_kept], "{first} {second}");
+        let warnings = catalog.servers()[1].warnings().concat();
+        assert_eq!(warnings.contains("the same `$id`"), !is_kept);
+    }
+}
+
 /// A schema of `length` definitions, each of which refers to the next.
 fn chain(length: usize) -> Value {
     let link = |to: usize| json!({"$ref": format!("#/$defs/{to}")});
