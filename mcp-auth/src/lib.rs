@@ -48,7 +48,7 @@ mod store;
 pub use caller::{Caller, InvalidCaller};
 pub use chain::{Chain, Credential, Supplied};
 pub use credential::{CredentialError, CredentialSource, Rejection};
-pub use inbound::{AuthError, Authenticator, Grant, Identity, RateLimiter};
+pub use inbound::{AuthError, Authenticator, Grant, GrantBasis, Identity, RateLimiter};
 pub use key::{Key, KeyError};
 pub use oauth::{Approval, Login, OAuthSource};
 pub use random::random_id;

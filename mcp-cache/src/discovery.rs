@@ -82,12 +82,16 @@ pub(crate) async fn read(
         cursors: HashSet::new(),
         bytes: 0,
     };
-    let mut params = peer.has(words.capability).then(Object::new);
+    let mut params = peer.offers(kind).then(Object::new);
     while let Some(request) = params
         .take()
         .map(|params| Request::new(words.method, params))
     {
+        let was_empty_cursor = request.params.get("cursor").is_some_and(is_empty);
         match source.page(&request).await {
+            // The server meant the empty cursor as the end after all.
+            Ok(Ok(page)) if was_empty_cursor && reader.starts_over(&page) => {}
+            Ok(Err(_)) if was_empty_cursor => {}
             Ok(Ok(page)) => params = reader.take_page(&page, peer),
             Ok(Err(error)) if error.code() == RpcError::METHOD_NOT_FOUND => {}
             Ok(Err(error)) => reader.fail(&format!("{:?}", error.to_string()), None),
@@ -95,6 +99,10 @@ pub(crate) async fn read(
         }
     }
     reader.finish()
+}
+
+fn is_empty(cursor: &Json) -> bool {
+    cursor.as_str() == "\"\""
 }
 
 struct Reader<'a> {
@@ -107,6 +115,23 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// Whether `page` begins with an entry that has been read, or has nothing to go on with.
+    fn starts_over(&self, page: &Object) -> bool {
+        let words = self.kind.words();
+        let entries = page.get(words.entries).and_then(Json::array);
+        match entries
+            .iter()
+            .flatten()
+            .next()
+            .and_then(|it| it.object().ok())
+        {
+            Some(first) => {
+                (first.text(words.identity)).is_some_and(|it| self.items.contains_key(&*it))
+            }
+            None => page.get("nextCursor").is_some_and(is_empty),
+        }
+    }
+
     /// Keeps a page's entries, and returns the parameters for the next page if there is to be one.
     fn take_page(&mut self, page: &Object, peer: &Peer) -> Option<Object> {
         let words = self.kind.words();
@@ -124,7 +149,9 @@ impl Reader<'_> {
             .hints
             .map_or(hints, |earlier| earlier.strictest(hints));
         self.listing.hints = Some(hints);
-        let is_announced = !page.has("ttlMs") && peer.has_flag(words.capability, "listChanged");
+        let is_announced = !page.has("ttlMs")
+            && self.kind != ListKind::Skills
+            && peer.has_flag(words.capability, "listChanged");
         let lifetime = Duration::from_millis(hints.ttl_ms).min(LONGEST_LIFETIME);
         self.listing.lifetime = Some(if is_announced {
             ANNOUNCED_LIFETIME
@@ -152,7 +179,8 @@ impl Reader<'_> {
         }
 
         self.bytes += page.size();
-        let is_a_cursor = |cursor: &&Json| !cursor.is_null() && cursor.as_str() != "\"\"";
+        // The modern era says that an empty cursor is one. Legacy clients take it for the end.
+        let is_a_cursor = |it: &&Json| !it.is_null() && (peer.version.is_modern() || !is_empty(it));
         let cursor = page.get("nextCursor").filter(is_a_cursor)?.detached();
         if !self.cursors.insert(cursor.clone()) {
             self.cut_off("its cursor repeats")

@@ -30,7 +30,7 @@ const LOGGED_NAMES: usize = 20;
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     pub(crate) peer: Option<Peer>,
-    lists: [ListState; 4],
+    lists: [ListState; ListKind::ALL.len()],
 }
 
 #[derive(Clone, Default)]
@@ -127,11 +127,11 @@ pub(crate) struct Follower {
     pub(crate) source: Arc<dyn CatalogSource>,
     context: Arc<Context>,
     pub(crate) record: Mutex<Record>,
-    stale: [Notify; 4],
+    stale: [Notify; ListKind::ALL.len()],
     /// The lists whose announced change is about to be read.
     pub(crate) announced: watch::Sender<ListKinds>,
     /// Those that are announced too often, and too much in vain, to be worth waiting for.
-    throttled: [AtomicBool; 4],
+    throttled: [AtomicBool; ListKind::ALL.len()],
     /// Counts resets, so that a read which one overtook is not believed.
     generation: AtomicU64,
     started: OnceLock<Instant>,

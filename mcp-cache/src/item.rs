@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::{Json, ListKind, Object};
 
-use crate::Utility;
 use crate::guard::{self, Digest, Suspicion};
 use crate::schema::{self, Review, SchemaIds};
+use crate::{AppRole, Utility};
 
 /// Optional members that strict clients refuse to see as `null`, and what else they must be.
 const OPTIONAL: &[(&str, char)] = &[
@@ -31,6 +31,7 @@ pub(crate) struct Item {
     pub(crate) definition: Object,
     pub(crate) param_headers: ParamHeaders,
     pub(crate) utility: Option<Utility>,
+    pub(crate) app_role: AppRole,
     pub(crate) fingerprint: u64,
     digest: OnceLock<Digest>,
     suspicions: OnceLock<Vec<Suspicion>>,
@@ -44,6 +45,7 @@ impl Item {
             .iter()
             .for_each(|member| member.hash(&mut hasher));
         Self {
+            app_role: AppRole::of(&definition),
             identity,
             definition,
             param_headers: ParamHeaders::default(),
@@ -125,7 +127,7 @@ impl Item {
                 warn(format!("is listed without its malformed `{key}`"));
             }
         }
-        if !definition.get("name").is_some_and(Json::is_string) {
+        if kind != ListKind::Skills && !definition.get("name").is_some_and(Json::is_string) {
             definition.set("name", identity.as_str());
         }
         let param_headers = match kind {

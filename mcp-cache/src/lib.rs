@@ -7,6 +7,7 @@
 //!
 //! Of `mcp-transport` this crate uses only the wire types: it does not know how a server is reached.
 
+mod apps;
 mod cache;
 mod catalog;
 mod claims;
@@ -18,10 +19,12 @@ mod naming;
 mod personal;
 mod schema;
 pub mod search;
+mod skills;
 mod source;
 mod uris;
 mod utility;
 
+pub use apps::AppRole;
 pub use cache::CatalogCache;
 pub use catalog::{AudienceList, Catalog, Route, ServerCatalog, View};
 pub use claims::Claims;

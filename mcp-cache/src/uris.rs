@@ -15,6 +15,8 @@ use mcp_transport::wire::{Json, Object};
 use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::skills;
+
 /// The second follows a fragment that is already there. Browsers hide what comes after it from the page.
 const SEPARATORS: [&str; 2] = ["#", ":~:"];
 const MARK: &str = "mcp-server=";
@@ -123,13 +125,31 @@ impl UriTable {
     }
 
     /// The server to ask for `uri`, and the URI as that server knows it.
-    pub(crate) fn resolve<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
-        self.marked(uri)
-            .or_else(|| Some((self.claimant(uri).or(self.fallback)?, uri)))
+    pub(crate) fn resolve<'a>(&self, uri: &'a str) -> Option<(usize, Cow<'a, str>)> {
+        self.place(uri)
+            .or_else(|| Some((self.fallback?, uri.into())))
     }
 
-    fn marked<'a>(&self, uri: &'a str) -> Option<(usize, &'a str)> {
-        let (bare, tag) = split_mark(uri)?;
+    /// [`Self::resolve`], for a URI that names its server or that a server lists.
+    pub(crate) fn place<'a>(&self, uri: &'a str) -> Option<(usize, Cow<'a, str>)> {
+        (self.marked(uri)).or_else(|| Some((self.claimant(uri)?, uri.into())))
+    }
+
+    /// Whether `server`'s skill at `uri` must move, since some file of it would lead elsewhere.
+    pub(crate) fn moves_skill(&self, server: usize, uri: &str) -> bool {
+        let root = skills::root(uri);
+        self.marked(uri).is_some() || matches!(self.expose_template(server, root), Cow::Owned(_))
+    }
+
+    /// The name of `server` as it stands in a URI.
+    pub(crate) fn tag(&self, server: usize) -> &str {
+        &self.tags[server]
+    }
+
+    fn marked<'a>(&self, uri: &'a str) -> Option<(usize, Cow<'a, str>)> {
+        let by_fragment = split_mark(uri).map(|(bare, tag)| (tag, bare.into()));
+        let (tag, bare) =
+            by_fragment.or_else(|| skills::unmoved(uri).map(|(tag, it)| (tag, it.into())))?;
         Some((self.tags.iter().position(|known| known == tag)?, bare))
     }
 

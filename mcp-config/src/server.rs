@@ -20,6 +20,8 @@ pub struct Server {
     pub description: String,
     /// The era to speak without probing.
     pub protocol: Option<Era>,
+    /// The date to offer in a handshake, in place of the newest.
+    pub revision: Option<&'static str>,
     /// Who shares a connection.
     pub isolation: Isolation,
     /// Whether the server runs only while it is needed.
@@ -75,6 +77,7 @@ impl Server {
             endpoint: endpoint.into(),
             description: String::new(),
             protocol: None,
+            revision: None,
             isolation: Isolation::default(),
             lazy: false,
             start_timeout: Some(Duration::from_secs(60)),
@@ -182,6 +185,8 @@ pub struct Stdio {
     pub env: BTreeMap<String, Secret>,
     /// Its working directory.
     pub cwd: Option<PathBuf>,
+    /// Whether a bare `.` means the project even in a thread's workspace, as it does in a client's file.
+    pub(crate) is_dot_the_project: bool,
     /// The config files that this gateway and those above it serve.
     pub(crate) lineage: Option<Arc<str>>,
 }

@@ -65,6 +65,13 @@ impl Failure {
         Self::new(FailureKind::OverQuota(Duration::from_secs(seconds)), error)
     }
 
+    /// A reload has overtaken the request, which must begin again.
+    pub(crate) fn outdated() -> Self {
+        let error = RpcError::internal("The config has just changed; try again");
+        let stopped = Error::not_sent(ErrorKind::Stopped, "the config has changed");
+        Self::new(FailureKind::Upstream(stopped), error.with_data(not_sent()))
+    }
+
     /// `server` gave no answer.
     pub(crate) fn upstream(server: &str, error: Error) -> Self {
         let (outcome, consequence) = match error.delivery() {
@@ -78,8 +85,9 @@ impl Failure {
             .with("server", server)
             .with("outcome", outcome)
             .with("retryable", error.is_retryable());
-        if error.kind() == ErrorKind::Overloaded {
-            data.set("retry_after_seconds", 1);
+        let shed_for = (error.kind() == ErrorKind::Overloaded).then_some(1);
+        if let Some(seconds) = error.retry_after().map(|it| it.as_secs()).or(shed_for) {
+            data.set("retry_after_seconds", seconds);
         }
         let message = format!("MCP server {server:?}: {error}. {consequence}");
         let told = RpcError::internal(message).with_data(data);
@@ -98,6 +106,12 @@ impl Failure {
             FailureKind::Upstream(error) => error.kind() == ErrorKind::Overloaded,
             _ => false,
         }
+    }
+
+    /// Whether a reload or a shutdown stopped the request, which its server surely did not get.
+    pub(crate) fn is_outdated(&self) -> bool {
+        let error = self.upstream_error();
+        error.is_some_and(|error| error.kind() == ErrorKind::Stopped && error.is_retryable())
     }
 
     /// What the client is told: a JSON-RPC error, or a tool error where a model should read it.

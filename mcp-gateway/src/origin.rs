@@ -1,15 +1,17 @@
 //! Where a request comes from, and what of the catalog it may see. Every path to a tool, prompt or
 //! resource asks here.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use mcp_auth::{Caller, Grant, Supplied};
+use mcp_auth::{Caller, Grant, GrantBasis, Supplied};
 use mcp_cache::{Catalog, Route, ServerCatalog, View};
 use mcp_transport::Client;
 use mcp_transport::wire::{ListKind, RpcError, Version};
 use percent_encoding::percent_decode_str;
 
+use crate::servers::Snapshot;
 use crate::servers::roots::KnownRoots;
 use crate::telemetry::TraceHeaders;
 
@@ -32,6 +34,8 @@ pub struct Origin {
     /// Whether tool search applies, where it is on. Without it, every tool is listed and can be
     /// called at once, which suits a caller that is no model.
     pub uses_tool_search: bool,
+    /// What `grant` rests on, if the config gave it.
+    pub(crate) grant_basis: Option<GrantBasis>,
     /// Whether a front tells the client when this caller's lists change.
     pub(crate) is_watched: bool,
     /// The trace that the request's HTTP headers name.
@@ -50,6 +54,7 @@ impl Origin {
             server: None,
             session: None,
             uses_tool_search: true,
+            grant_basis: None,
             is_watched: false,
             trace_headers: None,
             roots: Arc::default(),
@@ -62,6 +67,14 @@ impl Origin {
         Self {
             uses_tool_search: false,
             ..Self::new(Caller::local(), Client::new(Version::LEGACY))
+        }
+    }
+
+    /// Takes the grant that `snapshot` gives, in place of one that another config gave.
+    pub(crate) fn renew_grant(&mut self, snapshot: &Snapshot) {
+        let basis = self.grant_basis.as_mut();
+        if let Some(grant) = basis.and_then(|basis| snapshot.authenticator.renewed(basis)) {
+            self.grant = grant;
         }
     }
 
@@ -121,7 +134,7 @@ impl Origin {
         &self,
         catalog: &'a Catalog,
         uri: &'a str,
-    ) -> Option<(&'a ServerCatalog, &'a str)> {
+    ) -> Option<(&'a ServerCatalog, Cow<'a, str>)> {
         match &self.server {
             Some(name) => catalog
                 .server(name)
@@ -149,12 +162,12 @@ impl fmt::Debug for Origin {
 }
 
 /// `uri` without the mark of `server`, which it has if it comes from a task or the merged view.
-pub(crate) fn own_uri<'a>(catalog: &Catalog, server: &ServerCatalog, uri: &'a str) -> &'a str {
+pub(crate) fn own_uri<'a>(catalog: &Catalog, server: &ServerCatalog, uri: &'a str) -> Cow<'a, str> {
     // A server that is itself a gateway has marks of its own.
     let is_listed = server.view().route(ListKind::Resources, uri).is_some();
     match catalog.resolve_uri(uri) {
         Some((owner, bare)) if owner.name() == server.name() && !is_listed => bare,
-        _ => uri,
+        _ => uri.into(),
     }
 }
 

@@ -170,7 +170,7 @@ impl Reloader {
         let authenticator = before.authenticator.updated(&config.settings);
         let interceptors = Interceptors::of(&config, &self.options);
         let after = Arc::new(Snapshot::new(
-            config,
+            (before.generation + 1, config),
             &running,
             held,
             authenticator,

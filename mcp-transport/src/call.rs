@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use crate::UpdateSink;
 use crate::wire::headers::ParamHeaders;
-use crate::wire::names::{TASKS_EXTENSION, method};
+use crate::wire::names::{APPS_EXTENSION, TASKS_EXTENSION, method};
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
 
 /// One request for an upstream.
@@ -149,13 +149,20 @@ impl Client {
         self.version.is_modern() && extensions().is_some_and(|all| all.has(TASKS_EXTENSION))
     }
 
+    /// Whether it declares MCP Apps, and so draws the views of tools.
+    pub fn has_apps(&self) -> bool {
+        let extensions = self.capabilities.object("extensions");
+        extensions.is_some_and(|all| all.has(APPS_EXTENSION))
+    }
+
     /// A legacy client hears everything until it sets a level, and a modern one nothing.
+    pub(crate) fn least_log_level(&self) -> Option<LogLevel> {
+        (self.log_level).or((!self.version.is_modern()).then_some(LogLevel(0)))
+    }
+
     pub(crate) fn wants_log(&self, message: &Object) -> bool {
         let level = message.text("level").and_then(|l| LogLevel::parse(&l));
-        match self.log_level {
-            Some(least) => level.is_none_or(|level| level >= least),
-            None => !self.version.is_modern(),
-        }
+        (self.least_log_level()).is_some_and(|least| level.is_none_or(|level| level >= least))
     }
 
     /// The specification's error when `request` needs a capability that this client lacks.

@@ -9,15 +9,22 @@ use mcp_config::{Limits, Redactor, Server};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::process::StderrTail;
+use crate::process::{DownloadState, StderrTail};
 use crate::secrets::Secrets;
 use crate::session::Dialect;
+use crate::stalls::Stalls;
 use crate::wire::{ListKinds, Notification, Object, Outcome, Peer, RpcError, WireLimits};
 use crate::{Call, Error, MalwareCheck, Responder};
 
 /// Opens connections.
 #[async_trait]
 pub trait Connector: Send + Sync {
+    /// Does what must precede [`Connector::connect`] and may take long, such as a download. It holds
+    /// no place in the pool, and the start timeout does not apply.
+    async fn prepare(&self, _target: &Target) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Starts or reaches the server and completes its handshake, within its start timeout.
     async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error>;
 
@@ -150,6 +157,11 @@ pub struct Target {
     pub roots: Option<Object>,
     /// Is asked before each child process starts.
     pub malware_check: Option<Arc<MalwareCheck>>,
+    /// Whether a connection declares MCP Apps, unless its partition is
+    /// [without](crate::Partition::without_apps) them.
+    pub offers_apps: bool,
+    pub(crate) stalls: Stalls,
+    pub(crate) download: Arc<DownloadState>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) stderr: Arc<StderrTail>,
     pub(crate) dialect: Arc<Mutex<Dialect>>,
@@ -164,6 +176,9 @@ impl Target {
             capabilities: None,
             roots: None,
             malware_check: None,
+            offers_apps: false,
+            stalls: Stalls::default(),
+            download: Arc::default(),
             server: Arc::new(server),
             limits: Arc::default(),
             workspace: None,

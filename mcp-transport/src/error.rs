@@ -11,6 +11,9 @@ pub struct Error {
     message: String,
     /// The code with which the server's process exited, if that is what happened.
     pub(crate) exit_code: Option<i32>,
+    /// The status of the server's HTTP error, if that is what happened.
+    pub(crate) http_status: Option<u16>,
+    pub(crate) retry_after_seconds: Option<u32>,
 }
 
 /// What went wrong, for code to decide on.
@@ -37,6 +40,8 @@ pub enum ErrorKind {
     SessionLost,
     /// The server refused the handshake, or answered with another HTTP error below 500.
     Rejected,
+    /// A modern server wants other `Mcp-Param-*` headers than the tool's known schema names.
+    HeaderMismatch,
     /// The server answered 429.
     Throttled,
     /// The server answered with an HTTP error of 500 or more.
@@ -80,6 +85,8 @@ impl Error {
             delivery: Delivery::NotSent,
             message: message.into(),
             exit_code: None,
+            http_status: None,
+            retry_after_seconds: None,
         }
     }
 
@@ -107,6 +114,11 @@ impl Error {
         self.delivery
     }
 
+    /// How long the server asked to be left alone, with `Retry-After`.
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.retry_after_seconds).map(|seconds| Duration::from_secs(seconds.into()))
+    }
+
     /// Which side failed.
     pub fn side(&self) -> Side {
         match self.kind {
@@ -124,6 +136,7 @@ impl Error {
             | ErrorKind::Unauthorized
             | ErrorKind::SessionLost
             | ErrorKind::Rejected
+            | ErrorKind::HeaderMismatch
             | ErrorKind::Throttled
             | ErrorKind::Faulted
             | ErrorKind::BadReply => Side::Upstream,

@@ -66,6 +66,8 @@ mod secrets;
 mod server_client;
 #[cfg(feature = "client")]
 mod session;
+#[cfg(feature = "client")]
+mod stalls;
 #[cfg(feature = "workspaces")]
 mod workspace;
 

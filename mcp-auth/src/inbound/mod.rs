@@ -1,5 +1,6 @@
 //! Who a request is from, and what it may reach. Whatever cannot be verified is refused.
 
+mod basis;
 mod grant;
 mod jwks;
 mod jwt;
@@ -14,6 +15,8 @@ use mcp_config::{ApiKey, Group, Settings};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+pub use basis::GrantBasis;
+use basis::Proof;
 pub use grant::Grant;
 pub use rate::RateLimiter;
 
@@ -27,6 +30,8 @@ pub struct Authenticator {
     keys: Option<Vec<([u8; 32], Identity)>>,
     jwt: Option<Arc<jwt::Verifier>>,
     groups: BTreeMap<String, Group>,
+    /// Counts the updates that led to it.
+    version: u64,
 }
 
 /// What a token proves.
@@ -43,6 +48,8 @@ pub struct Identity {
     pub may_act_as_user: bool,
     /// When the proof runs out.
     pub expires_at: Option<SystemTime>,
+    /// What `grant` rests on, if a config gave it.
+    pub basis: Option<GrantBasis>,
 }
 
 /// Why a request has no identity. Its text quotes nothing of the token.
@@ -79,6 +86,7 @@ impl Identity {
             is_admin: false,
             may_act_as_user: false,
             expires_at: None,
+            basis: None,
         }
     }
 
@@ -96,24 +104,27 @@ impl Authenticator {
             keys: None,
             jwt: None,
             groups: BTreeMap::new(),
+            version: 0,
         };
         empty.updated(settings)
     }
 
     /// An authenticator for `settings` that keeps the issuer's keys, if it has the same issuer.
     pub fn updated(&self, settings: &Settings) -> Self {
-        let groups = settings.groups.clone();
+        let (groups, version) = (settings.groups.clone(), self.version + 1);
         let known = |key: &ApiKey| {
             let grant = match &key.groups {
                 Some(names) => Grant::of(&groups, names),
                 None => Grant::everything(),
             };
+            let digest = Sha256::digest(key.key.expose()).into();
             let identity = Identity {
+                basis: Some(basis(version, Proof::Key(digest))),
                 is_admin: key.admin,
                 may_act_as_user: key.act_as_user,
                 ..Identity::plain(authenticated(&key.user)?, grant)
             };
-            Some((Sha256::digest(key.key.expose()).into(), identity))
+            Some((digest, identity))
         };
         let auth = settings.auth.as_ref();
         let jwt = auth.and_then(|auth| auth.jwt.as_ref()).map(|config| {
@@ -127,6 +138,7 @@ impl Authenticator {
             keys: auth.map(|auth| auth.keys.iter().filter_map(known).collect()),
             jwt,
             groups,
+            version,
         }
     }
 
@@ -159,21 +171,68 @@ impl Authenticator {
         let claims = Box::pin(verifier.verify(token)).await?;
         let caller = authenticated(&claims.user)
             .ok_or(AuthError::Invalid("the token names no usable user"))?;
-        let grant = if self.groups.is_empty() {
-            Grant::everything()
-        } else {
-            Grant::of(&self.groups, &claims.groups)
-        };
+        let grant = self.grant_of_claimed(&claims.groups);
         Ok(Identity {
             expires_at: Some(claims.expires_at),
+            basis: Some(basis(self.version, Proof::Groups(claims.groups.into()))),
             ..Identity::plain(caller, grant)
         })
     }
 
-    /// The grant of `group` alone, if it exists and `identity` has all of it.
-    pub fn narrow(&self, identity: &Identity, group: &str) -> Option<Grant> {
-        let is_allowed = self.groups.contains_key(group) && identity.grant.includes_group(group);
+    fn grant_of_claimed(&self, groups: &[String]) -> Grant {
+        if self.groups.is_empty() {
+            Grant::everything()
+        } else {
+            Grant::of(&self.groups, groups)
+        }
+    }
+
+    /// `identity` with the grant of `group` alone, if that exists and `identity` has all of it.
+    pub fn narrow(&self, identity: &Identity, group: &str) -> Option<Identity> {
+        let open = || basis(self.version, Proof::Open);
+        Some(Identity {
+            grant: self.part_of(&identity.grant, group)?,
+            basis: Some(GrantBasis {
+                group: Some(group.into()),
+                ..identity.basis.clone().unwrap_or_else(open)
+            }),
+            ..identity.clone()
+        })
+    }
+
+    fn part_of(&self, grant: &Grant, group: &str) -> Option<Grant> {
+        let is_allowed = self.groups.contains_key(group) && grant.includes_group(group);
         is_allowed.then(|| Grant::of(&self.groups, &[group.to_owned()]))
+    }
+
+    /// The grant that this config gives for `basis`, which is brought up to date. It admits nothing if
+    /// the key or the group is gone. `None` if this config has given it already.
+    pub fn renewed(&self, basis: &mut GrantBasis) -> Option<Grant> {
+        if std::mem::replace(&mut basis.version, self.version) == self.version {
+            return None;
+        }
+        let whole = match (&self.keys, &basis.proof) {
+            (None, _) => Some(Grant::everything()),
+            (Some(keys), Proof::Key(digest)) => {
+                let key = keys.iter().find(|(known, _)| known == digest);
+                key.map(|(_, identity)| identity.grant.clone())
+            }
+            (Some(_), Proof::Groups(groups)) => Some(self.grant_of_claimed(groups)),
+            (Some(_), Proof::Open) => None,
+        };
+        let grant = match &basis.group {
+            Some(group) => whole.and_then(|whole| self.part_of(&whole, group)),
+            None => whole,
+        };
+        Some(grant.unwrap_or_else(|| Grant::of(&self.groups, &[])))
+    }
+}
+
+fn basis(version: u64, proof: Proof) -> GrantBasis {
+    GrantBasis {
+        version,
+        proof,
+        group: None,
     }
 }
 

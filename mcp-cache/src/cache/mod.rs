@@ -89,6 +89,8 @@ struct Family {
 struct State {
     members: Vec<Member>,
     settings: Arc<Settings>,
+    /// Counts the reconciliations.
+    generation: u64,
     /// Whether a client has asked for a list, and so may be waiting to hear of changes.
     has_listed: bool,
     /// Until this moment lists wait for slow servers. Set by the first reconciliation.
@@ -219,6 +221,7 @@ impl CatalogCache {
             state.members.push(Member { config, followed });
         }
         state.settings = Arc::new(settings.clone());
+        state.generation += 1;
         (state.warm_up_ends)
             .get_or_insert_with(|| Instant::now() + settings.limits.first_list_wait);
         drop(state);

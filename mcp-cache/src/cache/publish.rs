@@ -60,8 +60,10 @@ impl CatalogCache {
             state.members.iter().map(read).collect(),
             state.settings.clone(),
         );
+        let generation = state.generation;
         drop(state);
         let (mut catalog, held) = catalog::build(servers, settings, claims, &self.family.pins);
+        catalog.generation = generation;
         let before = self.current();
         catalog.inherit_index(&before);
         catalog.contested.keep(&before.contested, &held);
@@ -79,12 +81,11 @@ impl CatalogCache {
                 && record.has_the_entries_of(&usual.record);
             (!is_usual).then_some((usual.place, record))
         };
-        let mut personal = Vec::from_iter(self.personal.iter().filter_map(read));
+        let personal = Vec::from_iter(self.personal.iter().filter_map(read));
         // Most personal lists turn out to equal the shared ones, and then need no layer at all.
         if personal.is_empty() {
             return self.store(shared.clone());
         }
-        personal.sort_unstable_by_key(|(place, _)| *place);
         let (catalog, held) = catalog::layer(shared, personal, claims, &self.family.pins);
         log_new_warnings(&[shared, &self.current()], &catalog);
         self.keep_names(&catalog, held, claims);

@@ -92,6 +92,14 @@ impl CatalogCache {
         }
     }
 
+    /// Returns once the catalog's [generation](Catalog::generation) is at least `generation`.
+    pub async fn reached(&self, generation: u64) {
+        let _ = self
+            .watch()
+            .wait_for(|it| it.generation >= generation)
+            .await;
+    }
+
     /// The base if there is one, and then this cache.
     fn with_base(&self) -> impl Iterator<Item = &Self> {
         self.base.as_deref().into_iter().chain([self])

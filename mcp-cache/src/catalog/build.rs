@@ -1,5 +1,6 @@
 //! From each server's lists to a catalog: a whole one, or a personal layer over that.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mcp_config::{Server, Settings};
@@ -28,7 +29,7 @@ pub(crate) fn build(
     assemble(None, Vec::new(), own, settings, claims)
 }
 
-/// Returns `shared` with the `personal` records for the servers at those places, which ascend, and who
+/// Returns `shared` with the `personal` records for the servers at those places, and who
 /// holds each name that this adds. The work is in proportion to the lists that differ.
 pub(crate) fn layer(
     shared: &Arc<Catalog>,
@@ -37,9 +38,11 @@ pub(crate) fn layer(
     pins: &PinBoard,
 ) -> (Catalog, Claims) {
     let (mut servers, mut own) = (shared.servers.clone(), Vec::new());
-    for (place, record) in personal {
+    let rivals = rivals(shared, claims);
+    let as_shared = |place: &usize| (*place, shared.servers[*place].0.record.clone());
+    for (place, record) in BTreeMap::from_iter(rivals.iter().map(as_shared).chain(personal)) {
         let usual = &*shared.servers[place].0;
-        if record.has_the_entries_of(&usual.record) {
+        if record.has_the_entries_of(&usual.record) && !rivals.contains(&place) {
             servers[place] = ServerCatalog(Arc::new(usual.with_record(record)));
         } else {
             let server = (place, usual.config.clone(), record);
@@ -51,6 +54,21 @@ pub(crate) fn layer(
         }
     }
     assemble(Some(shared), servers, own, shared.settings.clone(), claims)
+}
+
+/// The places of the servers that have since been given a name in `shared` which a personal entry
+/// holds. The layer names their entries again, so that the name still leads where it did.
+fn rivals(shared: &Catalog, claims: &Claims) -> BTreeSet<usize> {
+    let rivals_in = |kind| {
+        claims.of(kind).iter().filter_map(move |(name, holder)| {
+            let route = shared.merged.find(kind, name)?;
+            let is_holder =
+                shared.server_of(route).name() == holder.server && route.own_name() == holder.name;
+            (!is_holder).then_some(route.server)
+        })
+    };
+    let kinds = [ListKind::Tools, ListKind::Prompts];
+    kinds.into_iter().flat_map(rivals_in).collect()
 }
 
 /// Names the entries of the `own` servers, which then join `servers` or replace those at their places.
@@ -71,7 +89,7 @@ fn assemble(
             None => servers.push(server),
         }
     }
-    let (uris, [resources, templates]) = merger.place_uris(&servers);
+    let (uris, [resources, templates, skills]) = merger.place_uris(&servers);
     let (held, contested) = (merger.held, merger.contested);
 
     let list = |(kind, routes)| {
@@ -86,7 +104,7 @@ fn assemble(
     };
     let lists = ListKinds::ALL
         .iter()
-        .zip([tools, prompts, resources, templates]);
+        .zip([tools, prompts, resources, templates, skills]);
     let is_pending = |kind: &ListKind| servers.iter().any(|server| server.is_pending(*kind));
     let places = || servers.iter().map(|it| (it.name().to_owned(), it.0.place));
     let catalog = Catalog {
@@ -95,8 +113,15 @@ fn assemble(
             uris: Some(uris.clone()),
             shared: shared.map(|shared| shared.merged.clone()),
         }),
+        app_servers: Vec::from_iter(
+            servers
+                .iter()
+                .filter(|it| it.has_apps())
+                .map(|it| it.0.place),
+        ),
         pending: ListKinds::ALL.iter().filter(is_pending).collect(),
         places: shared.map_or_else(|| Arc::new(places().collect()), |it| it.places.clone()),
+        generation: shared.map_or(0, |shared| shared.generation),
         shared: shared.cloned(),
         servers,
         uris,

@@ -1,6 +1,7 @@
 //! Gives the entries of many servers distinct names and URIs.
 //!
 //! In a personal layer, the shared catalog's names and URIs stand, and only what it lacks is named.
+//! The exception is a name that a personal entry held first.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,11 +11,11 @@ use mcp_transport::wire::ListKind;
 
 use super::server::ServerLists;
 use super::{Catalog, Route, ServerCatalog};
-use crate::Claims;
 use crate::claims::Holder;
 use crate::naming::{self, Applicant};
 use crate::schema::TakenIds;
 use crate::uris::UriTable;
+use crate::{Claims, skills};
 
 pub(super) struct Merger<'a> {
     /// The servers whose entries need names, by place.
@@ -64,6 +65,12 @@ impl<'a> Merger<'a> {
         for (index, server) in self.servers.iter().enumerate() {
             for (_, route) in server.view.routes(kind).iter() {
                 let name = shared.and_then(|shared| shared_name(shared, kind, route));
+                let is_free = |name: &&str| {
+                    claims
+                        .get(*name)
+                        .is_none_or(|it| *it == holder(server, route))
+                };
+                let name = name.filter(is_free);
                 if name.is_none() {
                     unnamed.push((routes.len(), index));
                     applicants.push(applicant(server, kind, route.own_name()));
@@ -73,8 +80,9 @@ impl<'a> Merger<'a> {
         }
         let holds = |it: &Applicant<'_>, name: &str| claims.get(name).is_some_and(|h| it.is(h));
         let shared_holder = |name: &str| holder_in(shared?, kind, name);
-        let is_taken =
-            |it: &Applicant<'_>, name: &str| shared_holder(name).is_some_and(|h| !it.is(&h));
+        let is_taken = |it: &Applicant<'_>, name: &str| {
+            !holds(it, name) && shared_holder(name).is_some_and(|h| !it.is(&h))
+        };
         let names = naming::assign(&applicants, naming, reserved, holds, is_taken);
         let wanted = Vec::from_iter(applicants.iter().map(|it| it.first_choice(naming)));
 
@@ -144,9 +152,9 @@ impl<'a> Merger<'a> {
         self.finished.clone()
     }
 
-    /// The table of URIs among `all` servers, and the finished ones' resources and templates as they
+    /// The table of URIs among `all` servers, and the finished ones' resources, templates and skills as they
     /// are exposed.
-    pub(super) fn place_uris(&mut self, all: &[ServerCatalog]) -> (Arc<UriTable>, [Vec<Route>; 2]) {
+    pub(super) fn place_uris(&mut self, all: &[ServerCatalog]) -> (Arc<UriTable>, [Vec<Route>; 3]) {
         const KIND: ListKind = ListKind::Resources;
         let has_resources = |it: &ServerCatalog| it.peer().map(|peer| peer.has("resources"));
         let servers = all
@@ -189,6 +197,9 @@ impl<'a> Merger<'a> {
         for (_, route) in routes(ListKind::Templates) {
             table.add_template(route.server, route.own_name());
         }
+        for (_, route) in routes(ListKind::Skills) {
+            table.add_template(route.server, skills::root(route.own_name()));
+        }
 
         let only = table.only_server().map(|it| all[it].name().to_owned());
         self.held.sole_resource_server = only.or(self.claims.sole_resource_server.clone());
@@ -199,7 +210,14 @@ impl<'a> Merger<'a> {
             routes(KIND).map(|(_, it)| renamed(it, &table.expose(it.server, it.own_name())));
         let templates = routes(ListKind::Templates)
             .map(|(_, it)| renamed(it, &table.expose_template(it.server, it.own_name())));
-        let lists = [resources.collect(), templates.collect()];
+        let skills = routes(ListKind::Skills).map(|(_, it)| {
+            if table.moves_skill(it.server, it.own_name()) {
+                renamed(it, &skills::moved(table.tag(it.server), it.own_name()))
+            } else {
+                it.clone()
+            }
+        });
+        let lists = [resources.collect(), templates.collect(), skills.collect()];
         (table, lists)
     }
 }

@@ -24,8 +24,8 @@ pub(crate) use search::keep_indexed;
 pub use server::ServerCatalog;
 pub use view::View;
 
-use crate::Claims;
 use crate::uris::UriTable;
+use crate::{Claims, skills};
 
 /// What every server offered at one moment.
 pub struct Catalog {
@@ -34,9 +34,11 @@ pub struct Catalog {
     servers: Vec<ServerCatalog>,
     /// The place of each server, by its name.
     places: Arc<HashMap<String, usize>>,
+    app_servers: Vec<usize>,
     merged: Arc<View>,
     uris: Arc<UriTable>,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) generation: u64,
     /// The lists that some server has yet to deliver.
     pub(crate) pending: ListKinds,
     pub(crate) contested: Claims,
@@ -48,6 +50,11 @@ impl Catalog {
     /// Every server together, under exposed names.
     pub fn merged(&self) -> &View {
         &self.merged
+    }
+
+    /// How many calls of [`reconcile`](crate::CatalogCache::reconcile) it reflects.
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 
     /// The servers, in the order of the config.
@@ -82,9 +89,29 @@ impl Catalog {
     }
 
     /// The server behind a URI or template of the merged view, and its own spelling of it.
-    pub fn resolve_uri<'a>(&self, uri: &'a str) -> Option<(&ServerCatalog, &'a str)> {
+    pub fn resolve_uri<'a>(&self, uri: &'a str) -> Option<(&ServerCatalog, Cow<'a, str>)> {
         let (server, uri) = self.uris.resolve(uri)?;
         Some((&self.servers[server], uri))
+    }
+
+    /// Like [`Catalog::resolve_uri`], but only for a URI that names its server or is in its lists.
+    pub fn place_uri<'a>(&self, uri: &'a str) -> Option<(&ServerCatalog, Cow<'a, str>)> {
+        let (server, uri) = self.uris.place(uri)?;
+        Some((&self.servers[server], uri))
+    }
+
+    /// Moves the URIs in a skill's entry, or in a directory's listing, to where they name `server`.
+    ///
+    /// # Panics
+    ///
+    /// It may, if `server` is of another catalog.
+    pub fn move_skill(&self, server: &ServerCatalog, entry: &mut Object) {
+        skills::move_within(self.uris.tag(server.0.place), entry);
+    }
+
+    /// The servers that have [an MCP App](ServerCatalog::has_apps).
+    pub fn app_servers(&self) -> impl Iterator<Item = &ServerCatalog> {
+        self.app_servers.iter().map(|place| &self.servers[*place])
     }
 
     /// The spelling of `server`'s `uri` that [`Catalog::resolve_uri`] leads back to it.

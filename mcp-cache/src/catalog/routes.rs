@@ -8,8 +8,8 @@ use std::sync::Arc;
 use mcp_transport::wire::Object;
 use mcp_transport::wire::headers::ParamHeaders;
 
-use crate::Utility;
 use crate::item::Item;
+use crate::{AppRole, Utility};
 
 /// Where an exposed name leads.
 #[derive(Clone, Debug)]
@@ -62,6 +62,11 @@ impl Route {
     fn task_support(&self) -> Option<String> {
         let execution = self.item.definition.object("execution")?;
         Some(execution.text("taskSupport")?.into())
+    }
+
+    /// The tool's part in an MCP App.
+    pub fn app_role(&self) -> AppRole {
+        self.item.app_role
     }
 
     /// Set for a tool that the server does not have itself.

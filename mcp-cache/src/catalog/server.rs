@@ -27,6 +27,7 @@ pub(crate) struct ServerLists {
     pub(super) view: Arc<View>,
     pub(super) warnings: Vec<String>,
     caught: Caught,
+    has_apps: bool,
     /// Why its task toolsets cannot work.
     unbound: Option<String>,
 }
@@ -47,6 +48,9 @@ impl ServerLists {
             warnings
                 .push("it declares no tools, prompts or resources, so none are asked for".into());
         }
+        let mut tools = record.list(ListKind::Tools).listing.items.iter();
+        let has_apps = tools.any(|tool| tool.app_role.has_view);
+        let is_text_only = !has_apps && shared.is_some_and(|shared| shared.has_apps);
         let (mut lists, mut unbound) = (Vec::new(), None);
         for kind in ListKinds::ALL.iter() {
             let (state, is_tools) = (record.list(kind), kind == ListKind::Tools);
@@ -67,10 +71,16 @@ impl ServerLists {
                 items.extend(utilities);
             }
             let routes = pins.edit(|pins| {
-                let mut inspector = Inspector { guards, pins };
+                let mut inspector = Inspector {
+                    guards,
+                    pins,
+                    is_text_only,
+                };
                 Vec::from_iter(items.into_iter().map(|item| {
-                    let inspect = || inspector.inspect(&config.name, &item, &mut caught);
-                    let withheld = is_tools.then(inspect).flatten();
+                    let inspect = || inspector.inspect(&config.name, (kind, &item), &mut caught);
+                    let withheld = (is_tools || kind == ListKind::Skills)
+                        .then(inspect)
+                        .flatten();
                     Route {
                         name: item.identity.clone(),
                         server: place,
@@ -102,6 +112,7 @@ impl ServerLists {
             place,
             warnings,
             caught,
+            has_apps,
             unbound,
         }
     }
@@ -121,6 +132,7 @@ impl ServerLists {
             config: self.config.clone(),
             warnings: self.warnings.clone(),
             caught: self.caught.clone(),
+            has_apps: self.has_apps,
             unbound: self.unbound.clone(),
             place: self.place,
             record,
@@ -166,6 +178,19 @@ impl ServerCatalog {
         &self.0.view
     }
 
+    /// Whether one of its tools has a view, for MCP Apps.
+    pub fn has_apps(&self) -> bool {
+        self.0.has_apps
+    }
+
+    /// Whether it lists a tool of its `own_name`, even if that is filtered out or hidden.
+    pub fn has_tool(&self, own_name: &str) -> bool {
+        let tools = &self.0.record.list(ListKind::Tools).listing.items;
+        tools
+            .binary_search_by(|it| it.identity.as_str().cmp(own_name))
+            .is_ok()
+    }
+
     /// Whether its list of `kind` has yet to arrive or fail.
     pub fn is_pending(&self, kind: ListKind) -> bool {
         self.0.record.list(kind).is_pending
@@ -205,7 +230,7 @@ impl ServerCatalog {
         &self.0.caught.warnings
     }
 
-    /// Its own names for the tools whose definitions are neither as first seen nor approved.
+    /// Its own names for the tools, and URIs for the skills, whose definitions are neither as first seen nor approved.
     pub fn changed_tools(&self) -> impl Iterator<Item = &str> {
         self.0.caught.changed.iter().map(String::as_str)
     }

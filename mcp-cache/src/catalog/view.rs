@@ -8,9 +8,10 @@ use mcp_transport::wire::{Json, ListKind, Object, Version};
 
 use super::routes::{Route, Routes, fingerprint};
 use crate::discovery::Hints;
+use crate::skills;
 use crate::uris::UriTable;
 
-/// Four lists, and the way from each name in them to a server.
+/// The lists, and the way from each name in them to a server.
 pub struct View {
     pub(super) lists: Vec<List>,
     /// Only the merged view rewrites URIs.
@@ -68,6 +69,19 @@ impl View {
     pub fn withheld(&self, name: &str) -> Option<(&Route, &'static str)> {
         let route = self.find(ListKind::Tools, name)?;
         Some((route, route.withheld?))
+    }
+
+    /// Why a guard withholds the skill that has the file `uri`, if one does.
+    pub fn withheld_skill(&self, uri: &str) -> Option<&'static str> {
+        let mut skills = self.routes(ListKind::Skills).iter().map(|(_, route)| route);
+        let has_file = |skill: &Route| uri.starts_with(skills::root(skill.name()));
+        skills.find_map(|skill| skill.withheld.filter(|_| has_file(skill)))
+    }
+
+    /// The listed skill in whose directory `uri` is.
+    pub fn skill_of(&self, uri: &str) -> Option<&Route> {
+        let mut skills = self.entries(ListKind::Skills);
+        skills.find(|skill| uri.starts_with(skills::root(skill.name())))
     }
 
     pub(crate) fn find(&self, kind: ListKind, name: &str) -> Option<&Route> {
@@ -181,10 +195,15 @@ impl View {
     /// It may, if `route` is of another catalog.
     pub fn render(&self, kind: ListKind, route: &Route, version: Version) -> Object {
         let mut definition = route.definition().clone();
-        if let Some(uris) = &self.uris
-            && uris.may_rewrite(route.server)
-        {
-            uris.expose_within(route.server, &mut definition);
+        match &self.uris {
+            _ if kind == ListKind::Skills && route.name == route.item.identity => {}
+            Some(uris) if kind == ListKind::Skills => {
+                skills::move_within(uris.tag(route.server), &mut definition);
+            }
+            Some(uris) if uris.may_rewrite(route.server) => {
+                uris.expose_within(route.server, &mut definition);
+            }
+            _ => {}
         }
         if route.name != route.item.identity {
             definition.set(kind.words().identity, route.name());

@@ -1,4 +1,4 @@
-//! Guards on what servers' tool definitions say: a scan for injected instructions, and a memory of
+//! Guards on what servers' definitions of tools and skills say: a scan for injected instructions, and a memory of
 //! each definition, so that a server cannot quietly change one that was trusted.
 
 mod board;
@@ -7,6 +7,7 @@ mod pins;
 mod scan;
 
 use mcp_config::{GuardAction, Guards};
+use mcp_transport::wire::ListKind;
 
 pub(crate) use board::PinBoard;
 pub use pins::Pins;
@@ -19,6 +20,8 @@ use crate::item::Item;
 pub(crate) struct Inspector<'a> {
     pub(crate) guards: &'a Guards,
     pub(crate) pins: &'a mut Pins,
+    /// Whether the list is what a server with an MCP App shows to clients that draw none.
+    pub(crate) is_text_only: bool,
 }
 
 /// What the guards have caught of one server.
@@ -29,11 +32,11 @@ pub(crate) struct Caught {
 }
 
 impl Inspector<'_> {
-    /// Why `tool` is to be withheld, if it is. Whatever is wrong with it goes to `caught`.
+    /// Why `tool`, or a skill, is to be withheld, if it is. Whatever is wrong with it goes to `caught`.
     pub(crate) fn inspect(
         &mut self,
         server: &str,
-        tool: &Item,
+        (kind, tool): (ListKind, &Item),
         caught: &mut Caught,
     ) -> Option<&'static str> {
         if tool.utility.is_some() {
@@ -48,7 +51,10 @@ impl Inspector<'_> {
                 "is listed"
             };
             let name = format!("{:.200}", tool.identity);
-            let warning = format!("tools: {name:?} {fate}: {problem}{detail}");
+            let warning = format!(
+                "{}: {name:?} {fate}: {problem}{detail}",
+                kind.words().entries
+            );
             caught.warnings.push(warning);
             withheld = withheld.or(is_withheld.then_some(problem));
         };
@@ -62,7 +68,10 @@ impl Inspector<'_> {
         let action = self.guards.changed_definitions;
         // With nothing to compare, a warning on every tool would say nothing.
         let is_moot = action == GuardAction::Warn && self.pins.are_lost();
-        if action != GuardAction::Off && !is_moot && !self.pins.admit(server, tool) {
+        if action != GuardAction::Off
+            && !is_moot
+            && !self.pins.admit(server, tool, self.is_text_only)
+        {
             report(action, "its definition has changed and is not approved", "");
             caught.changed.push(tool.identity.clone());
         }

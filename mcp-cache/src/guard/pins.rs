@@ -1,5 +1,6 @@
 //! The definitions that are trusted: each tool's first, until an admin approves others.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_transport::wire::Object;
@@ -13,6 +14,8 @@ use crate::item::Item;
 /// Tools that have gone are remembered too, or dropping one for a moment would clear its record. A
 /// server that has used this many names gets no more trusted at first sight.
 const MAX_TOOLS_PER_SERVER: usize = 100_000;
+/// Follows the name of a tool, in the key of its definition for clients without MCP Apps.
+const TEXT_ONLY: &str = "\ntext only";
 
 /// A SHA-256, in hex.
 pub(crate) type Digest = String;
@@ -65,15 +68,21 @@ impl Pins {
         self.are_lost
     }
 
-    /// Whether `tool` is trusted, which one that has never been seen is from now on.
-    pub(super) fn admit(&mut self, server: &str, tool: &Item) -> bool {
+    /// Whether `tool` is trusted, which one that has never been seen is from now on. A server may have
+    /// a second definition of it for clients without MCP Apps, which `is_text_only`.
+    pub(super) fn admit(&mut self, server: &str, tool: &Item, is_text_only: bool) -> bool {
         let tools = self.servers.get(server);
-        if let Some(trusted) = tools.and_then(|tools| tools.get(&tool.identity)) {
-            return trusted.contains(tool.digest());
+        let verdict = |key: &str| Some(tools?.get(key)?.contains(tool.digest()));
+        let mut key = Cow::Borrowed(tool.identity.as_str());
+        if is_text_only && verdict(&key) == Some(false) {
+            key += TEXT_ONLY;
+        }
+        if let Some(is_trusted) = verdict(&key) {
+            return is_trusted;
         }
         let has_room = !self.are_lost && tools.map_or(0, BTreeMap::len) < MAX_TOOLS_PER_SERVER;
         if has_room {
-            self.trust(server, &tool.identity, [tool.digest().clone()].into());
+            self.trust(server, &key, [tool.digest().clone()].into());
         }
         has_room
     }

@@ -127,7 +127,7 @@ proptest! {
                 for id in ["a", "b", "a/b", "c/a"] {
                     let uri = name.replace("{id}", id);
                     let (owner, own_uri) = layer.resolve_uri(&uri).unwrap();
-                    prop_assert_eq!([owner.name(), own_uri], [server, &own_name.replace("{id}", id)]);
+                    prop_assert_eq!([owner.name(), &own_uri], [server, &own_name.replace("{id}", id)]);
                 }
             }
         }
@@ -158,6 +158,34 @@ async fn a_layer_has_no_copy_of_a_shared_entry_even_on_its_own_server() {
             .tools
             .is_empty()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_personal_name_is_not_taken_by_a_shared_server_that_comes_later() {
+    let plain = |name, tools: &[&str]| Fake::new(name, tools, |it, _| it.tool_name_prefix = false);
+    let (late, mine) = (plain("late", &[]), plain("mine", &[]));
+    let cache = cache_of(&[late.clone(), mine]);
+    complete(&cache).await;
+    let overlay = cache.overlay(sources(&[plain("mine", &["send"])]));
+    complete(&overlay).await;
+    late.set_tools(&["send"]);
+    cache.read_again("late", ListKind::Tools).await;
+    overlay
+        .watch()
+        .wait_for(|it| entries(it, ListKind::Tools).len() == 2)
+        .await
+        .unwrap();
+
+    let (shared, layer) = (cache.current(), overlay.current());
+    assert_eq!(
+        entries(&shared, ListKind::Tools),
+        [["late", "send", "send"]]
+    );
+    let [theirs, ours] = entries(&layer, ListKind::Tools)[..] else {
+        panic!()
+    };
+    assert_eq!(ours, ["mine", "send", "send"]);
+    assert!(theirs[2].starts_with("send_"), "{theirs:?}");
 }
 
 #[tokio::test(start_paused = true)]

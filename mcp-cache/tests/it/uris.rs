@@ -38,7 +38,7 @@ proptest! {
         }
         for (exposed, server, own) in shown {
             let (found, spelt) = catalog.resolve_uri(&exposed).unwrap();
-            prop_assert_eq!((found.name(), spelt), (server, &*own), "{}", exposed);
+            prop_assert_eq!((found.name(), &*spelt), (server, &*own), "{}", exposed);
             prop_assert!(exposed.starts_with(&own));
             prop_assert!(servers.len() > 1 || own.contains("mcp-server") || exposed == own);
         }

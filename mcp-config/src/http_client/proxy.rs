@@ -46,6 +46,29 @@ mod tests {
         assert!(!is_proxied("http://127.0.0.1:1/"));
     }
 
+    /// Runs itself again with the variables set, which a test cannot safely do in its own process.
+    #[test]
+    fn the_variables_are_the_environments() {
+        let is_proxied = |url: &str| proxy_for(&url.parse().unwrap()).is_some();
+        if std::env::var_os("IS_INNER_TEST").is_some() {
+            assert_eq!(
+                ["http://far.test/", "http://near.test/"].map(is_proxied),
+                [true, false]
+            );
+            return;
+        }
+        let mut inner = std::process::Command::new(std::env::current_exe().unwrap());
+        inner
+            .arg("the_variables_are_the_environments")
+            .env_clear()
+            .env("IS_INNER_TEST", "1");
+        inner
+            .env("HTTP_PROXY", "http://proxy.test:3128")
+            .env("NO_PROXY", "near.test");
+        let report = String::from_utf8(inner.output().unwrap().stdout).unwrap();
+        assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+
     #[test]
     fn loopback_is_known_in_each_spelling() {
         let verdict = |host| is_loopback(&format!("http://{host}:1/").parse().unwrap());

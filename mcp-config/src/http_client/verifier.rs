@@ -7,12 +7,13 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 
-/// Which certificates are accepted. Either way, the server must prove that it holds the key.
+/// Which certificates are accepted.
 #[derive(Debug)]
 pub(super) enum Verifier {
     /// Those that one of these sets of roots accepts.
     AnyOf(Vec<Arc<dyn ServerCertVerifier>>),
-    /// All, for `ssl_verify: false`.
+    /// All, for `ssl_verify: false`. Signatures are not checked either, since webpki cannot read the
+    /// version 1 certificates and short keys that such servers often have.
     Off,
 }
 
@@ -40,7 +41,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &algorithms())
+        match self {
+            Self::AnyOf(_) => {
+                verify_tls12_signature(message, certificate, signature, &algorithms())
+            }
+            Self::Off => Ok(HandshakeSignatureValid::assertion()),
+        }
     }
 
     fn verify_tls13_signature(
@@ -49,7 +55,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &algorithms())
+        match self {
+            Self::AnyOf(_) => {
+                verify_tls13_signature(message, certificate, signature, &algorithms())
+            }
+            Self::Off => Ok(HandshakeSignatureValid::assertion()),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

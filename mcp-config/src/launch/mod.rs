@@ -16,12 +16,17 @@
 //! assert!(Policy::default().check(&shell).is_err());
 //! ```
 
+mod download;
 mod launcher;
 mod package;
+mod paths;
 mod policy;
 mod tables;
 
+pub use download::Download;
 pub use package::{Ecosystem, Package, packages};
+pub(crate) use paths::ends_in_dot;
+pub use paths::{anchor_arguments, anchor_variable, has_workspace_dot};
 pub use policy::{Policy, Violation};
 
 pub use crate::words::split_command;

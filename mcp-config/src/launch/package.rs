@@ -17,22 +17,32 @@ const NPM_SPEC: &str = r"(?x) ^ (?: (?: @[^/@]+/ )? [^/@]+ @npm: )?
 /// `name`, with `[extras]`, and with `==version`, uv's `@version`, a range or markers.
 const PYPI_SPEC: &str = r"(?x) ^ ( [A-Za-z0-9][A-Za-z0-9._-]* ) \s* (?: \[ [^\]]* \] )? \s*
     (?: (?: ===? | @ ) \s* ( [0-9][A-Za-z0-9.!+]* ) \s* (?: ;.* )? | [=<>!~@;(] [^:/]* )? $";
+const INDEX_OPTIONS: [&str; 7] = [
+    "default-index",
+    "extra-index-url",
+    "f",
+    "find-links",
+    "i",
+    "index",
+    "index-url",
+];
 const ARCHIVES_AND_SCRIPTS: [&str; 5] = [".py", ".tar.gz", ".tgz", ".whl", ".zip"];
 
 static SPECS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [NPM_SPEC, PYPI_SPEC].map(|spec| Regex::new(spec).expect("the pattern is a tested constant"))
 });
 
-/// A package of a public registry.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A package of a registry.
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Package {
-    /// Its registry.
+    /// Its kind of registry.
     pub ecosystem: Ecosystem,
     /// Its name, normalised as its registry does.
     pub name: String,
     /// Its version, if the command line pins exactly one.
     pub version: Option<String>,
+    registries: Vec<String>,
 }
 
 /// A public registry.
@@ -80,17 +90,31 @@ fn launched_by(line: &[String]) -> Vec<Package> {
     let Some((command, args)) = line.split_first() else {
         return Vec::new();
     };
-    let (ecosystem, specs) = match Launcher::of(command) {
-        Some(Launcher::Npx) => (Ecosystem::Npm, npx_specs(&Launcher::Npx.read(args))),
-        Some(Launcher::Uvx) => (Ecosystem::PyPi, python_specs(&Launcher::Uvx.read(args))),
+    let (ecosystem, invocation) = match Launcher::of(command) {
+        Some(Launcher::Npx) => (Ecosystem::Npm, Launcher::Npx.read(args)),
+        Some(Launcher::Uvx) => (Ecosystem::PyPi, Launcher::Uvx.read(args)),
         Some(Launcher::Pipx) => match Launcher::Pipx.read(args).rest {
-            ["run", args @ ..] => (Ecosystem::PyPi, python_specs(&Launcher::Pipx.read(args))),
+            ["run", args @ ..] => (Ecosystem::PyPi, Launcher::Pipx.read(args)),
             _ => return Vec::new(),
         },
         None => return Vec::new(),
     };
-    let packages = specs.into_iter().map(|spec| Package::of(ecosystem, spec));
-    packages.flatten().collect()
+    let specs = match ecosystem {
+        Ecosystem::Npm => npx_specs(&invocation),
+        Ecosystem::PyPi => python_specs(&invocation),
+    };
+    let package = |spec| {
+        let mut package = Package::of(ecosystem, spec)?;
+        let for_scope = package.scope().map(|scope| format!("{scope}:registry"));
+        let names = match ecosystem {
+            Ecosystem::Npm => vec!["registry", for_scope.as_deref().unwrap_or("registry")],
+            Ecosystem::PyPi => INDEX_OPTIONS.into(),
+        };
+        let registries = values(&invocation, &names).into_iter();
+        package.registries = registries.map(String::from).collect();
+        Some(package)
+    };
+    specs.into_iter().filter_map(package).collect()
 }
 
 fn npx_specs<'a>(invocation: &Invocation<'a>) -> Vec<&'a str> {
@@ -128,6 +152,16 @@ fn values<'a>(invocation: &Invocation<'a>, names: &[&str]) -> Vec<&'a str> {
 }
 
 impl Package {
+    /// The `@scope` of an npm package that has one.
+    pub fn scope(&self) -> Option<&str> {
+        Some(self.name.split_once('/')?.0)
+    }
+
+    /// The registries that the launcher's own options name for it. They may hold credentials.
+    pub fn registries(&self) -> &[String] {
+        &self.registries
+    }
+
     fn of(ecosystem: Ecosystem, spec: &str) -> Option<Self> {
         if ARCHIVES_AND_SCRIPTS.iter().any(|end| spec.ends_with(end)) {
             return None;
@@ -149,8 +183,15 @@ impl Package {
         Some(Self {
             ecosystem,
             name,
+            registries: Vec::new(),
             version: parts.get(2).map(|version| version.as_str().to_owned()),
         })
+    }
+}
+
+impl fmt::Debug for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Package({self})")
     }
 }
 

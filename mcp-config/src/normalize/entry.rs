@@ -14,16 +14,26 @@ use crate::{
 
 const MAX_NAME_CHARACTERS: usize = 256;
 
-const PROTOCOLS: [(&str, Option<Era>); 8] = [
-    ("auto", None),
-    ("legacy", Some(Era::Legacy)),
-    ("modern", Some(Era::Modern)),
-    ("2024-11-05", Some(Era::Legacy)),
-    ("2025-03-26", Some(Era::Legacy)),
-    ("2025-06-18", Some(Era::Legacy)),
-    ("2025-11-25", Some(Era::Legacy)),
-    ("2026-07-28", Some(Era::Modern)),
+/// An era, and the date that a handshake offers.
+type Protocol = (Option<Era>, Option<&'static str>);
+
+const PROTOCOLS: [(&str, Protocol); 10] = [
+    ("auto", (None, None)),
+    ("legacy", (Some(Era::Legacy), None)),
+    ("modern", (Some(Era::Modern), None)),
+    ("handshake", (Some(Era::Legacy), None)),
+    // Hermes probes first under this name, and still shakes hands with a server that needs it.
+    ("stateless", (None, None)),
+    dated("2024-11-05"),
+    dated("2025-03-26"),
+    dated("2025-06-18"),
+    dated("2025-11-25"),
+    ("2026-07-28", (Some(Era::Modern), None)),
 ];
+
+const fn dated(date: &'static str) -> (&'static str, Protocol) {
+    (date, (Some(Era::Legacy), Some(date)))
+}
 
 const ISOLATIONS: [(&str, Isolation); 4] = [
     ("shared", Isolation::Shared),
@@ -165,10 +175,8 @@ pub(crate) fn unusable_name(name: &str) -> Option<String> {
 
 fn behaviour(table: &Table<'_>, server: &mut Server) {
     set(&mut server.description, table.get("description").text());
-    set(
-        &mut server.protocol,
-        table.get("protocol").choice(&PROTOCOLS),
-    );
+    (server.protocol, server.revision) =
+        table.get("protocol").choice(&PROTOCOLS).unwrap_or_default();
     set(
         &mut server.isolation,
         table.get("isolation").choice(&ISOLATIONS),

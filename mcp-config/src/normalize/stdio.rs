@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::field::Field;
-use super::source::Dialect;
+use super::source::{Dialect, Source};
 use super::table::Table;
 use crate::document::Value;
-use crate::{Secret, Stdio, words};
+use crate::{Secret, Stdio, launch, words};
 
 pub(super) fn read(table: &Table<'_>, env: BTreeMap<String, Secret>) -> Option<Stdio> {
     let (command, mut args) = command(&table.get("command"));
@@ -17,13 +17,21 @@ pub(super) fn read(table: &Table<'_>, env: BTreeMap<String, Secret>) -> Option<S
     let is_in_project = source.dialect == Dialect::Roo && source.project != source.directory;
     let default_cwd = || is_in_project.then(|| source.project.clone());
     let cwd = directory(&table.get("cwd")).or_else(default_cwd);
+    let has_dot = args.iter().chain(env.values()).any(launch::ends_in_dot);
     Some(Stdio {
         command: command?,
         args,
         env,
         cwd,
+        is_dot_the_project: has_dot && is_a_clients(source),
         lineage: source.lineage.clone(),
     })
+}
+
+/// Claude Desktop's and Windsurf's files differ from ours in nothing but their names.
+fn is_a_clients(source: &Source<'_>) -> bool {
+    let names = ["claude_desktop_config.json", "mcp_config.json"];
+    source.dialect != Dialect::Plain || names.iter().any(|name| source.path.ends_with(name))
 }
 
 /// The program, and the arguments that follow it when `command` is a list.
@@ -54,11 +62,15 @@ fn arguments(field: &Field<'_>) -> Vec<Secret> {
 
 /// Splits before it expands, so that a variable's value is one argument whatever is in it.
 fn split_arguments(field: &Field<'_>, line: &str) -> Option<Vec<String>> {
-    if line.trim_start().starts_with('[') {
-        return field.reject("a list inside a string; remove the quotes around it");
-    }
-    let Some(words) = words::split_command(line) else {
-        return field.reject("a quote is never closed; close it, or write the arguments as a list");
+    let (words, problem) = if line.trim_start().starts_with('[') {
+        let problem = "not a JSON list of strings; remove the quotes around the list";
+        (serde_json::from_str(line).ok(), problem)
+    } else {
+        let problem = "a quote is never closed; close it, or write the arguments as a list";
+        (words::split_command(line), problem)
+    };
+    let Some(words) = words else {
+        return field.reject(problem);
     };
     let expansions = words.iter().filter_map(|word| field.expand(word));
     let expansions = expansions.inspect(|expansion| field.report_gaps(expansion));

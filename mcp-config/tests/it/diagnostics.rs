@@ -36,7 +36,7 @@ fn a_bad_entry_costs_only_itself() {
         {"command": "x", "args": [null]} => s.args[0]: missing
         {"command": "x", "args": ["hush\u0000"]} => NUL
         {"command": "x", "args": "'hush"} => a quote is never closed
-        {"command": "x", "args": "[\"hush\"]"} => a list inside a string
+        {"command": "x", "args": "[\"hush\""} => not a JSON list of strings
         {"command": "x", "env": ["A=hush"]} => s.env: expected an object, found a list
         {"command": "x", "env": {"A=hush": ""}} => s.env: not a variable's name
         {"command": "x", "timeout": "30s"} => no unit

@@ -9,6 +9,7 @@ import { badge } from "../ui/parts.js";
 const TONES = {
   ready: "good",
   starting: "info",
+  stalled: "warn",
   reconnecting: "warn",
   needs_login: "warn",
   failed: "bad",
@@ -21,10 +22,11 @@ export function isDown({ state }) {
 
 /** @param {ServerStatus} status */
 export function needsAttention(status) {
+  if (status.state === "stalled") return true;
   return isDown(status) || status.warnings.length + status.changed_tools.length > 0;
 }
 
 /** @param {ServerStatus} status */
-export function stateBadge({ state }) {
-  return badge(sentenceCase(state), TONES[state]);
+export function stateBadge({ state, download }) {
+  return badge(sentenceCase(download ? "downloading" : state), TONES[state]);
 }

@@ -2,6 +2,7 @@
 
 mod claims_file;
 mod data_file;
+mod open_apps;
 mod personal_source;
 mod pins_file;
 
@@ -14,6 +15,8 @@ use mcp_cache::search::Promotions;
 use mcp_cache::{CatalogCache, CatalogSource, PersonalCatalogs};
 use mcp_config::Config;
 
+pub(crate) use self::open_apps::Evidence;
+use self::open_apps::OpenApps;
 use self::personal_source::PersonalSource;
 use self::pins_file::PinsFile;
 use crate::servers::{PersonalServer, PersonalServers, RunningServer, Servers, Snapshot};
@@ -27,6 +30,7 @@ pub(crate) struct Catalogs {
     pub(crate) shared: Arc<CatalogCache>,
     pub(crate) personal: PersonalCatalogs<PersonalServers>,
     pub(crate) promotions: Promotions<Caller>,
+    pub(crate) open_apps: OpenApps,
     pins_file: Option<Arc<PinsFile>>,
     servers: Arc<Servers>,
 }
@@ -52,6 +56,7 @@ impl Catalogs {
         let catalogs = Arc::new(Self {
             personal: PersonalCatalogs::new(shared.clone()),
             promotions: Promotions::default(),
+            open_apps: OpenApps::default(),
             shared,
             pins_file,
             servers,
@@ -102,11 +107,12 @@ impl Catalogs {
     async fn prune(self: Arc<Self>) {
         let mut reloads = self.servers.changes.subscribe();
         let mut divergences = self.servers.pool.own_lists_changed();
+        let mut ticks = tokio::time::interval(PRUNE_INTERVAL);
         loop {
             tokio::select! {
                 _ = reloads.changed() => {}
                 _ = divergences.changed() => {}
-                () = tokio::time::sleep(PRUNE_INTERVAL) => {}
+                _ = ticks.tick() => self.open_apps.prune(),
             }
             let snapshot = self.servers.snapshot();
             self.personal.prune(|it| it.are_current(&snapshot));

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use mcp_cache::{CatalogSource, Change, Presence, SourceError};
+use mcp_config::Endpoint;
 use mcp_transport::Partition;
 use mcp_transport::wire::{ListKinds, Outcome, Peer, Request};
 use tokio::sync::Mutex;
@@ -62,8 +63,10 @@ impl CatalogSource for PersonalSource {
 
     /// A thread's process that has ended is not started again just to be listed.
     fn presence(&self) -> Presence {
-        if self.shared.chain.is_some() || self.shared.upstream.own_lists(&self.partition).is_some()
-        {
+        let is_remote = matches!(self.shared.entry().endpoint, Endpoint::Remote(_));
+        let is_cheap =
+            self.shared.chain.is_some() || (is_remote && self.partition.key().lacks_apps);
+        if is_cheap || self.shared.upstream.is_open(&self.partition) {
             Presence::Awake
         } else {
             Presence::Down

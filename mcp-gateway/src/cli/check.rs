@@ -8,6 +8,7 @@ use mcp_gateway::{HttpFront, ListenError, ServerStatus};
 use mcp_persistence::Location;
 use mcp_transport::wire::{Json, Object};
 
+use super::notes;
 use super::output::{count, plain, print, server_states, table};
 use super::setup::{HOW_TO_ADD_A_SERVER, Loaded, Places};
 
@@ -20,6 +21,7 @@ struct Report {
     states: Option<Vec<ServerStatus>>,
     errors: Vec<String>,
     warnings: Vec<String>,
+    notes: Vec<String>,
 }
 
 pub(super) async fn run(places: &Places, json: bool, connect: bool) -> anyhow::Result<ExitCode> {
@@ -75,6 +77,7 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
             return Ok(report);
         }
     }
+    report.notes = notes::about(&loaded.config);
     if loaded.path.is_none() {
         report.warnings.push(HOW_TO_ADD_A_SERVER.into());
     }
@@ -99,6 +102,24 @@ async fn load_like_serve(places: &Places) -> anyhow::Result<(Loaded, Option<List
         Ok([first, ..]) => (places.load_as(*first, &loaded)?, None),
         _ => (loaded, found.err()),
     })
+}
+
+/// The last lines of `stderr` that say something. Node puts the message above the stack.
+fn last_words(stderr: &str) -> Vec<&str> {
+    let is_frame =
+        |line: &str| line.starts_with(char::is_whitespace) && line.trim_start().starts_with("at ");
+    let mut lines = Vec::from_iter(stderr.lines().filter(|line| !line.trim().is_empty()));
+    lines.dedup_by(|next, first| is_frame(next) && is_frame(first));
+    let start = lines.len().saturating_sub(SHOWN_STDERR_LINES);
+    // An error's own members follow its stack, and can be many.
+    let frame = lines
+        .iter()
+        .rposition(|line| is_frame(line))
+        .filter(|it| *it <= start);
+    let above = frame.map_or(0..0, |frame| {
+        frame.saturating_sub(SHOWN_STDERR_LINES)..frame
+    });
+    [&lines[above], &lines[start..]].concat()
 }
 
 impl Report {
@@ -135,10 +156,13 @@ impl Report {
             servers.set(&server.name, Json::parse(serde_json::to_string(server)?)?);
         }
         let texts = |texts: &[String]| texts.iter().map(String::as_str).collect::<Json>();
-        let report = Object::new()
+        let mut report = Object::new()
             .with("servers", servers)
             .with("errors", texts(&self.errors))
             .with("warnings", texts(&self.warnings));
+        if !self.notes.is_empty() {
+            report.set("notes", texts(&self.notes));
+        }
         Ok(report.into())
     }
 
@@ -161,12 +185,15 @@ impl Report {
             .flatten()
             .filter(|server| server.is_down())
         {
-            let lines: Vec<_> = server.stderr_tail.lines().collect();
-            for line in &lines[lines.len().saturating_sub(SHOWN_STDERR_LINES)..] {
+            for line in last_words(&server.stderr_tail) {
                 print(plain(&format!("stderr of {}: {line}", server.name)));
             }
         }
-        for (label, findings) in [("warning", &self.warnings), ("error", &self.errors)] {
+        for (label, findings) in [
+            ("note", &self.notes),
+            ("warning", &self.warnings),
+            ("error", &self.errors),
+        ] {
             findings
                 .iter()
                 .for_each(|finding| print(format_args!("{label}: {}", plain(finding))));

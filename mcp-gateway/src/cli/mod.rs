@@ -5,6 +5,7 @@ mod check;
 mod exit;
 mod help;
 mod login;
+mod notes;
 mod output;
 pub(crate) mod process;
 mod progress;

@@ -43,7 +43,13 @@ pub(super) async fn show(gateway: &Gateway) -> std::convert::Infallible {
         tokio::time::sleep(TICK).await;
         let servers = gateway.status().into_iter();
         let starting = servers.filter(|server| server.state == "starting");
-        line.set_prefix(waiting_for(&Vec::from_iter(starting.map(|it| it.name))));
+        let mut starting = Vec::from_iter(starting);
+        starting.sort_by_key(|server| server.download.is_none());
+        let named = starting.into_iter().map(|server| match server.download {
+            Some(download) => format!("{}: {download}", server.name),
+            None => server.name,
+        });
+        line.set_prefix(waiting_for(&Vec::from_iter(named)));
         line.tick();
     }
 }

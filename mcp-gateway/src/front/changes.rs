@@ -11,12 +11,12 @@ use crate::{Gateway, Origin};
 
 /// The lists as a client last had reason to believe them.
 #[derive(Default)]
-pub(super) struct SeenLists(Mutex<Option<[u64; 4]>>);
+pub(super) struct SeenLists(Mutex<Option<[u64; ListKind::ALL.len()]>>);
 
 impl SeenLists {
     /// Notes the lists as they are now, and says which differ from before.
     pub(super) fn catch_up(&self, context: &Context, catalog: &Catalog) -> ListKinds {
-        let mut now = [0; 4];
+        let mut now = [0; ListKind::ALL.len()];
         for kind in ListKinds::ALL.iter() {
             now[kind as usize] = lists::fingerprint(context, catalog, kind);
         }
@@ -36,6 +36,7 @@ impl SeenLists {
         let (servers, shared) = (&gateway.pipeline.servers, &gateway.pipeline.catalogs.shared);
         let mut reloads = servers.changes.subscribe();
         let mut divergences = servers.pool.own_lists_changed();
+        let mut app_lists = servers.app_lists_changed.subscribe();
         let mut promotions = gateway.pipeline.catalogs.promotions.watch(&origin.caller);
         // A reload or a divergence can give the caller another catalog.
         loop {
@@ -62,6 +63,7 @@ impl SeenLists {
                     biased;
                     _ = reloads.changed() => break,
                     _ = divergences.changed() => break,
+                    _ = app_lists.changed() => break,
                     _ = catalogs.changed() => {}
                     _ = promotions.changed(), if !origin.client.version.is_modern() => {}
                 }

@@ -75,6 +75,7 @@ impl Requester {
     pub(super) fn origin(self, client: Client) -> Origin {
         let mut origin = Origin::new(self.caller, client);
         origin.grant = self.identity.grant;
+        origin.grant_basis = self.identity.basis;
         origin.supplied = self.supplied;
         origin.trace_headers = self.trace_headers;
         origin

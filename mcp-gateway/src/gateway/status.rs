@@ -19,7 +19,7 @@ use crate::servers::Snapshot;
 pub struct ServerStatus {
     /// Its name in the config.
     pub name: String,
-    /// `starting`, `ready`, `idle`, `reconnecting`, `needs_login`, `failed` or `disabled`.
+    /// `starting`, `ready`, `stalled`, `idle`, `reconnecting`, `needs_login`, `failed` or `disabled`.
     pub state: &'static str,
     /// `stdio`, `http` or `sse`; `auto` until that is known.
     pub transport: &'static str,
@@ -37,11 +37,13 @@ pub struct ServerStatus {
     pub connections: usize,
     /// Its latest failure, which it may have recovered from.
     pub error: Option<String>,
+    /// How the download of its package stands, while it is `starting` and there is one.
+    pub download: Option<String>,
     /// The end of what it wrote to stderr.
     pub stderr_tail: String,
     /// What is doubtful in its entry, and what was withheld, repaired or renamed in its lists.
     pub warnings: Vec<String>,
-    /// Its own names for the tools whose definitions have changed, and await approval.
+    /// Its own names for the tools, and URIs for the skills, whose definitions have changed, and await approval.
     pub changed_tools: Vec<String>,
 }
 
@@ -111,6 +113,7 @@ fn of_entry(entry: &Entry, snapshot: &Snapshot, catalog: &Catalog) -> ServerStat
         .as_str()
     });
     status.protocol_version = version.map(|version| version.as_str());
+    status.download = current.download;
     status.connections = upstream.connection_count();
     status.error = current.last_error.map(|error| error.to_string());
     status.signs_in = running.oauth.as_ref().is_some_and(|it| it.is_personal());

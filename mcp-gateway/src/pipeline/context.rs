@@ -1,10 +1,11 @@
 //! What one request carries from stage to stage.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use http::HeaderMap;
-use mcp_cache::CatalogCache;
-use mcp_transport::wire::Request;
+use mcp_cache::{Catalog, CatalogCache};
+use mcp_transport::wire::{ListKind, Request};
 use mcp_transport::{Error, ErrorKind, Partition};
 
 use super::Pipeline;
@@ -35,7 +36,8 @@ impl Context {
         Self::under(pipeline.servers.snapshot(), pipeline, origin)
     }
 
-    fn under(snapshot: Arc<Snapshot>, pipeline: &Arc<Pipeline>, origin: Origin) -> Box<Self> {
+    fn under(snapshot: Arc<Snapshot>, pipeline: &Arc<Pipeline>, mut origin: Origin) -> Box<Self> {
+        origin.renew_grant(&snapshot);
         Box::new(Self {
             pipeline: pipeline.clone(),
             origin,
@@ -66,6 +68,7 @@ impl Context {
         let current = self.pipeline.servers.snapshot();
         let is_newer = !Arc::ptr_eq(&current, &self.snapshot);
         if is_newer {
+            self.origin.renew_grant(&current);
             self.snapshot = current;
             self.record.begin_again();
         }
@@ -79,6 +82,35 @@ impl Context {
     /// The cache that holds this caller's catalog.
     pub(crate) fn catalog_cache(&self) -> Arc<CatalogCache> {
         self.pipeline.catalogs.of(&self.snapshot, &self.origin)
+    }
+
+    /// The catalog from which to answer with the list `kind`.
+    pub(super) async fn catalog_for_list(&self, kind: ListKind) -> Arc<Catalog> {
+        let (cache, server) = (self.catalog_cache(), self.origin.server.as_deref());
+        let catalog = cache.for_list(kind, server).await;
+        // The lists that have just been read may show that the caller needs others.
+        match self.catalog_cache() {
+            now if Arc::ptr_eq(&now, &cache) => catalog,
+            other => other.for_list(kind, server).await,
+        }
+    }
+
+    /// What `read` gets of the caller's cache, from the same config as the snapshot. A catalog holds
+    /// that config's filters and aliases, and follows a reload a moment after the snapshot does.
+    pub(super) async fn catalog_in_step<Read: Future<Output = Arc<Catalog>>>(
+        &self,
+        read: impl Fn(Arc<CatalogCache>) -> Read,
+    ) -> Result<Arc<Catalog>, Failure> {
+        loop {
+            let catalog = read(self.catalog_cache()).await;
+            match catalog.generation().cmp(&self.snapshot.generation) {
+                Ordering::Equal => return Ok(catalog),
+                Ordering::Greater => return Err(Failure::outdated()),
+                Ordering::Less => {
+                    Box::pin(self.catalog_cache().reached(self.snapshot.generation)).await;
+                }
+            }
+        }
     }
 
     /// The server `name`. A catalog can name one that a reload has just added or removed.

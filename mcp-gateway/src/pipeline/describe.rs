@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use mcp_cache::ServerCatalog;
-use mcp_transport::wire::names::{META, TASKS_EXTENSION, meta};
+use mcp_transport::wire::names::{APPS_EXTENSION, META, SKILLS_EXTENSION, TASKS_EXTENSION, meta};
 use mcp_transport::wire::{Json, ListKind, Object, Peer, Version};
 
-use super::Context;
 use super::results::own_result;
 use super::search::prompt::routing_hints;
+use super::{Context, skills};
 use crate::failure::Reply;
 
 /// Some clients give a handshake only ten seconds.
 const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
-/// Apps are resources and `_meta`, both of which are routed.
-const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
 pub(super) fn our_info() -> Json {
     let info = Object::new().with("name", "mcp-gateway");
@@ -105,6 +103,9 @@ fn capabilities(servers: &[&ServerCatalog]) -> Object {
         .filter_map(|s| s.peer()?.capabilities.object("extensions"));
     if let Some(apps) = extensions.find_map(|extensions| extensions.get(APPS_EXTENSION).cloned()) {
         capabilities.set("extensions", Object::new().with(APPS_EXTENSION, apps));
+    }
+    if let Some(skills) = skills::capability(servers) {
+        capabilities.edit("extensions", |all| all.set(SKILLS_EXTENSION, skills));
     }
     capabilities
 }

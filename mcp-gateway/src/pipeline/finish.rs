@@ -1,7 +1,7 @@
 //! The one way back from a server, for clients' calls, tasks' results and polls alike.
 
 use mcp_tasks::TaskSpec;
-use mcp_transport::wire::Object;
+use mcp_transport::wire::{Object, fit_content};
 
 use super::Context;
 use super::intercept::InterceptedCall;
@@ -56,6 +56,7 @@ fn complete(context: &Context, result: &mut Object) {
     if context.is_modern() && !result.has("resultType") {
         *result = own_result(std::mem::take(result), context.origin.client.version);
     }
+    fit_content(result, context.origin.client.version);
     // Whatever auth or a user's credential may have shaped must stay out of shared caches.
     let is_shaped = context.snapshot.tells_callers_apart() || !context.origin.grant.is_everything();
     if is_shaped && result.has("cacheScope") {

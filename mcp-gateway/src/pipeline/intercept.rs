@@ -4,7 +4,7 @@ use mcp_tasks::TaskSpec;
 use mcp_transport::wire::{Object, Request};
 
 use super::Context;
-use super::params::has_case_variant;
+use super::params::arguments_of;
 use super::resolve::Tool;
 use crate::failure::{Reply, outcome_of};
 use crate::intercept::{Interceptors, denial_text};
@@ -118,21 +118,16 @@ impl Chain {
         for interceptor in self.interceptors.all()[..self.passed].iter().rev() {
             outcome = interceptor.after(&self.call, outcome).await;
         }
-        // A failure that they pass on as it is keeps its kind.
-        match failure {
-            Some(failure) if *failure.outcome() == outcome => Err(failure),
-            _ => outcome.map_err(Failure::of_server),
+        let Some(mut failure) = failure else {
+            return outcome.map_err(Failure::of_server);
+        };
+        // A call that a reload has stopped begins again, whatever they made of that.
+        if !failure.is_outdated() && *failure.outcome() != outcome {
+            match outcome {
+                Ok(result) => return Ok(result),
+                reworded => *failure.outcome_mut() = reworded,
+            }
         }
-    }
-}
-
-/// A guard must see what the server will, so arguments that could be read two ways are refused.
-fn arguments_of(request: &Request) -> Result<Object, String> {
-    if has_case_variant(&request.params, "arguments") {
-        return Err("`arguments` must be written in lower case".into());
-    }
-    match request.params.get("arguments").filter(|a| !a.is_null()) {
-        Some(arguments) => arguments.object().map_err(|e| format!("`arguments` {e}")),
-        None => Ok(Object::new()),
+        Err(failure)
     }
 }

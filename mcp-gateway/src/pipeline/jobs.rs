@@ -165,11 +165,10 @@ impl JobConnection for CallerConnection {
 
     async fn submit(&mut self, request: &Request, accepts_task: bool) -> Reply {
         let (context, tool) = (&self.context, &self.tool);
-        let call = Call::new(request).for_client(&context.origin.client);
-        let mut call = call.mirroring(tool.route.param_headers());
+        let mut call = Call::new(request).for_client(&context.origin.client);
         call.accepts_task = accepts_task;
         let via = Via::QueueAndPin(&mut self.pinned);
-        upstream::send(context, &tool.server, call, via).await
+        upstream::send_tool_call(context, tool, call, via).await
     }
 
     fn scope(&self) -> String {
@@ -233,6 +232,10 @@ async fn run_in_background(
         context.renew_snapshot();
         let server = context.snapshot.by_upstream_id.get(&task.upstream).cloned();
         let server = server.ok_or_else(|| RpcError::internal("The server was removed"))?;
+        if !may_still_run(&context, &task) {
+            let problem = "The call was not run: its tool was withdrawn while it was queued";
+            return Err(RpcError::internal(problem));
+        }
         let catalog = context.catalog_cache().current();
         let translation = Translation::of_task(&context, &catalog, &server);
         match upstream::send(&context, &server, call, Via::Queue).await {
@@ -245,6 +248,14 @@ async fn run_in_background(
             }
         }
     }
+}
+
+/// Whether the grant and the filters of the current config admit the tool of `task`.
+fn may_still_run(context: &Context, task: &TaskSpec) -> bool {
+    let mut entries = context.snapshot.config.servers();
+    let entry = entries.find(|entry| entry.name == task.server);
+    context.origin.grant.admits(&task.server, &task.tool)
+        && entry.is_none_or(|entry| entry.tools.admits(&task.tool))
 }
 
 /// Whether we had no room for the call, or were replacing its server.

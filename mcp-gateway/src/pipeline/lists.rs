@@ -9,7 +9,7 @@ use mcp_transport::wire::{ListKind, Object, RpcError};
 
 use super::own_tools::{self, OwnTool};
 use super::results::own_result;
-use super::{Context, search};
+use super::{Context, apps, search};
 use crate::failure::Reply;
 
 /// Answers a request for the list `kind`.
@@ -17,8 +17,7 @@ pub(super) async fn list(context: &Context, kind: ListKind, params: &Object) -> 
     if params.has("cursor") && params.text("cursor").as_deref() != Some("") {
         return Err(RpcError::invalid_params("Invalid cursor: the list has one page").into());
     }
-    let (origin, cache) = (&context.origin, context.catalog_cache());
-    let catalog = cache.for_list(kind, origin.server.as_deref()).await;
+    let (origin, catalog) = (&context.origin, context.catalog_for_list(kind).await);
     let (list, version) = (
         CallerList::new(context, &catalog, kind)?,
         origin.client.version,
@@ -56,6 +55,7 @@ struct CallerList<'a> {
 struct Audience {
     grant: Grant,
     own_tools: Vec<Box<str>>,
+    draws_apps: bool,
     config: Arc<Config>,
 }
 
@@ -64,6 +64,7 @@ impl PartialEq for Audience {
         Arc::ptr_eq(&self.config, &other.config)
             && self.grant == other.grant
             && self.own_tools == other.own_tools
+            && self.draws_apps == other.draws_apps
     }
 }
 
@@ -84,11 +85,19 @@ impl<'a> CallerList<'a> {
     /// `None` if the caller gets the view's list as it is.
     fn audience(&self) -> Option<Audience> {
         let grant = &self.context.origin.grant;
-        (!self.own.is_empty() || !grant.is_everything()).then(|| Audience {
+        let draws_apps = self.draws_apps();
+        (!self.own.is_empty() || !grant.is_everything() || draws_apps).then(|| Audience {
+            draws_apps,
             grant: grant.clone(),
             own_tools: self.own.iter().map(|tool| tool.name().into()).collect(),
             config: self.context.snapshot.config.clone(),
         })
+    }
+
+    /// Whether it is the merged list of tools, for a client that may draw some server's MCP App.
+    fn draws_apps(&self) -> bool {
+        let origin = &self.context.origin;
+        self.kind == ListKind::Tools && origin.server.is_none() && origin.client.has_apps()
     }
 
     fn rendered_for(
@@ -98,7 +107,15 @@ impl<'a> CallerList<'a> {
         let (context, catalog) = (self.context, self.catalog);
         let shows = |route: &Route| !self.is_deferred(route) && self.may_show(route);
         let define = |own: &&dyn OwnTool| own.definition(context, catalog).into();
-        let own = || self.own.iter().map(define).collect();
+        let for_views = || {
+            self.draws_apps()
+                .then(|| apps::view_entries(context, catalog))
+        };
+        let own = || {
+            (for_views().into_iter().flatten())
+                .chain(self.own.iter().map(define))
+                .collect()
+        };
         let version = context.origin.client.version;
         catalog.list_for(self.view, self.kind, version, audience, shows, own)
     }

@@ -4,6 +4,7 @@
 //! [`tool_call`], which names them in order. Every request leaves for a server through
 //! [`upstream::send`], and every result comes back through [`finish`].
 
+mod apps;
 mod context;
 pub(crate) mod describe;
 mod finish;
@@ -16,6 +17,7 @@ mod resolve;
 mod resources;
 pub(crate) mod results;
 pub(crate) mod search;
+mod skills;
 pub(crate) mod subscribe;
 pub(crate) mod task_requests;
 mod task_transport;
@@ -28,7 +30,6 @@ mod utility;
 use std::sync::Arc;
 
 use http::HeaderMap;
-use mcp_transport::ErrorKind;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{ListKind, Request, RpcError};
 
@@ -96,7 +97,7 @@ impl Admitted {
         }
         let reply = loop {
             match dispatch(&mut context, request.clone()).await {
-                Err(failure) if lost_its_server(&failure) && context.renew_snapshot() => {}
+                Err(failure) if failure.is_outdated() && context.renew_snapshot() => {}
                 reply => break reply,
             }
         };
@@ -110,6 +111,8 @@ async fn dispatch(context: &mut Context, request: Request) -> Reply {
         method::CALL_TOOL => tool_call::call_tool(context, request).await,
         method::GET_PROMPT => Box::pin(resources::get_prompt(context, request)).await,
         method::READ_RESOURCE => Box::pin(resources::read(context, request)).await,
+        method::GET_SKILL => Box::pin(skills::get(context, request)).await,
+        method::READ_DIRECTORY => Box::pin(skills::read_directory(context, request)).await,
         method::COMPLETE => Box::pin(resources::complete(context, request)).await,
         method::DISCOVER if context.is_modern() => Box::pin(describe::describe(context)).await,
         name if let Some(kind) = ListKind::read_by(name) => {
@@ -139,12 +142,6 @@ async fn relay_unknown(context: &mut Context, request: &Request) -> Reply {
 fn is_recorded(context: &Context, request: &Request) -> bool {
     let is_handshake = request.method() == method::DISCOVER && context.is_modern();
     !is_handshake && ListKind::read_by(request.method()).is_none()
-}
-
-/// Whether the server was replaced or removed, and surely did not get the request.
-fn lost_its_server(failure: &Failure) -> bool {
-    let error = failure.upstream_error();
-    error.is_some_and(|error| error.kind() == ErrorKind::Stopped && error.is_retryable())
 }
 
 /// Relaying one of these would change a connection that other clients share.

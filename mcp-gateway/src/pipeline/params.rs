@@ -1,10 +1,10 @@
 //! Reading the parameters that decide where a request goes.
 
-use mcp_transport::wire::{Json, Object, RpcError};
+use mcp_transport::wire::{Json, Object, Request, RpcError};
 
 /// Whether `key` is also there in another case. Some servers match keys without case, even `ſ` to
 /// `s`, and could be made to run what we did not check.
-pub(super) fn has_case_variant(params: &Object, key: &str) -> bool {
+fn has_case_variant(params: &Object, key: &str) -> bool {
     let matches = |other: &str| {
         if other.is_ascii() {
             return other.eq_ignore_ascii_case(key);
@@ -30,6 +30,18 @@ pub(super) fn routing_member<'a>(params: &'a Object, key: &str) -> Result<&'a Js
 pub(super) fn routing_text(params: &Object, key: &str) -> Result<String, RpcError> {
     let text = routing_member(params, key)?.text().map(Into::into);
     text.ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
+}
+
+/// The arguments of a tool call, for a check. That must see what the server will, so arguments that
+/// could be read two ways are refused.
+pub(super) fn arguments_of(call: &Request) -> Result<Object, String> {
+    if has_case_variant(&call.params, "arguments") {
+        return Err("`arguments` must be written in lower case".into());
+    }
+    match call.params.get("arguments").filter(|a| !a.is_null()) {
+        Some(arguments) => arguments.object().map_err(|e| format!("`arguments` {e}")),
+        None => Ok(Object::new()),
+    }
 }
 
 #[cfg(test)]

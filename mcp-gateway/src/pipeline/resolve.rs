@@ -8,7 +8,7 @@ use mcp_transport::wire::{ListKind, Object, Request, headers};
 
 use super::own_tools::{self, OwnTool, wrapper};
 use super::params::routing_text;
-use super::{Context, search, unknown};
+use super::{Context, apps, search, unknown};
 use crate::Failure;
 use crate::servers::RunningServer;
 
@@ -47,18 +47,20 @@ pub(super) async fn tool(
         context.record.found(&name);
         return Ok(Tool::Own(own));
     }
-    let found = route(context, ListKind::Tools, &name).await;
     let (catalog, route) = if is_wrapped {
-        found.map_err(wrapper::explain_unknown)?
+        let found = route(context, ListKind::Tools, &name).await;
+        found
+            .and_then(for_model)
+            .map_err(wrapper::explain_unknown)?
     } else {
-        let (catalog, route) = found?;
+        let (catalog, route) = direct(context, call, &name).await?;
         // Whatever stands before us may have trusted the headers, so the body must agree with them.
         if let Some(sent) = &context.param_headers {
             headers::verify_params(call, route.param_headers(), sent)?;
         }
-        search::require_loaded(context, &catalog, &route, call)?;
         (catalog, route)
     };
+    apps::note_call(context, &catalog, &route);
     use_own_name(&mut call.params, &route);
     // We declare no legacy tasks, so the specification has us ignore a request for one.
     call.params.remove("task");
@@ -69,20 +71,63 @@ pub(super) async fn tool(
     }))
 }
 
+/// Where a direct call of `name` leads, whether a model makes it or a view of an MCP App.
+async fn direct(
+    context: &mut Context,
+    call: &Request,
+    name: &str,
+) -> Result<(Arc<Catalog>, Route), Failure> {
+    let catalog = catalog_with(context, ListKind::Tools, name).await?;
+    if let Some(route) = apps::called_by_view(context, &catalog, name)?.cloned() {
+        record(context, &catalog, &route);
+        return Ok((catalog, route));
+    }
+    let (catalog, route) = route_in(context, catalog, ListKind::Tools, name).await?;
+    search::require_loaded(context, &catalog, &route, call)?;
+    Ok((catalog, route))
+}
+
+/// Refuses a tool that is only for the views of an MCP App, as if it did not exist.
+fn for_model(found: (Arc<Catalog>, Route)) -> Result<(Arc<Catalog>, Route), Failure> {
+    if found.1.app_role().is_for_model {
+        Ok(found)
+    } else {
+        Err(unknown::tool(found.1.name()))
+    }
+}
+
 /// Where the tool or prompt `name` leads, and the catalog that says so.
 pub(super) async fn route(
     context: &mut Context,
     kind: ListKind,
     name: &str,
 ) -> Result<(Arc<Catalog>, Route), Failure> {
-    let (cache, origin) = (context.catalog_cache(), &context.origin);
-    let catalog = cache.for_name(kind, origin.server.as_deref(), name).await;
-    let (route, catalog) = match origin.route(&catalog, kind, name).cloned() {
+    let catalog = catalog_with(context, kind, name).await?;
+    route_in(context, catalog, kind, name).await
+}
+
+async fn route_in(
+    context: &mut Context,
+    catalog: Arc<Catalog>,
+    kind: ListKind,
+    name: &str,
+) -> Result<(Arc<Catalog>, Route), Failure> {
+    let (route, catalog) = match context.origin.route(&catalog, kind, name).cloned() {
         Some(route) => (route, catalog),
         None => Box::pin(unknown::look_again(context, catalog, kind, name)).await?,
     };
     record(context, &catalog, &route);
     Ok((catalog, route))
+}
+
+/// The caller's catalog, once the servers that might have `name` have been listed.
+pub(super) async fn catalog_with(
+    context: &Context,
+    kind: ListKind,
+    name: &str,
+) -> Result<Arc<Catalog>, Failure> {
+    let server = context.origin.server.as_deref();
+    (context.catalog_in_step(|cache| async move { cache.for_name(kind, server, name).await })).await
 }
 
 /// Puts the server and the name that `route` leads to into the audit record.

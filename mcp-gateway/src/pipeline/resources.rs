@@ -1,5 +1,6 @@
 //! Getting a prompt, reading a resource, and completing an argument of either.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_cache::{Catalog, ServerCatalog};
@@ -8,7 +9,7 @@ use mcp_transport::wire::{Json, ListKind, Object, Request, RpcError};
 use super::intercept::InterceptedCall;
 use super::params::{routing_member, routing_text};
 use super::translate::Translation;
-use super::{Context, finish, resolve, upstream};
+use super::{Context, apps, finish, resolve, skills, upstream};
 use crate::failure::Reply;
 use crate::{Denial, Failure, FailureKind, Origin};
 
@@ -19,22 +20,41 @@ pub(super) async fn get_prompt(context: &mut Context, mut request: Request) -> R
     relay(context, &catalog, catalog.server_of(&route), &request).await
 }
 
-pub(super) async fn read(context: &mut Context, mut request: Request) -> Reply {
+pub(super) async fn read(context: &mut Context, request: Request) -> Reply {
     let uri = routing_text(&request.params, "uri")?;
     context.record.reads(&uri);
     if let Some(reply) = read_workspace_file(context, &uri).await {
         return reply;
     }
     let catalog = catalog_for_uris(context).await;
-    let (server, own_uri) = resolve_uri(context, &catalog, &uri)?;
-    if own_uri != uri {
-        request.params.set("uri", own_uri);
-    }
-    let mut result = relay(context, &catalog, server, &request).await?;
+    let (server, own_uri, mut result) = ask_owner(context, &catalog, &uri, request).await?;
+    apps::note_read(context, server, &own_uri);
+    let translation = Translation::of_uris(&catalog, server);
+    result = finish::finish(context, translation, InterceptedCall::NONE, Ok(result)).await?;
     if context.origin.server.is_none() {
-        rename_contents(&mut result, &catalog.expose_uri(server, own_uri), &uri);
+        rename_contents(&mut result, &catalog.expose_uri(server, &own_uri), &uri);
     }
     Ok(result)
+}
+
+/// Sends a `request` about `uri` to its server. Returns that, its own spelling of `uri`, and its result.
+pub(super) async fn ask_owner<'a>(
+    context: &mut Context,
+    catalog: &'a Catalog,
+    uri: &'a str,
+    mut request: Request,
+) -> Result<(&'a ServerCatalog, Cow<'a, str>, Object), Failure> {
+    let mut owners = skills::possible_owners(context, catalog, uri, request.method()).into_iter();
+    loop {
+        let (server, own_uri) = admit_uri(context, owners.next(), uri)?;
+        if own_uri != uri {
+            request.params.set("uri", &*own_uri);
+        }
+        match upstream::relay(context, server.name(), &request).await {
+            Err(_) if owners.len() > 0 => {}
+            reply => return Ok((server, own_uri, reply?)),
+        }
+    }
 }
 
 pub(super) async fn complete(context: &mut Context, mut request: Request) -> Reply {
@@ -52,7 +72,7 @@ pub(super) async fn complete(context: &mut Context, mut request: Request) -> Rep
         reference.set("type", "ref/resource");
         catalog = catalog_for_uris(context).await;
         let (server, own_uri) = resolve_uri(context, &catalog, &uri)?;
-        reference.set("uri", own_uri);
+        reference.set("uri", &*own_uri);
         server
     };
     request.params.set("ref", reference);
@@ -108,7 +128,7 @@ async fn read_workspace_file(context: &Context, uri: &str) -> Option<Reply> {
 pub(super) async fn catalog_for_uris(context: &Context) -> Arc<Catalog> {
     let cache = context.catalog_cache();
     let mut catalog = cache.current();
-    for kind in [ListKind::Resources, ListKind::Templates] {
+    for kind in [ListKind::Resources, ListKind::Templates, ListKind::Skills] {
         if catalog.is_pending(kind) {
             catalog = cache.for_list(kind, context.origin.server.as_deref()).await;
         }
@@ -121,12 +141,23 @@ pub(super) fn resolve_uri<'a>(
     context: &mut Context,
     catalog: &'a Catalog,
     uri: &'a str,
-) -> Result<(&'a ServerCatalog, &'a str), Failure> {
+) -> Result<(&'a ServerCatalog, Cow<'a, str>), Failure> {
+    let located = context.origin.locate_uri(catalog, uri);
+    admit_uri(context, located, uri)
+}
+
+/// `located`, which is where `uri` leads, if the caller may read that.
+pub(super) fn admit_uri<'a>(
+    context: &mut Context,
+    located: Option<(&'a ServerCatalog, Cow<'a, str>)>,
+    uri: &str,
+) -> Result<(&'a ServerCatalog, Cow<'a, str>), Failure> {
     let mut refusal = FailureKind::Unknown;
-    if let Some((server, own_uri)) = context.origin.locate_uri(catalog, uri) {
+    if let Some((server, own_uri)) = located {
         context.record_server(server.name());
-        context.record.reads(own_uri);
-        if context.origin.may_read(server.name(), own_uri) {
+        context.record.reads(&own_uri);
+        if context.origin.may_read(server.name(), &own_uri) {
+            skills::refuse_withheld(server, &own_uri)?;
             return Ok((server, own_uri));
         }
         refusal = FailureKind::Denied(Denial::Grant);

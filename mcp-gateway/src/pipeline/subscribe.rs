@@ -30,7 +30,7 @@ pub(crate) async fn subscribe(
     context.origin.client.channel = None;
     let catalog = resources::catalog_for_uris(&context).await;
     let (server, own_uri) = resources::resolve_uri(&mut context, &catalog, uri)?;
-    let (server, own_uri) = (server.name().to_owned(), own_uri.to_owned());
+    let (server, own_uri) = (server.name().to_owned(), own_uri.into_owned());
 
     let (cache, reader) = (context.catalog_cache(), context.origin.clone());
     let (name, subscribed, asked) = (server.clone(), own_uri.clone(), uri.to_owned());

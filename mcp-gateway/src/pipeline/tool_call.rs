@@ -5,7 +5,9 @@
 //! ```
 //!
 //! [`Pipeline::admit`](super::Pipeline::admit) has run before this. Direct calls, calls through
-//! `tool_call`, calls that become tasks and an embedder's calls all pass here, once.
+//! `tool_call`, calls that become tasks and an embedder's calls all pass here: once, or again if a
+//! reload stops them before they are sent. The task worker's own calls of a toolset's status, cancel
+//! and input tools are no client's, and start in [`task_transport`](super::task_transport).
 
 use mcp_transport::Call;
 use mcp_transport::wire::Request;
@@ -29,8 +31,9 @@ pub(super) async fn call_tool(context: &mut Context, mut call: Request) -> Reply
         }
         translation = Translation::of_tool(context, &tool);
         translation.restore_arguments(context, &mut call)?;
-        // `call` is now as its server will get it. A check that must see it so goes here, and refuses
-        // with a `Failure`, which the interceptors, the audit record and the client then get.
+        // `call` is now as its server will get it. A check that must see it so goes here. It reads
+        // `params::arguments_of(&call)`, and refuses with a `Failure`, which the interceptors, the
+        // audit record and the client then get.
         match &tool {
             Tool::Own(own) => own.run(context, call).await,
             Tool::Server(tool) => run_on_server(context, tool, call).await,
@@ -49,6 +52,5 @@ async fn run_on_server(context: &Context, tool: &ServerTool, call: Request) -> R
         return Box::pin(jobs::start(context, tool, kind, call)).await;
     }
     let call = Call::new(&call).for_client(&context.origin.client);
-    let call = call.mirroring(tool.route.param_headers());
-    upstream::send(context, &tool.server, call, Via::Queue).await
+    upstream::send_tool_call(context, tool, call, Via::Queue).await
 }

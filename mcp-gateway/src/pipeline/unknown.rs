@@ -15,7 +15,7 @@ use crate::{Denial, Failure, FailureKind};
 /// it is unknown.
 pub(super) async fn look_again(
     context: &mut Context,
-    mut catalog: Arc<Catalog>,
+    catalog: Arc<Catalog>,
     kind: ListKind,
     name: &str,
 ) -> Result<(Route, Arc<Catalog>), Failure> {
@@ -26,9 +26,11 @@ pub(super) async fn look_again(
         outage = connection_error(context, server).await;
         if outage.is_none() && server.oauth.is_some() {
             let cache = context.catalog_cache();
-            catalog = cache.read_again(server.name(), kind).await;
+            cache.read_again(server.name(), kind).await;
         }
     }
+    // The first lists may also have shown that this caller needs a catalog of their own.
+    let catalog = resolve::catalog_with(context, kind, name).await?;
     if let Some(route) = context.origin.route(&catalog, kind, name).cloned() {
         return Ok((route, catalog));
     }
@@ -36,6 +38,12 @@ pub(super) async fn look_again(
     let (cause, message) = explain(context, &catalog, kind, name, outage);
     let cause = denial.map_or(cause, FailureKind::Denied);
     Err(Failure::new(cause, RpcError::invalid_params(message)))
+}
+
+/// The failure for a tool `name` of which the caller is to know nothing.
+pub(super) fn tool(name: &str) -> Failure {
+    let error = RpcError::invalid_params(format!("Unknown tool: {name:.200}"));
+    Failure::new(FailureKind::Unknown, error)
 }
 
 /// Why the caller cannot connect to `server`, if they cannot.

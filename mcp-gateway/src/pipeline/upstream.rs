@@ -1,11 +1,13 @@
 //! The one way to a server, for clients' calls, background calls, submits and polls alike.
 
+use mcp_cache::Route;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Notification, Outcome, Request};
+use mcp_transport::wire::{ListKind, Notification, Outcome, Request};
 use mcp_transport::{Call, Delivery, Error, ErrorKind, Pinned};
 
 use super::Context;
 use super::own_tools::sign_in;
+use super::resolve::ServerTool;
 use crate::failure::Reply;
 use crate::servers::{RunningServer, roots};
 use crate::telemetry::ClientSpan;
@@ -21,6 +23,17 @@ pub(super) enum Via<'a> {
     Housekeeping,
     /// On the connection in which a job lives, outside the breaker and the queue.
     Pinned(&'a Pinned),
+}
+
+impl Via<'_> {
+    fn reborrow(&mut self) -> Via<'_> {
+        match self {
+            Self::Queue => Via::Queue,
+            Self::QueueAndPin(kept) => Via::QueueAndPin(kept),
+            Self::Housekeeping => Via::Housekeeping,
+            Self::Pinned(pinned) => Via::Pinned(pinned),
+        }
+    }
 }
 
 /// Sends `call` as the caller of `context`: with their credential, counted against them, and traced
@@ -46,6 +59,38 @@ pub(super) async fn send(
         Ok(outcome) => outcome.map_err(Failure::of_server),
         Err(error) => Err(unanswered(context, server.name(), method, error)),
     }
+}
+
+/// [`send`] for a call of `tool`, with the headers that its schema names. A server that wants other
+/// headers has a new schema, so its tools are listed and the call is sent once more.
+pub(super) async fn send_tool_call(
+    context: &Context,
+    tool: &ServerTool,
+    call: Call<'_>,
+    mut via: Via<'_>,
+) -> Reply {
+    let (server, mut relisted) = (&tool.server, None::<Route>);
+    loop {
+        let call = call.mirroring(relisted.as_ref().unwrap_or(&tool.route).param_headers());
+        let failure = match send(context, server, call, via.reborrow()).await {
+            Err(failure) if relisted.is_none() && wants_other_headers(&failure) => failure,
+            reply => return reply,
+        };
+        relisted = Some(Box::pin(list_again(context, tool)).await.ok_or(failure)?);
+    }
+}
+
+fn wants_other_headers(failure: &Failure) -> bool {
+    let error = failure.upstream_error();
+    error.is_some_and(|it| it.kind() == ErrorKind::HeaderMismatch && it.is_retryable())
+}
+
+/// `tool` as its server now lists it, if it may still be called.
+async fn list_again(context: &Context, tool: &ServerTool) -> Option<Route> {
+    let (cache, server) = (context.catalog_cache(), tool.server.name());
+    let catalog = cache.read_again(server, ListKind::Tools).await;
+    let view = catalog.server(server)?.view();
+    view.route(ListKind::Tools, tool.route.own_name()).cloned()
 }
 
 async fn exchange(

@@ -8,7 +8,7 @@ use super::params::routing_text;
 use super::resolve::ServerTool;
 use super::resources::not_found;
 use super::results::text_result;
-use super::{Context, upstream};
+use super::{Context, skills, upstream};
 use crate::failure::Reply;
 use crate::origin::own_uri;
 use crate::{Denial, Failure, FailureKind};
@@ -60,10 +60,11 @@ async fn fetch(context: &Context, tool: &ServerTool, utility: Utility, call: Req
     let request = if utility == Utility::ReadResource {
         let uri = routing_text(&arguments, "uri")?;
         let own_uri = own_uri(&tool.catalog, tool.listed_by(), &uri);
-        if !origin.may_read(server, own_uri) {
+        if !origin.may_read(server, &own_uri) {
             return Err(ungranted(not_found(origin, &uri)));
         }
-        params.set("uri", own_uri);
+        skills::refuse_withheld(tool.listed_by(), &own_uri)?;
+        params.set("uri", &*own_uri);
         Request::new(method::READ_RESOURCE, params)
     } else {
         let name = routing_text(&arguments, "name")?;

@@ -1,5 +1,6 @@
 //! The running servers: the current [`Snapshot`] of them, and the pool and workspaces that they share.
 
+mod app_lists;
 mod credentials;
 mod partition;
 mod personal;
@@ -8,6 +9,7 @@ mod running;
 mod snapshot;
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -19,6 +21,7 @@ use mcp_transport::{MalwareCheck, PartitionKey, Pool, Target, Upstream, Workspac
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use self::app_lists::AppLists;
 use self::credentials::CredentialHeaders;
 pub(crate) use self::personal::{PersonalServer, PersonalServers};
 pub(crate) use self::running::RunningServer;
@@ -33,6 +36,10 @@ pub(crate) struct Servers {
     snapshot: ArcSwap<Snapshot>,
     /// Ticks after each new snapshot, and when a user's credentials change.
     pub(crate) changes: watch::Sender<()>,
+    /// Ticks when what a server lists to clients without MCP Apps may have changed.
+    pub(crate) app_lists_changed: watch::Sender<()>,
+    /// Whether any server has ever had such lists.
+    has_app_lists: Arc<AtomicBool>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) workspaces: Workspaces,
     malware_check: Arc<MalwareCheck>,
@@ -54,6 +61,8 @@ impl Servers {
         Self {
             snapshot: ArcSwap::from_pointee(Snapshot::empty(settings)),
             changes: watch::Sender::new(()),
+            app_lists_changed: watch::Sender::new(()),
+            has_app_lists: Arc::default(),
             pool: match options.connector.clone() {
                 Some(connector) => Pool::with_connector(limits, connector),
                 None => Pool::new(limits),
@@ -119,12 +128,14 @@ impl Servers {
 
         let mut target = Target::new(entry.clone());
         target.malware_check = Some(self.malware_check.clone());
+        target.offers_apps = true;
         target.sampler = sampler.and_then(|s| sampling::responder(entry, s, default_model));
         if let Some(chain) = &chain {
             target.headers = Some(CredentialHeaders::new(chain.own()));
         }
         Arc::new(RunningServer {
             upstream: Upstream::start(&self.pool, target),
+            app_lists: AppLists::new(self.has_app_lists.clone(), self.app_lists_changed.clone()),
             chain,
             oauth,
             metrics: self.telemetry.server_metrics(&entry.name),

@@ -17,6 +17,27 @@ impl Servers {
         origin: &Origin,
         server: &RunningServer,
     ) -> Result<Partition, Error> {
+        let (client, upstream) = (&origin.client, &server.upstream);
+        let partition =
+            upstream.in_era_of(client, self.partition_of_caller(snapshot, origin, server)?);
+        // A modern request, and a session of one client, declare what that client has.
+        let needs_own_session = server.app_lists.difference().is_some()
+            && upstream.is_legacy_for(client)
+            && partition.key().session.is_none()
+            && !client.has_apps();
+        Ok(if needs_own_session {
+            partition.without_apps()
+        } else {
+            partition
+        })
+    }
+
+    fn partition_of_caller(
+        &self,
+        snapshot: &Snapshot,
+        origin: &Origin,
+        server: &RunningServer,
+    ) -> Result<Partition, Error> {
         let (caller, isolation) = (&origin.caller, server.entry().isolation);
         let credential = snapshot.credentials.on(server, origin)?;
         let session = (origin.session.as_ref()).filter(|_| isolation == Isolation::Session);

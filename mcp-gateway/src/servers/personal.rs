@@ -1,9 +1,10 @@
 //! The servers that list other things to a caller than to the gateway: because of the caller's own
-//! credential, or because the caller's own connection has changed.
+//! credential, because its client draws no MCP Apps, or because its own connection has changed.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use dashmap::DashMap;
 use mcp_auth::Grant;
@@ -29,6 +30,8 @@ enum Reason {
     Credential(Arc<CredentialHeaders>),
     /// The connection of this serial number has announced a change.
     Diverged(u64),
+    /// The client draws no MCP Apps. The number changes when the server's tools do.
+    WithoutApps(u64),
 }
 
 /// A caller's personal servers, by name. Callers with equal sets share a catalog.
@@ -57,7 +60,9 @@ impl Servers {
         origin: &Origin,
     ) -> Option<PersonalServers> {
         let (credentials, user) = (&snapshot.credentials, origin.caller.user());
-        let diverged = self.pool.servers_with_own_lists(user);
+        let mut diverged = self.pool.servers_with_own_lists(user);
+        // The variants of a home connection have no owner.
+        diverged.extend(self.pool.servers_with_own_lists(""));
         let diverged = diverged.iter().filter_map(|name| {
             let server = snapshot
                 .server(name)
@@ -69,8 +74,11 @@ impl Servers {
                 partition,
             })
         });
-        let more =
-            Vec::from_iter(with_credentials(&credentials.by_request, origin).chain(diverged));
+        let mut more = Vec::from_iter(with_credentials(&credentials.by_request, origin));
+        if self.has_app_lists.load(Ordering::Relaxed) && !origin.client.has_apps() {
+            more.extend(snapshot.servers().filter_map(|it| without_apps(it, origin)));
+        }
+        more.extend(diverged);
         let usual = credentials.of_user(origin);
         if more.is_empty() {
             return usual.filter(|usual| !usual.servers.is_empty());
@@ -154,6 +162,20 @@ fn with_credentials(
     })
 }
 
+/// `server` as it is listed to clients without MCP Apps, if that is not as it is to others.
+fn without_apps(server: &Arc<RunningServer>, origin: &Origin) -> Option<PersonalServer> {
+    let difference = server.app_lists.difference();
+    let difference = difference.filter(|_| origin.grant.touches(server.name()))?;
+    let personal = with_credentials(std::slice::from_ref(server), origin).next();
+    Some(PersonalServer {
+        server: server.clone(),
+        partition: personal
+            .map_or_else(Partition::home, |it| it.partition)
+            .without_apps(),
+        reason: Reason::WithoutApps(difference),
+    })
+}
+
 impl PersonalServer {
     /// What tells it from any other. Holding the server keeps its address from being reused.
     fn identity(&self) -> impl Hash + Eq {
@@ -164,15 +186,18 @@ impl PersonalServer {
     fn serial(&self) -> Option<u64> {
         match self.reason {
             Reason::Credential(_) => None,
-            Reason::Diverged(serial) => Some(serial),
+            Reason::Diverged(serial) | Reason::WithoutApps(serial) => Some(serial),
         }
     }
 
     fn is_current(&self, snapshot: &Snapshot) -> bool {
         let current = snapshot.server(self.server.name());
-        let own_lists = || self.server.upstream.own_lists(&self.partition);
-        current.is_some_and(|current| Arc::ptr_eq(current, &self.server))
-            && self.serial().is_none_or(|it| Some(it) == own_lists())
+        let serial = match self.reason {
+            Reason::Credential(_) => None,
+            Reason::Diverged(_) => self.server.upstream.own_lists(&self.partition),
+            Reason::WithoutApps(_) => self.server.app_lists.difference(),
+        };
+        current.is_some_and(|current| Arc::ptr_eq(current, &self.server)) && self.serial() == serial
     }
 }
 

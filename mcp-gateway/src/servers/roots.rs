@@ -22,11 +22,7 @@ fn are_forwarded(origin: &Origin, server: &RunningServer) -> bool {
     entry.forward_roots
         && entry.isolation != Isolation::Shared
         && origin.client.capabilities.has("roots")
-        && server
-            .upstream
-            .status()
-            .peer
-            .is_none_or(|peer| !peer.version.is_modern())
+        && server.upstream.is_legacy_for(&origin.client)
 }
 
 /// The roots that `origin`'s connection to `server` must have.
@@ -37,6 +33,9 @@ pub(super) fn of<'a>(origin: &'a Origin, server: &RunningServer) -> Option<&'a O
 
 /// Asks the client for its roots, if `server` needs them and they are not known.
 pub(crate) async fn gather(origin: &Origin, server: &RunningServer) {
+    if are_forwarded(origin, server) {
+        Box::pin(server.upstream.try_era_of(&origin.client)).await;
+    }
     if let Some(channel) = origin
         .client
         .channel

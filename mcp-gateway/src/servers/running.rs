@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use mcp_auth::{Chain, OAuthSource};
 use mcp_cache::{CatalogSource, Change, Presence, SourceError};
 use mcp_config::{Redactor, Server};
-use mcp_transport::wire::{Outcome, Peer, Request};
+use mcp_transport::wire::{Object, Outcome, Peer, Request};
 use mcp_transport::{Call, Error, Partition, State, Upstream};
 
+use super::app_lists::AppLists;
 use super::credentials::{CredentialHeaders, transport_error};
 use crate::Origin;
 use crate::telemetry::ServerMetrics;
@@ -19,6 +20,7 @@ pub(crate) struct RunningServer {
     /// Only a remote server with more than static headers has one.
     pub(crate) chain: Option<Arc<Chain>>,
     pub(crate) oauth: Option<Arc<OAuthSource>>,
+    pub(super) app_lists: AppLists,
     pub(crate) metrics: Arc<ServerMetrics>,
 }
 
@@ -68,6 +70,27 @@ impl RunningServer {
             .housekeeping(partition, Call::new(request))
             .await;
         let outcome = reply.map_err(SourceError::of)?;
+        let key = partition.key();
+        // A thread's or a session's own lists are not worth another process.
+        let is_general =
+            (key.owner.is_empty() || key.credential.is_some()) && !key.is_legacy && !key.lacks_apps;
+        if let (Ok(page), true) = (&outcome, is_general) {
+            let without_apps = async {
+                let (partition, first) = (
+                    partition.clone().without_apps(),
+                    Request::new(request.method(), Object::new()),
+                );
+                self.upstream
+                    .housekeeping(&partition, Call::new(&first))
+                    .await
+                    .ok()?
+                    .ok()
+            };
+            let is_shared_start = key.owner.is_empty() && !request.params.has("cursor");
+            self.app_lists
+                .compare(page, is_shared_start, without_apps)
+                .await;
+        }
         Ok(outcome.map_err(|error| {
             let message = Redactor::default().redact(&error.message()).into_owned();
             error.with_message(&message)
@@ -95,8 +118,13 @@ impl CatalogSource for RunningServer {
 
     fn presence(&self) -> Presence {
         match self.upstream.status().state {
-            State::Idle => Presence::Asleep,
             state if state.is_down() => Presence::Down,
+            // Its clients may all be served by a variant.
+            State::Idle | State::Ready | State::Stalled
+                if !self.upstream.is_open(&Partition::home()) =>
+            {
+                Presence::Asleep
+            }
             _ => Presence::Awake,
         }
     }

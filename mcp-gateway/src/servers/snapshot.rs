@@ -15,6 +15,8 @@ use crate::tasks::{Held, upstream_id};
 /// reload makes the next.
 pub(crate) struct Snapshot {
     pub(crate) config: Arc<Config>,
+    /// How many configs have been applied, this one included. Its catalogs have the same number.
+    pub(crate) generation: u64,
     pub(crate) authenticator: Authenticator,
     pub(crate) interceptors: Interceptors,
     /// The inbound headers that some server is to be sent.
@@ -32,7 +34,7 @@ impl Snapshot {
     /// What stands before the first config is applied: no server, and already that config's `auth`.
     pub(super) fn empty(settings: &Settings) -> Self {
         Self::new(
-            Arc::default(),
+            (0, Arc::default()),
             &[],
             Held::default(),
             Authenticator::new(settings),
@@ -41,7 +43,7 @@ impl Snapshot {
     }
 
     pub(crate) fn new(
-        config: Arc<Config>,
+        (generation, config): (u64, Arc<Config>),
         servers: &[Arc<RunningServer>],
         held: Held,
         authenticator: Authenticator,
@@ -62,6 +64,7 @@ impl Snapshot {
                 .collect(),
             with_task_bindings: bound.map(|entry| entry.name.clone()).collect(),
             credentials: PersonalCredentials::of(servers),
+            generation,
             config,
             authenticator,
             interceptors,

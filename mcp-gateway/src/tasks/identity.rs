@@ -38,12 +38,15 @@ pub(crate) fn scope_of(key: &PartitionKey) -> String {
         key.session.as_deref(),
     ];
     let place = place.map(Option::unwrap_or_default).join("\n");
+    // A variant is another process, with jobs of its own.
+    let variant = [(key.is_legacy, "\nlegacy"), (key.lacks_apps, "\nno apps")];
+    let variant = String::from_iter(variant.iter().filter(|it| it.0).map(|it| it.1));
     let text = match (&*key.owner, &key.credential) {
-        ("", None) => "\0".into(),
+        ("", None) => "\0".to_owned(),
         (owner, None) => format!("{owner}\0{place}"),
         (owner, Some(credential)) => format!("{owner}\0{credential}\n{place}"),
     };
-    hex::encode(&Sha256::digest(text)[..16])
+    hex::encode(&Sha256::digest(text + &variant)[..16])
 }
 
 #[cfg(test)]

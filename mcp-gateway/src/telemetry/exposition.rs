@@ -17,9 +17,10 @@ use super::Telemetry;
 use super::record::{Denial, Ending};
 use super::server_metrics::{BOUNDS, METHODS, ServerMetrics, Totals};
 
-const STATES: [&str; 7] = [
+const STATES: [&str; 8] = [
     "starting",
     "ready",
+    "stalled",
     "idle",
     "reconnecting",
     "needs_login",

@@ -10,7 +10,7 @@ const AWKWARD: &str = concat!(
 
 const SCHEMA: &str = concat!(
     r##"{"type":"object","properties":{"zeta":{"$ref":"#/$defs/Node"},"alpha":{"$ref":"##,
-    r##""#/definitions/Old"},"any":true,"id":{"type":"integer","maximum":18446744073709551617}},"##,
+    r##""#/definitions/Old"},"any":{},"id":{"type":"integer","maximum":18446744073709551617}},"##,
     r##""additionalProperties":false,"$defs":{"Node":{"type":"object","properties":{"next":"##,
     r##"{"$ref":"#/$defs/Node"}}}},"definitions":{"Old":{"type":"string"}}}"##,
 );

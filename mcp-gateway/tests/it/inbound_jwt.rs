@@ -134,6 +134,10 @@ async fn an_issuer_on_plain_http_needs_no_system_roots() {
     let gateway = setup.env("SSL_CERT_FILE", empty.path()).serve().await;
     let ada = gateway.client(bearing(Era::Modern, &issuer.token(json!({}))));
     assert_eq!(ada.send(echo()).await.text(), "echo");
+    assert_contains(
+        issuer.mock.last("GET").header("user-agent").unwrap(),
+        "mcp-gateway/",
+    );
 }
 
 #[tokio::test]

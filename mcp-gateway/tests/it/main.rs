@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod admin;
+mod apps;
 mod audit;
 mod bad_input;
 mod blocking;
@@ -23,19 +24,26 @@ mod config_file;
 mod console;
 mod credentials;
 mod embedding;
+#[cfg(unix)]
+mod eras;
 mod fidelity;
 mod gateway_sampling;
 mod grants;
+mod handshakes;
 mod http_front;
+mod http_sessions;
 mod http_upstreams;
 mod inbound;
 mod inbound_jwt;
 mod input;
 mod input_ownership;
 mod interceptors;
+#[cfg(unix)]
+mod launchers;
 mod markers;
 mod modern_headers;
 mod naming;
+mod odd_replies;
 mod odd_servers;
 mod overload;
 mod parked_calls;
@@ -44,6 +52,8 @@ mod pipeline;
 mod pool;
 mod probe;
 mod progress;
+#[cfg(unix)]
+mod project;
 mod prompts;
 mod reloading;
 mod replicas;
@@ -58,6 +68,7 @@ mod session_state;
 mod sessions;
 mod sharing;
 mod sign_in;
+mod skills;
 mod stopping;
 mod supervision;
 mod support;

@@ -94,3 +94,29 @@ async fn a_mistake_in_auth_keeps_the_last_good_keys() {
         assert_eq!(reply.status, Some(status));
     }
 }
+
+#[tokio::test]
+async fn a_call_that_begins_again_after_a_reload_has_the_new_grant() {
+    let [staging, production] = ["mock"; 2].map(|name| Mock::start(name, Upstream::MODERN_HTTP));
+    let hook = Mock::start("hook", Upstream::MODERN_HTTP);
+    (hook.script()).intercept(|_| Some(HttpReply::new(204, "text/plain", "")));
+    let access = |exclude: &[&str]| {
+        let groups = json!({"team": {"include": ["mock"], "exclude": exclude}});
+        json!({"auth": {"keys": [key("bob", json!({"groups": ["team"]}))]}, "groups": groups})
+    };
+    let setup = setup().server(&staging).settings(access(&[]));
+    let setup = setup.top_level(json!({"mcpInterceptors": [hook.url()]}));
+    let client = setup.serve().await.client(holder(Era::Modern, "bob"));
+    hook.pause();
+    let exchange = client.begin(echo());
+    hook.wait_for("response", 1).await;
+
+    setup
+        .server(&production)
+        .settings(access(&["mock/echo"]))
+        .write_config();
+    production.wait_for("tools/list", 1).await;
+    hook.resume();
+    exchange.finish().await.assert_error_names("Unknown tool");
+    assert_eq!(production.count("tools/call"), 0);
+}

@@ -139,13 +139,37 @@ async fn a_proxy_gets_the_credentials_in_its_variable() {
     }
 }
 
+#[cfg(unix)]
 #[tokio::test]
-async fn no_proxy_exempts_a_host() {
-    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
-    let proxy = Proxy::to(&mock);
-    let setup = setup().env("HTTP_PROXY", proxy.url());
-    assert_reachable(setup.env("NO_PROXY", "127.0.0.1").server(&mock)).await;
-    assert_eq!(proxy.heads(), [""; 0]);
+async fn without_verification_a_certificate_with_a_short_key_is_accepted() {
+    if !is_installed("openssl", "version") || !is_installed("node", "--version") {
+        return;
+    }
+    let (mock, setup, port) = (
+        Mock::start("mock", Upstream::MODERN_HTTP),
+        setup(),
+        Port::reserve().unwrap(),
+    );
+    let (ours, theirs) = (port.address.port(), mock.address().port());
+    let script = format!(
+        r#"openssl req -new -newkey rsa:1024 -nodes -subj /CN=old -keyout key.pem |
+            openssl x509 -req -signkey key.pem -out cert.pem
+        exec node -e "const [key, cert] = ['key.pem', 'cert.pem'].map((it) => fs.readFileSync(it));
+            tls.createServer({{ key, cert, ciphers: 'DEFAULT@SECLEVEL=0' }}, (it) =>
+                stream.pipeline(it, net.connect({theirs}, '127.0.0.1'), it, () => {{}})).listen({ours}, '127.0.0.1')""#
+    );
+    let mut front = tokio::process::Command::new("sh");
+    front
+        .args(["-c", &script])
+        .current_dir(setup.directory())
+        .stderr(std::process::Stdio::null());
+    let _front = front.kill_on_drop(true).spawn().unwrap();
+    eventually("the TLS front", async || {
+        tokio::net::TcpStream::connect(port.address).await.ok()
+    })
+    .await;
+    let entry = json!({"url": format!("https://{}/mcp", port.address), "ssl_verify": false});
+    assert_reachable(setup.entry("mock", entry)).await;
 }
 
 #[tokio::test]

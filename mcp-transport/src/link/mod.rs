@@ -3,6 +3,7 @@
 mod error_response;
 mod events;
 mod http;
+mod lost_session;
 mod sse;
 mod stdio;
 mod streamable;

@@ -40,10 +40,17 @@ impl SseLink {
                 }
             }
         };
-        let url = base.join(&address).ok();
-        let messages = url
-            .and_then(|url| endpoint.moved_to(url))
-            .ok_or_else(|| rejected("the server named an endpoint on another origin"))?;
+        let url = base.join(&address);
+        let url = url.map_err(|_| rejected("the server named an endpoint that is no URL"))?;
+        let (theirs, ours) = (url.origin(), base.origin());
+        let messages = endpoint.moved_to(url).ok_or_else(|| {
+            let [theirs, ours] = [theirs, ours].map(|origin| origin.ascii_serialization());
+            let problem = format!(
+                "the server named an endpoint on another origin, {theirs:.100}, than {ours}; \
+                 use that origin in `url`, or have the server name a relative endpoint"
+            );
+            Error::not_sent(ErrorKind::Rejected, router.target.quote(&problem))
+        })?;
 
         router.spawn(read_events(events, router.clone()));
         Ok(Arc::new(Self { messages, router }))

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use mcp_config::Stdio;
+use mcp_config::launch::packages;
+use mcp_config::{Endpoint, Stdio};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -106,7 +108,10 @@ async fn run(child: Launched, queue: mpsc::Receiver<Line>, router: Arc<Router>) 
         error.exit_code = status.and_then(|status| status.code());
         router.close(error);
     }
-    tree.end().await;
+    let has_spoken = router.messages_received.load(Ordering::Relaxed) > 0;
+    let is_launched =
+        matches!(&router.target.server.endpoint, Endpoint::Stdio(it) if !packages(it).is_empty());
+    tree.end(is_launched && !has_spoken).await;
 }
 
 fn describe_exit(status: Option<ExitStatus>) -> String {

@@ -110,7 +110,12 @@ impl ConnectionLimit {
         if victim.is_none() {
             // Least recently used first, and home connections last.
             let mut idle: Vec<_> = rivals(scope)
-                .filter_map(|o| Some(((o.slot.partition.is_home(), o.slot.idle_since()?), &o.slot)))
+                .filter_map(|o| {
+                    Some((
+                        (o.slot.partition.is_ownerless(), o.slot.idle_since()?),
+                        &o.slot,
+                    ))
+                })
                 .collect();
             idle.sort_by_key(|(order, _)| *order);
             let mut idle = idle.into_iter().map(|(_, slot)| slot);
@@ -165,7 +170,7 @@ impl Holder {
         match scope {
             Scope::SameServer => self.server.name == other.server.name,
             Scope::SameOwnersProcesses => {
-                other.is_process() && !mine.is_home() && mine.key.owner == theirs.key.owner
+                other.is_process() && !mine.is_ownerless() && mine.key.owner == theirs.key.owner
             }
             Scope::AllProcesses => other.is_process(),
         }

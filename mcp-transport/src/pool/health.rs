@@ -16,6 +16,8 @@ pub enum State {
     Starting,
     /// It is connected.
     Ready,
+    /// It is connected, but on some connection it answers neither its calls nor a ping.
+    Stalled,
     /// It is stopped until it is needed.
     Idle,
     /// It has worked, and lost its connection.
@@ -32,6 +34,7 @@ impl State {
         match self {
             Self::Starting => "starting",
             Self::Ready => "ready",
+            Self::Stalled => "stalled",
             Self::Idle => "idle",
             Self::Reconnecting => "reconnecting",
             Self::NeedsLogin => "needs_login",
@@ -55,6 +58,8 @@ pub struct Status {
     pub peer: Option<Peer>,
     /// The latest failure of any of its connections, even if it has recovered.
     pub last_error: Option<Error>,
+    /// How the download of its package stands, while there is one.
+    pub download: Option<String>,
 }
 
 /// What has happened to an upstream's lists since they were last read.
@@ -84,6 +89,7 @@ impl Health {
                 state,
                 peer: None,
                 last_error: None,
+                download: None,
             }),
             is_refused: AtomicBool::new(false),
             changes: Mutex::default(),

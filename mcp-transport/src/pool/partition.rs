@@ -22,6 +22,10 @@ pub struct PartitionKey {
     pub roots: Option<Json>,
     /// The fingerprint of the credential that the connection sends, if that is not the entry's own.
     pub credential: Option<Arc<str>>,
+    /// Whether the connection is a legacy session with a server that is otherwise modern.
+    pub is_legacy: bool,
+    /// Whether the connection leaves MCP Apps out of what it declares.
+    pub lacks_apps: bool,
 }
 
 /// A [`PartitionKey`], and how to open its connection.
@@ -79,12 +83,23 @@ impl Partition {
         self
     }
 
+    /// Has the partition's connection leave MCP Apps out of what it declares.
+    pub fn without_apps(mut self) -> Self {
+        self.key.lacks_apps = true;
+        self
+    }
+
     /// What tells it from every other partition.
     pub fn key(&self) -> &PartitionKey {
         &self.key
     }
 
     pub(super) fn is_home(&self) -> bool {
+        self.is_ownerless() && !self.key.is_legacy && !self.key.lacks_apps
+    }
+
+    /// Whether it is home, or differs from that only in its era or in MCP Apps.
+    pub(super) fn is_ownerless(&self) -> bool {
         self.key.owner.is_empty() && self.headers.is_none()
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Slot {
     pub(super) retired: CancellationToken,
     /// Whether it has served a client, as opposed to only reading lists.
     pub(super) has_served: AtomicBool,
+    /// Whether it replaces a home connection, and nothing of ours has been asked of it since.
+    pub(super) is_unlisted: AtomicBool,
     is_blamed: AtomicBool,
     usage: Mutex<Usage>,
     fell_idle: Notify,
@@ -46,6 +48,7 @@ impl Slot {
             opened: SetOnce::new(),
             retired: CancellationToken::new(),
             has_served: AtomicBool::new(false),
+            is_unlisted: AtomicBool::new(false),
             is_blamed: AtomicBool::new(false),
             usage: Mutex::new(Usage {
                 leases: 1,

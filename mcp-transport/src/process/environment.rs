@@ -3,9 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-const BASICS: &[&str] = &[
-    "HOME", "LANG", "LC_ALL", "PATH", "SHELL", "TERM", "TMPDIR", "USER",
-];
+use mcp_config::Stdio;
+
+use super::registry;
+
+const BASICS: &str = "HOME LANG LANGUAGE LOGNAME PATH SHELL TERM TMPDIR TZ USER \
+    DISPLAY WAYLAND_DISPLAY XAUTHORITY";
+
+/// Where version managers and browser drivers keep what they have installed.
+const TOOL_FOLDERS: &str = "ASDF_DATA_DIR CARGO_HOME DOTNET_ROOT JAVA_HOME MISE_DATA_DIR NVM_DIR \
+    PLAYWRIGHT_BROWSERS_PATH PYENV_ROOT RUSTUP_HOME VOLTA_HOME";
 
 /// Without these a child starts well and then fails at every download. Either letter case passes.
 const NETWORK: &[&str] = &[
@@ -26,17 +33,34 @@ const WINDOWS: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES COMMONPROGRAMF
     PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 PUBLIC \
     SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME USERPROFILE WINDIR";
 
-/// The part of our own environment that a child needs. Only a proxy's URL may hold a credential.
-pub(super) fn inherited() -> BTreeMap<OsString, OsString> {
-    let variables = std::env::vars_os().filter_map(|(name, value)| {
+pub(super) type Variables = BTreeMap<OsString, OsString>;
+
+/// The part of our own environment that a child needs, with the entry's `env` over it. Of ours, only
+/// a proxy's URL may hold a credential.
+pub(super) fn of(entry: &Stdio) -> Variables {
+    let inherited = std::env::vars_os().filter_map(|(name, value)| {
         let name = normalised(name.to_str()?);
-        is_safe(&name).then(|| (name.into(), value))
+        let value = if is_safe(&name) {
+            value
+        } else if registry::is_setting(&name) && !is_set_by(entry, &name) {
+            registry::without_credentials(value.to_str()?).into()
+        } else {
+            return None;
+        };
+        Some((name.into(), value))
     });
-    variables.collect()
+    let own = entry.env.iter();
+    let own = own.map(|(name, value)| (normalised(name).into(), value.expose().into()));
+    inherited.chain(own).collect()
+}
+
+/// Whether the entry's `env` has `name` in any case. npm reads them all, and the entry's must win.
+pub(super) fn is_set_by(entry: &Stdio, name: &str) -> bool {
+    entry.env.keys().any(|own| own.eq_ignore_ascii_case(name))
 }
 
 /// Windows compares names without case, so there one spelling stands for all.
-pub(super) fn normalised(name: &str) -> String {
+fn normalised(name: &str) -> String {
     if cfg!(windows) {
         name.to_ascii_uppercase()
     } else {
@@ -45,8 +69,11 @@ pub(super) fn normalised(name: &str) -> String {
 }
 
 fn is_safe(name: &str) -> bool {
-    BASICS.contains(&name)
+    [BASICS, TOOL_FOLDERS, WINDOWS]
+        .iter()
+        .flat_map(|it| it.split(' '))
+        .any(|safe| safe == name)
+        || name.starts_with("LC_")
         || name.starts_with("XDG_")
         || NETWORK.iter().any(|safe| safe.eq_ignore_ascii_case(name))
-        || WINDOWS.split(' ').any(|safe| safe == name)
 }

@@ -1,8 +1,12 @@
 //! Child processes: starting them safely and making sure that they end.
 
+mod download;
 mod environment;
 mod launch;
 mod malware;
+mod npx_folder;
+mod plan;
+mod registry;
 mod stderr;
 #[cfg(unix)]
 mod watchdog;
@@ -11,27 +15,36 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use process_wrap::tokio::ChildWrapper;
+use tempfile::TempPath;
 use tokio::time::timeout;
 
+pub(crate) use download::{DownloadState, Downloads};
+#[cfg(feature = "workspaces")]
+pub(crate) use launch::SHORT_PATH_START;
 pub(crate) use launch::{Launched, launch};
 pub use malware::MalwareCheck;
 pub(crate) use stderr::StderrTail;
 
 /// How long a child gets to exit after its stdin closes, and again after SIGTERM.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// How long a launcher gets after SIGTERM to undo the download that it may be in.
+const ROLLBACK_GRACE: Duration = Duration::from_secs(5);
 
 /// A child and everything that it starts. Dropping it kills them all.
 pub(crate) struct ProcessTree {
     child: Box<dyn ChildWrapper>,
     #[cfg(unix)]
     _watched: Option<watchdog::Watched>,
+    /// The short path to its temporary directory.
+    _link: Option<TempPath>,
 }
 
 impl ProcessTree {
-    fn new(child: Box<dyn ChildWrapper>) -> Self {
+    fn new(child: Box<dyn ChildWrapper>, link: Option<TempPath>) -> Self {
         Self {
             #[cfg(unix)]
             _watched: child.id().map(watchdog::Watched::new),
+            _link: link,
             child,
         }
     }
@@ -42,7 +55,7 @@ impl ProcessTree {
     }
 
     /// Ends the tree as gently as it allows. The caller has closed the child's stdin.
-    pub(crate) async fn end(mut self) {
+    pub(crate) async fn end(mut self, may_be_downloading: bool) {
         let _ = timeout(EXIT_GRACE, self.exited()).await;
         // Signalling fails when the group is already empty, which is the usual case.
         #[cfg(unix)]
@@ -51,7 +64,12 @@ impl ProcessTree {
             .signal(rustix::process::Signal::TERM.as_raw())
             .is_ok()
         {
-            let _ = timeout(EXIT_GRACE, self.group_emptied()).await;
+            let grace = if may_be_downloading {
+                ROLLBACK_GRACE
+            } else {
+                EXIT_GRACE
+            };
+            let _ = timeout(grace, self.group_emptied()).await;
         }
         let _ = self.child.start_kill();
         let _ = timeout(EXIT_GRACE, self.child.wait()).await;

@@ -24,7 +24,8 @@ pub(super) fn translate(
 }
 
 fn is_cacheable(request: &Request) -> bool {
-    request.method() == method::READ_RESOURCE || ListKind::read_by(request.method()).is_some()
+    matches!(request.method(), method::READ_RESOURCE | method::GET_SKILL)
+        || ListKind::read_by(request.method()).is_some()
 }
 
 /// Modern clients refuse a result that lacks these members, which some modern servers omit too.

@@ -14,7 +14,7 @@ use super::{PendingCall, Router};
 use crate::link::{Link, LinkRequest};
 use crate::wire::names::{META, meta, method};
 use crate::wire::{Json, Message, Notification, Object, Request, Version};
-use crate::{Call, Delivery, Error, Target};
+use crate::{Call, Client, Delivery, Error, Target};
 
 const ABANDONED_CALL_LIFE: Duration = Duration::from_secs(10);
 const BACKGROUND_SENDS: usize = 32;
@@ -126,7 +126,7 @@ impl Channel {
                     meta::CLIENT_CAPABILITIES,
                     self.target().request_capabilities(call),
                 );
-                if let Some(level) = call.client.and_then(|client| client.log_level) {
+                if let Some(level) = call.client.and_then(Client::least_log_level) {
                     meta.set(meta::LOG_LEVEL, level.as_str());
                 }
             }
@@ -164,11 +164,12 @@ impl Exchange<'_> {
                 Err(error)
             }
             reply = pending.reply() => reply,
-            error = pending.timed_out(deadline) => {
+            error = pending.timed_out(deadline, &self.channel.router.quiet_call) => {
                 if self.request.client.is_some() {
                     let router = &self.channel.router;
                     let received = router.messages_received.load(Ordering::Relaxed);
                     router.received_at_timeout.store(received, Ordering::Relaxed);
+                    router.quiet_call.notify_one();
                 }
                 Err(error)
             }

@@ -1,17 +1,19 @@
 //! Choosing the transport and the era, and remembering the choice.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mcp_config::launch::{Ecosystem, Package, packages};
 use mcp_config::{Endpoint, Era, RemoteTransport};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::channel::Channel;
-use super::handshake::{self, Probed};
+use super::handshake::{self, PROBE_HEAD_START, Probed};
 use super::{Router, Session};
 use crate::link::{self, ConnectionPools, Link, SseLink, StdioLink, StreamableLink};
+use crate::process::Downloads;
 use crate::wire::Peer;
 use crate::{Connection, Connector, Delivery, Error, ErrorKind, Target};
 
@@ -20,12 +22,15 @@ use crate::{Connection, Connector, Delivery, Error, ErrorKind, Target};
 pub struct StandardConnector {
     http: ConnectionPools,
     children: TaskTracker,
+    downloads: Arc<Downloads>,
 }
 
 /// What earlier connections learnt about a server.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Dialect {
     era: Option<Era>,
+    /// Whether `era` rests only on a start that timed out.
+    is_guess: bool,
     /// For a URL of no declared type: whether it turned out to be HTTP+SSE.
     pub(crate) uses_sse: bool,
 }
@@ -34,25 +39,19 @@ type Opened = Result<(Channel, Peer), Error>;
 
 #[async_trait]
 impl Connector for StandardConnector {
-    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error> {
+    async fn prepare(&self, target: &Target) -> Result<(), Error> {
         if let Some(check) = &target.malware_check {
             check.admit(&target.server).await?;
         }
-        let opening = self.open_any_transport(target);
-        let opened = match target.server.start_timeout {
-            None => opening.await,
-            Some(limit) => timeout(limit, opening).await.unwrap_or_else(|_| {
-                // In case it was the probe that hung the server, the next attempt goes without.
-                target.dialect.lock().era.get_or_insert(Era::Legacy);
-                let problem =
-                    format!("timed out: no handshake within {limit:?} (`connect_timeout`)");
-                Err(Error::not_sent(ErrorKind::Timeout, problem))
-            }),
-        };
+        self.downloads.fetch(target, &self.children).await
+    }
+
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error> {
+        self.prepare(target).await?;
+        let opened = self.open_and_learn(target).await;
+        let opened = opened.inspect_err(|error| target.download.note_failed_start(error));
         let (channel, peer) =
             opened.map_err(|error| with_hint(error, target).with_delivery(Delivery::NotSent))?;
-        let is_modern = peer.version.is_modern();
-        target.dialect.lock().era = Some(if is_modern { Era::Modern } else { Era::Legacy });
         Ok(Session::start(channel, peer).await)
     }
 
@@ -63,6 +62,53 @@ impl Connector for StandardConnector {
 }
 
 impl StandardConnector {
+    /// Opens a connection, and remembers its era for the next.
+    async fn open_and_learn(&self, target: &Target) -> Opened {
+        if target.server.protocol.is_some() {
+            return in_time(target, self.open_any_transport(target)).await;
+        }
+        let (started, was_guess) = (Instant::now(), target.dialect.lock().is_guess);
+        let opened = in_time(target, self.open_any_transport(target)).await;
+        if opened
+            .as_ref()
+            .is_err_and(|it| it.kind() == ErrorKind::Timeout)
+        {
+            // In case it was the probe that hung the server, the next attempt goes without.
+            let mut dialect = target.dialect.lock();
+            if dialect.era.is_none() {
+                (dialect.era, dialect.is_guess) = (Some(Era::Legacy), true);
+            }
+        }
+        let (mut channel, mut peer) = opened?;
+        if was_guess && !peer.version.is_modern() {
+            channel.close().await;
+            (channel, peer) = self.open_after_guess(target, started.elapsed()).await?;
+        }
+        let mut dialect = target.dialect.lock();
+        dialect.is_guess = false;
+        dialect.era = Some(if peer.version.is_modern() {
+            Era::Modern
+        } else {
+            Era::Legacy
+        });
+        Ok((channel, peer))
+    }
+
+    /// A guess at the legacy era has worked, but the first start may only have been slow. Now that
+    /// the `start_time` is known, the probe gets one more chance of about that length.
+    async fn open_after_guess(&self, target: &Target, start_time: Duration) -> Opened {
+        let uses_sse = match &target.server.endpoint {
+            Endpoint::Remote(remote) if remote.transport == RemoteTransport::Sse => true,
+            _ => target.dialect.lock().uses_sse,
+        };
+        let probe = in_time(target, self.open_as(Era::Modern, target, uses_sse));
+        if !uses_sse && let Ok(Ok(opened)) = timeout(2 * start_time + PROBE_HEAD_START, probe).await
+        {
+            return Ok(opened);
+        }
+        in_time(target, self.open_as(Era::Legacy, target, uses_sse)).await
+    }
+
     async fn open_any_transport(&self, target: &Target) -> Opened {
         let Endpoint::Remote(remote) = &target.server.endpoint else {
             return self.open_any_era(target, false).await;
@@ -151,6 +197,17 @@ impl StandardConnector {
     }
 }
 
+/// Bounds `opening` by the server's start timeout.
+async fn in_time(target: &Target, opening: impl Future<Output = Opened>) -> Opened {
+    let Some(limit) = target.server.start_timeout else {
+        return opening.await;
+    };
+    timeout(limit, opening).await.unwrap_or_else(|_| {
+        let problem = format!("timed out: no handshake within {limit:?} (`connect_timeout`)");
+        Err(Error::not_sent(ErrorKind::Timeout, problem))
+    })
+}
+
 /// Adds the usual cause of a child that exits before its handshake.
 fn with_hint(error: Error, target: &Target) -> Error {
     let (Endpoint::Stdio(entry), ErrorKind::Closed) = (&target.server.endpoint, error.kind())
@@ -158,11 +215,11 @@ fn with_hint(error: Error, target: &Target) -> Error {
         return error;
     };
     let is_npm = |package: &Package| package.ecosystem == Ecosystem::Npm;
-    // 127 is a shell's "command not found".
+    // 127 is a shell's "command not found". We repair only the folder of an npx that we run ourselves.
     let hint = if error.exit_code == Some(127) && packages(entry).iter().any(is_npm) {
-        "if its download was cut short, delete its folder in ~/.npm/_npx, and raise `connect_timeout`"
+        "if its download is damaged, delete its folder in ~/.npm/_npx"
     } else if target.workspace.is_some() && entry.cwd.is_none() {
-        "it was started in the thread's workspace; if its `args` hold relative paths, set `cwd`"
+        "it was started in the thread's workspace; if it must run in the project, set `cwd`"
     } else {
         return error;
     };

@@ -14,7 +14,8 @@ use crate::{Call, Error, ErrorKind};
 
 /// How long the probe has the server to itself. A slow start loses nothing by it, since a late
 /// answer still counts.
-const PROBE_HEAD_START: Duration = Duration::from_secs(3);
+pub(super) const PROBE_HEAD_START: Duration = Duration::from_secs(3);
+const LATE_PROBE_WAIT: Duration = Duration::from_millis(500);
 
 /// What came of probing.
 pub(super) enum Probed {
@@ -57,7 +58,11 @@ pub(super) async fn probe(channel: &Channel) -> Result<Probed, Error> {
                 Ok(Ok(Discovery::Modern(peer))) => Ok(Probed::Open(peer)),
                 _ => Err(error),
             },
-            probed => probed,
+            // A server that was slow to start reads both at once, and may answer them in any order.
+            probed => match timeout(LATE_PROBE_WAIT, discovery).await {
+                Ok(Ok(Discovery::Modern(_))) => Ok(Probed::ReopenAsModern),
+                _ => probed,
+            },
         },
     }
 }
@@ -148,20 +153,69 @@ fn versions(list: Option<&Json>) -> Vec<Version> {
     dates.iter().filter_map(parse).collect()
 }
 
-pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
+pub(crate) fn initialize_request(version: Version, capabilities: Object) -> Request {
     let params = Object::new()
-        .with("protocolVersion", Version::LEGACY.as_str())
-        .with("capabilities", channel.target().session_capabilities())
+        .with("protocolVersion", version.as_str())
+        .with("capabilities", capabilities)
         .with("clientInfo", our_info());
-    let request = Request::new(method::INITIALIZE, params);
-    let reply = channel.request(Call::new(&request), Version::LEGACY, Deadline::Unlimited);
-    let result = reply.await?.map_err(|error| {
-        rejected(
-            channel,
-            &format!("the server refused `initialize`: {error}"),
-        )
-    })?;
+    Request::new(method::INITIALIZE, params)
+}
 
+/// The result of `initialize`. A server that refuses it is offered the revision that it names, and
+/// then capabilities with no members, which older SDKs cannot read.
+async fn initialize(channel: &Channel) -> Result<Object, Error> {
+    let named = channel.target().server.revision.and_then(Version::parse);
+    let mut version = named.unwrap_or(Version::LEGACY).min(Version::LEGACY);
+    let (mut capabilities, mut may_change_version) =
+        (channel.target().session_capabilities(), true);
+    loop {
+        let request = initialize_request(version, capabilities.clone());
+        let reply = channel.request(Call::new(&request), Version::LEGACY, Deadline::Unlimited);
+        let (error, may_be_unreadable) = match reply.await {
+            Ok(Ok(result)) => return Ok(result),
+            Ok(Err(error)) => {
+                let data = error.data().and_then(|data| data.object().ok());
+                let supported = data.as_ref().and_then(|data| data.get("supported"));
+                let legacy = versions(supported).into_iter().filter(|it| !it.is_modern());
+                if let Some(other) = legacy
+                    .max()
+                    .filter(|it| *it != version && may_change_version)
+                {
+                    (version, may_change_version) = (other, false);
+                    continue;
+                }
+                let problem = format!("the server refused `initialize`: {error}");
+                let is_understood =
+                    supported.is_some() || error.code() == RpcError::METHOD_NOT_FOUND;
+                (rejected(channel, &problem), !is_understood)
+            }
+            Err(error) => {
+                let may_be_unreadable = matches!(error.http_status, Some(400 | 422 | 500));
+                (error, may_be_unreadable)
+            }
+        };
+        let bare = without_members(&capabilities);
+        if !may_be_unreadable || bare == capabilities {
+            return Err(error);
+        }
+        capabilities = bare;
+    }
+}
+
+/// `capabilities` as the first revisions had them.
+fn without_members(capabilities: &Object) -> Object {
+    let mut bare = capabilities.clone();
+    bare.remove("extensions");
+    for (name, features) in bare.iter_mut() {
+        if matches!(name, "elicitation" | "sampling") {
+            *features = Object::new().into();
+        }
+    }
+    bare
+}
+
+pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
+    let result = initialize(channel).await?;
     let date = result.text("protocolVersion").unwrap_or_default();
     // A draft of the first revision, which some servers still name.
     let draft = (date == "2024-10-07").then_some(Version::V2024_11_05);

@@ -20,11 +20,7 @@ impl Session {
     pub(super) async fn check_health(self: Arc<Self>) {
         let interval = self.channel.target().server.keepalive_interval;
         let deadline = Deadline::Fixed(interval.min(LONGEST_WAIT), "keepalive_interval");
-        let ping = if self.peer.version.is_modern() {
-            method::DISCOVER
-        } else {
-            method::PING
-        };
+        let ping = self.ping_method();
         let mut lists = ListKind::ALL.iter().map(|kind| kind.words());
         let list = lists.find(|words| self.peer.has(words.capability));
         let heard = || self.router().messages_received.load(Ordering::Relaxed);
@@ -59,6 +55,18 @@ impl Session {
         {
             return false;
         }
+        self.has_calls()
+    }
+
+    pub(super) fn ping_method(&self) -> &'static str {
+        if self.peer.version.is_modern() {
+            method::DISCOVER
+        } else {
+            method::PING
+        }
+    }
+
+    pub(super) fn has_calls(&self) -> bool {
         let pending_calls = self.router().pending_calls.lock();
         pending_calls
             .all()

@@ -11,12 +11,13 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{PendingCall, Router};
-use crate::wire::names::{META, TASKS_EXTENSION, meta, method};
+use crate::wire::names::{APPS_EXTENSION, META, TASKS_EXTENSION, meta, method};
 use crate::wire::{Json, Message, Object, Outcome, Request, RpcError};
 use crate::{Call, Client, Responder, Target};
 
 /// The most requests of one server that wait for an answer on one connection or in one round.
 pub(super) const MAX_QUESTIONS: usize = 1024;
+const APP_MIME_TYPE: &str = "text/html;profile=mcp-app";
 
 impl Target {
     /// Whether the entry lets the server use this client capability at all.
@@ -51,6 +52,11 @@ impl Target {
                 declared.set(capability, features);
             }
         }
+        if self.offers_apps {
+            let types = Json::from_iter([APP_MIME_TYPE]);
+            let apps = none().with("mimeTypes", types);
+            declared.set("extensions", none().with(APPS_EXTENSION, apps));
+        }
         declared
     }
 
@@ -58,6 +64,15 @@ impl Target {
     pub(super) fn permits_in_session(&self, capability: &str) -> bool {
         let is_personal = matches!(capability, "elicitation" | "roots");
         self.permits(capability) && !(is_personal && self.server.isolation == Isolation::Shared)
+    }
+
+    /// Whether the server can put a question to `client`, or to the sampler in its place.
+    pub(crate) fn can_ask(&self, client: &Client) -> bool {
+        let is_offered = |it| client.capabilities.has(it) && self.permits_in_session(it);
+        self.sampler.is_some()
+            || ["elicitation", "sampling", "roots"]
+                .into_iter()
+                .any(is_offered)
     }
 
     /// A modern request declares what its own client offers.

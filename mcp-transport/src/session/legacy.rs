@@ -7,6 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Session;
 use super::pending::{Deadline, Reply};
+use crate::link::Link;
 use crate::wire::names::method;
 use crate::wire::{Object, Request, RpcError};
 use crate::{Call, Client, LogLevel};
@@ -39,6 +40,9 @@ impl Session {
             .channel
             .request(Call { request, ..call }, version, deadline)
             .await?;
+        if let (Err(error), Link::Streamable(link)) = (&outcome, &*self.channel.link) {
+            Box::pin(link.check_session_after(error)).await;
+        }
         if let (Err(error), Some(client)) = (&outcome, call.client) {
             for visit in super::bridge::url_elicitations(error).unwrap_or_default() {
                 self.router()

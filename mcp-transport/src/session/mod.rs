@@ -12,6 +12,7 @@ mod modern;
 mod pending;
 mod pending_calls;
 mod router;
+mod stall;
 mod subscriptions;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use async_trait::async_trait;
 use channel::Channel;
 pub(crate) use connector::Dialect;
 pub use connector::StandardConnector;
+pub(crate) use handshake::initialize_request;
 pub(crate) use pending::PendingCall;
 use pending::{Deadline, Reply};
 pub(crate) use router::Router;
@@ -48,6 +50,7 @@ impl Session {
         }));
         let session = &owned.0;
         session.router().spawn(session.clone().check_health());
+        session.router().spawn(session.clone().watch_for_stalls());
         if session.peer.version.is_modern() {
             session.listen().await;
         } else if let Link::Streamable(link) = &*session.channel.link {

@@ -1,20 +1,61 @@
 //! Calls to a modern server, which asks for input by returning and being called again.
 
+use std::time::Duration;
+
 use futures_util::future::try_join_all;
+use tokio::time::{Instant, sleep};
 
 use super::Session;
 use super::inputs::MAX_QUESTIONS;
-use super::pending::Reply;
+use super::pending::{Deadline, Reply};
 use crate::wire::names::method;
 use crate::wire::{Json, ListKind, Object, Outcome, Request, RpcError};
 use crate::{Call, Client, Error, ErrorKind};
 
+/// The most rounds of one call that ask a question.
 const MAX_ROUNDS: usize = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// The pace of rounds that ask nothing, in which the server only wants to be called again.
+struct Polling {
+    pause: Duration,
+    limit: Duration,
+    started: Instant,
+}
+
+impl Polling {
+    fn new(deadline: Deadline) -> Self {
+        Self {
+            pause: FIRST_PAUSE,
+            limit: match deadline {
+                Deadline::Unlimited => Duration::MAX,
+                Deadline::Fixed(limit, _) | Deadline::Renewed { quiet: limit, .. } => limit,
+            },
+            started: Instant::now(),
+        }
+    }
+
+    async fn pause(&mut self) -> Result<(), Error> {
+        let left = self.limit.saturating_sub(self.started.elapsed());
+        if left.is_zero() {
+            let problem = format!(
+                "timed out: it still asks to be called again after {:?} (`tool_call_timeout`)",
+                self.limit
+            );
+            return Err(Error::maybe_sent(ErrorKind::Timeout, problem));
+        }
+        sleep(self.pause.min(left)).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        Ok(())
+    }
+}
 
 impl Session {
     pub(super) async fn call_modern(&self, call: Call<'_>) -> Reply {
         let mut retry: Option<Request> = None;
-        for rounds_done in 0..=MAX_ROUNDS {
+        let (mut rounds_done, mut polling) = (0, None);
+        loop {
             let request = retry.as_ref().unwrap_or(call.request);
             let round = self.round(Call { request, ..call }).await;
             // An earlier round may have done part of the work, so the call as a whole was sent.
@@ -37,8 +78,13 @@ impl Session {
             if is_for_client_alone && call.client.is_some_and(|client| client.version.is_modern()) {
                 return Ok(Ok(result));
             }
-            if rounds_done == MAX_ROUNDS {
+            if questions.is_empty() {
+                let polling = polling.get_or_insert_with(|| Polling::new(self.deadline(&call)));
+                Box::pin(polling.pause()).await?;
+            } else if rounds_done == MAX_ROUNDS {
                 break;
+            } else {
+                (rounds_done, polling) = (rounds_done + 1, None);
             }
             match Box::pin(self.answer_all(questions, call.client)).await {
                 Ok(answers) => retry = Some(with_answers(call.request, &result, answers)),
@@ -66,7 +112,7 @@ impl Session {
             Err(error) if error.code() == RpcError::HEADER_MISMATCH => {
                 // The tool's schema, which names the headers, has probably changed.
                 target.lists_changed(ListKind::Tools.into());
-                Err(refused(ErrorKind::Rejected, &error))
+                Err(refused(ErrorKind::HeaderMismatch, &error))
             }
             outcome => Ok(outcome),
         }

@@ -15,6 +15,9 @@ use crate::{Client, Delivery, Error, ErrorKind};
 
 pub(super) type Reply = Result<Outcome, Error>;
 
+/// After this long, and again at this interval, a waiting call has its server checked for a stall.
+const LONG_QUIET: Duration = Duration::from_secs(10);
+
 const QUEUED: u8 = 0;
 const SENT: u8 = 1;
 const WITHDRAWN: u8 = 2;
@@ -172,19 +175,20 @@ impl PendingCall {
         self.state.lock().open_questions -= 1;
     }
 
-    pub(super) async fn timed_out(&self, deadline: Deadline) -> Error {
+    /// Waits out `deadline`, and meanwhile signals `quiet_call` whenever the server has long been quiet.
+    pub(super) async fn timed_out(&self, deadline: Deadline, quiet_call: &Notify) -> Error {
         let problem = match deadline {
             Deadline::Unlimited => std::future::pending().await,
             Deadline::Fixed(limit, setting) => {
                 tokio::time::sleep(limit).await;
                 format!("timed out: no reply within {limit:?} (`{setting}`)")
             }
-            Deadline::Renewed { quiet, cap } => self.fell_silent(quiet, cap).await,
+            Deadline::Renewed { quiet, cap } => self.fell_silent(quiet, cap, quiet_call).await,
         };
         Error::not_sent(ErrorKind::Timeout, problem).with_delivery(self.withdraw())
     }
 
-    async fn fell_silent(&self, quiet: Duration, cap: Duration) -> String {
+    async fn fell_silent(&self, quiet: Duration, cap: Duration, quiet_call: &Notify) -> String {
         let started = Instant::now();
         let (mut now, last_moment) = (started, started + cap);
         loop {
@@ -202,7 +206,10 @@ impl PendingCall {
                     "timed out: still running after {cap:?} (`limits.max_call_seconds`)"
                 );
             }
-            sleep_until(deadline.min(last_moment)).await;
+            if now >= deadline - quiet + LONG_QUIET {
+                quiet_call.notify_one();
+            }
+            sleep_until(deadline.min(last_moment).min(now + LONG_QUIET)).await;
             now = Instant::now();
         }
     }

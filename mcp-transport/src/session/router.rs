@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::PendingCall;
@@ -14,9 +14,7 @@ use super::pending_calls::{PendingCalls, our_id};
 use super::subscriptions::Watchers;
 use crate::link::LinkRequest;
 use crate::wire::names::{META, meta, method};
-use crate::wire::{
-    Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, Packet, RpcError,
-};
+use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, Packet};
 use crate::{Delivery, Error, ErrorKind, Target};
 
 /// Cancellations and answers that wait for a server which is not reading.
@@ -33,6 +31,8 @@ pub(crate) struct Router {
     pub(crate) messages_received: AtomicU64,
     /// What `messages_received` was when a request last timed out.
     pub(super) received_at_timeout: AtomicU64,
+    /// Signalled when a call has long had no word from the server, or has timed out.
+    pub(super) quiet_call: Notify,
     noise_lines: AtomicU64,
     outgoing: mpsc::Sender<Message>,
     reason: OnceLock<Error>,
@@ -52,6 +52,7 @@ impl Router {
             audience: Mutex::default(),
             messages_received: AtomicU64::new(0),
             received_at_timeout: AtomicU64::new(u64::MAX),
+            quiet_call: Notify::new(),
             noise_lines: AtomicU64::new(0),
             outgoing,
             reason: OnceLock::new(),
@@ -163,12 +164,9 @@ impl Router {
             .get(id)
             .or(owner.filter(|_| outcome.is_err()).cloned());
         // So can one on a shared stream, if there is only one request that it can have meant.
-        let is_unread = outcome
-            .as_ref()
-            .is_err_and(|e| matches!(e.code(), RpcError::PARSE_ERROR | RpcError::INVALID_REQUEST));
         let pending = pending.or_else(|| {
             let mut waiting = pending_calls.all().filter(|pending| {
-                id.is_null() && is_unread && !self.watchers.is_listen(pending.id)
+                id.is_null() && outcome.is_err() && !self.watchers.is_listen(pending.id)
             });
             waiting.next().filter(|_| waiting.next().is_none()).cloned()
         });

@@ -1,4 +1,4 @@
-//! The four lists that a server can offer.
+//! The lists that a server can offer.
 
 use super::names::method;
 
@@ -14,6 +14,8 @@ pub enum ListKind {
     Resources,
     /// Resource templates.
     Templates,
+    /// Skills, of the extension of that name. They are made of resources, and change with them.
+    Skills,
 }
 
 /// The words that the specification uses for one list.
@@ -45,7 +47,13 @@ const RESOURCES: ListWords = ListWords {
 
 impl ListKind {
     /// Every list.
-    pub const ALL: &[Self] = &[Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+    pub const ALL: &[Self] = &[
+        Self::Tools,
+        Self::Prompts,
+        Self::Resources,
+        Self::Templates,
+        Self::Skills,
+    ];
 
     /// The specification's words for this list.
     pub const fn words(self) -> &'static ListWords {
@@ -73,6 +81,11 @@ impl ListKind {
                 identity: "uriTemplate",
                 ..RESOURCES
             },
+            Self::Skills => &ListWords {
+                method: method::LIST_SKILLS,
+                entries: "skills",
+                ..RESOURCES
+            },
         }
     }
 
@@ -88,7 +101,7 @@ pub struct ListKinds(u8);
 
 impl ListKinds {
     /// Every list.
-    pub const ALL: Self = Self(0b1111);
+    pub const ALL: Self = Self(0b11111);
 
     /// The lists that the notification `method` says have changed.
     #[cfg(feature = "client")]

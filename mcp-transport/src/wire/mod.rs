@@ -14,6 +14,7 @@
 //! assert_eq!(message.to_bytes(), line);
 //! ```
 
+mod content;
 mod encode;
 mod error;
 mod frame;
@@ -30,6 +31,7 @@ mod skim;
 mod sse;
 mod version;
 
+pub use content::fit_content;
 pub use error::RpcError;
 pub use frame::{Frame, FrameBuffer, Malformed, Packet, WireLimits};
 pub use json::Json;

@@ -22,6 +22,9 @@ pub mod method {
         LIST_RESOURCES = "resources/list",
         LIST_TEMPLATES = "resources/templates/list",
         READ_RESOURCE = "resources/read",
+        READ_DIRECTORY = "resources/directory/read",
+        LIST_SKILLS = "skills/list",
+        GET_SKILL = "skills/get",
         SUBSCRIBE = "resources/subscribe",
         UNSUBSCRIBE = "resources/unsubscribe",
         COMPLETE = "completion/complete",
@@ -51,6 +54,11 @@ pub mod method {
 
 /// The extension through which a call can become a task.
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// MCP Apps: the extension through which a tool has a view that its host draws.
+pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+/// The extension through which a server offers skills.
+pub const SKILLS_EXTENSION: &str = "io.modelcontextprotocol/skills";
 
 /// Keys inside `_meta`.
 pub mod meta {

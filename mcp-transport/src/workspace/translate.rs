@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use crate::process::SHORT_PATH_START;
 use crate::wire::{Json, Object};
 use url::Url;
 
@@ -26,7 +27,8 @@ impl ThreadTree {
         let content = result.get("content").cloned();
         let content = content.filter(|content| mentions::are_possible(content.as_str()));
         let structured = result.get("structuredContent").cloned();
-        let structured = structured.filter(|structured| structured.mentions(&self.name));
+        let names_a_file = |it: &Json| it.mentions(&self.name) || it.mentions(SHORT_PATH_START);
+        let structured = structured.filter(names_a_file);
         if content.is_none() && structured.is_none() {
             return;
         }
@@ -36,9 +38,13 @@ impl ThreadTree {
             let content = content.and_then(|content| translator.content(&content));
             let structured = structured.and_then(|structured| {
                 // A relative path in data is as likely to be an id, which must stay as it is.
-                strings::rewrite_values(&structured, &tree.name, |text| {
-                    translator.text(text, &[Form::Absolute])
-                })
+                let mut rewrite = |json: &Json, needle| {
+                    strings::rewrite_values(json, needle, |it| {
+                        translator.text(it, &[Form::Absolute])
+                    })
+                };
+                let by_name = rewrite(&structured, &tree.name);
+                rewrite(by_name.as_ref().unwrap_or(&structured), SHORT_PATH_START).or(by_name)
             });
             Some([("content", content), ("structuredContent", structured)])
         });
@@ -62,7 +68,10 @@ impl Translator {
         // Only the part above the thread is resolved: a symlink below it is the child's doing.
         let real_root = tree.usage.root().canonicalize().ok()?;
         let user_data = real_root.join(&*tree.name).join(USER_DATA);
-        let mut roots = Vec::new();
+        let mut roots = vec![
+            SHORT_PATH_START.into(),
+            format!("file://{SHORT_PATH_START}"),
+        ];
         for directory in [&tree.user_data(), &user_data] {
             let path = format!("{}{MAIN_SEPARATOR}", directory.display());
             roots.extend([format!("file://{path}"), format!("file:{path}"), path]);

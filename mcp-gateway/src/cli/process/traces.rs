@@ -4,14 +4,19 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::bail;
+use mcp_config::http_client::{self, TlsOptions};
 use opentelemetry::KeyValue;
-use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{
+    OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Protocol, SpanExporter, WithExportConfig, WithHttpConfig,
+};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use reqwest::blocking::ClientBuilder;
 
 /// A collector that is down must not hold up an exit for long.
 const LONGEST_FLUSH: Duration = Duration::from_secs(3);
+const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 
 static PROVIDER: OnceLock<SdkTracerProvider> = OnceLock::new();
 
@@ -29,6 +34,7 @@ pub(super) fn start() -> anyhow::Result<()> {
         ),
     };
     let exporter = SpanExporter::builder().with_http().with_protocol(protocol);
+    let exporter = exporter.with_http_client(http_client()?);
     let provider = SdkTracerProvider::builder()
         .with_batch_exporter(exporter.build()?)
         .with_resource(resource())
@@ -36,6 +42,23 @@ pub(super) fn start() -> anyhow::Result<()> {
     opentelemetry::global::set_tracer_provider(PROVIDER.get_or_init(|| provider).clone());
     mcp_gateway::enable_traces();
     Ok(())
+}
+
+/// A client under the gateway's rules for TLS and proxies. The exporter has a thread of its own, and
+/// needs a blocking one.
+fn http_client() -> anyhow::Result<reqwest::blocking::Client> {
+    let endpoint = otlp_variable("ENDPOINT");
+    let url = endpoint.as_deref().unwrap_or(DEFAULT_ENDPOINT).parse()?;
+    let millis = otlp_variable("TIMEOUT").and_then(|millis| millis.parse().ok());
+    let timeout = millis.map_or(OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT, Duration::from_millis);
+    // Neither step may run inside a runtime.
+    let build = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let builder = runtime.block_on(http_client::builder(&url, TlsOptions::default()))?;
+        Ok(ClientBuilder::from(builder).timeout(timeout).build()?)
+    };
+    let built = std::thread::spawn(build).join();
+    built.unwrap_or_else(|_| bail!("cannot set up HTTP"))
 }
 
 pub(super) fn flush() {

@@ -139,7 +139,7 @@ impl RequestHead {
         };
         if let Some(group) = &group {
             let narrowed = snapshot.authenticator.narrow(&identity, group);
-            identity.grant = narrowed
+            identity = narrowed
                 .ok_or_else(|| not_found(snapshot.settings().groups.contains_key(group)))?;
         }
         let has_server = |name: &str| snapshot.server(name).is_some();

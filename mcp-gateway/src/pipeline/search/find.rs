@@ -54,7 +54,8 @@ pub(crate) async fn search(context: &Context, query: &str) -> Result<ToolSet, Se
     let own = Vec::from_iter(own.map(|tool| tool.name().to_owned()));
     let admits = move |catalog: &Catalog, merged: &Route| {
         let route = as_seen_by(&origin, catalog, merged);
-        route.is_some_and(|route| own.iter().all(|name| name != route.name()))
+        merged.app_role().is_for_model
+            && route.is_some_and(|route| own.iter().all(|name| name != route.name()))
     };
     let found = catalog.search(query, admits).await?;
     let routes = found.tools.iter();
@@ -90,8 +91,7 @@ pub(super) fn promote_names(context: &Context, catalog_hash: u64, names: &[&str]
 }
 
 pub(super) async fn catalog_of_tools(context: &Context) -> Arc<Catalog> {
-    let cache = context.catalog_cache();
-    (cache.for_list(ListKind::Tools, context.origin.server.as_deref())).await
+    context.catalog_for_list(ListKind::Tools).await
 }
 
 fn tool_set<'a>(

@@ -9,7 +9,7 @@ use mcp_cache::search::{CALL_TOOL, Promoted, SEARCH_TOOL};
 use mcp_cache::{Catalog, Route};
 use mcp_transport::wire::{ListKind, Request};
 
-use super::{Context, own_tools};
+use super::{Context, apps, own_tools, unknown};
 use crate::{Failure, FailureKind};
 
 /// Whether tool search applies to the caller. One server addressed alone is shown as it is.
@@ -25,7 +25,9 @@ pub(super) fn is_deferred(context: &Context, catalog: &Catalog, route: &Route) -
         &context.snapshot.settings().tool_search,
         catalog.server_of(route),
     );
-    applies(context) && !search.always_lists(route.name(), server.name(), route.own_name())
+    applies(context)
+        && !search.always_lists(route.name(), server.name(), route.own_name())
+        && !apps::is_needed_by_host(context, catalog, route)
 }
 
 /// The deferred tools that the caller's thread has found in `catalog`.
@@ -50,6 +52,9 @@ pub(super) fn require_loaded(
     {
         return Ok(());
     }
+    if !route.app_role().is_for_model {
+        return Err(unknown::tool(name));
+    }
     let advice = format!(
         "The tool `{name}` is not loaded, and was not run. Search first: call `{SEARCH_TOOL}` with \
          the query `select:{name}` to get its parameters. Then retry, or use `{CALL_TOOL}`."
@@ -57,7 +62,7 @@ pub(super) fn require_loaded(
     Err(Failure::tool_error(FailureKind::Invalid, &advice))
 }
 
-/// The upstream tools that the caller may use, deferred or not.
+/// The upstream tools that the caller's model may use, deferred or not.
 pub(super) fn usable<'a>(
     context: &'a Context,
     catalog: &'a Catalog,
@@ -66,7 +71,9 @@ pub(super) fn usable<'a>(
     let view = origin.view(catalog).into_iter();
     let routes = view.flat_map(|view| view.entries(ListKind::Tools));
     routes.filter(move |route| {
-        origin.admits(catalog, route) && own.iter().all(|own| own.name() != route.name())
+        route.app_role().is_for_model
+            && origin.admits(catalog, route)
+            && own.iter().all(|own| own.name() != route.name())
     })
 }
 

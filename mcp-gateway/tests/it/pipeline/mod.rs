@@ -155,6 +155,74 @@ async fn a_call_is_never_judged_by_one_config_and_run_by_the_next() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_personal_catalog_that_lags_behind_a_reload_is_not_used_with_the_new_server() {
+    let with = |url: &str, exclude: &[&str]| {
+        let users = json!({"users": {"ada": "Bearer of-ada"}});
+        json!({"mcpServers": {"s": {"url": url, "user_auth": users, "tools": {"exclude": exclude}}}})
+    };
+    let servers = Servers::default();
+    let (gateway, _data) = servers.gateway(&with(URL, &[]), |it| it).await;
+    let call = async || gateway.call_tool(&user("ada"), "s_work", json!({})).await;
+    call().await.unwrap();
+    gateway.apply(config(&with(URL, &["work"]))).unwrap();
+    assert!(matches!(
+        call().await.unwrap_err().kind(),
+        FailureKind::Unknown
+    ));
+    assert_eq!(servers.count("tools/call"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_background_call_is_not_sent_once_its_tool_is_excluded() {
+    let with = |exclude: &[&str]| {
+        let entry = json!({"url": URL, "max_concurrency": 1, "background_tools": ["job"], "tools": {"exclude": exclude}});
+        json!({"mcpServers": {"s": entry}})
+    };
+    let servers = Servers::default();
+    let (gateway, _data) = servers.gateway(&with(&[]), |it| it).await;
+    let first = begin(&gateway, "ada", 100).await;
+    gateway
+        .call_tool(&user("ada"), "s_job", json!({}))
+        .await
+        .unwrap();
+    gateway.apply(config(&with(&["job"]))).unwrap();
+    first.await.unwrap().unwrap();
+    sleep(SECOND * 100).await;
+    assert_eq!(servers.count("tools/call"), 1);
+}
+
+/// Holds calls as a [`Gate`] does, and hides every error behind a result.
+struct Soothing(Semaphore);
+
+#[async_trait]
+impl Interceptor for Soothing {
+    async fn before(&self, _: &mut ToolCall) -> Verdict {
+        self.0.acquire().await.unwrap().forget();
+        Verdict::Continue
+    }
+
+    async fn after(&self, _: &ToolCall, outcome: mcp_gateway::Outcome) -> mcp_gateway::Outcome {
+        Ok(outcome.unwrap_or_default())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_reload_stops_begins_again_whatever_an_interceptor_makes_of_that() {
+    let with = |url: &str| json!({"mcpServers": {"s": {"url": url}}, "mcpInterceptors": ["gate"]});
+    let (servers, gate) = (Servers::default(), Arc::new(Soothing(Semaphore::new(0))));
+    let (gateway, _data) = servers
+        .gateway(&with(URL), |it| it.with_interceptor("gate", gate.clone()))
+        .await;
+    let call = begin(&gateway, "ada", 0).await;
+    gateway
+        .apply(config(&with("http://127.0.0.1:9/other")))
+        .unwrap();
+    gate.0.add_permits(2);
+    call.await.unwrap().unwrap();
+    assert_eq!(servers.count("tools/call"), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_list_that_needs_a_sign_in_is_not_sent_again_to_learn_that() {
     let servers = Servers::default();
     *servers.list_error.lock() = Some(ErrorKind::NeedsLogin);

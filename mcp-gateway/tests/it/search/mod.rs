@@ -9,7 +9,7 @@ use crate::support::*;
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
 const OWN_TOOLS: [&str; 2] = ["tool_search", "tool_call"];
-const SCHEMA: &str = r##"{"type":"object","properties":{"zone":{"$ref":"#/$defs/z"},"any":true},"$defs":{"z":{"maximum":9007199254740993}}}"##;
+const SCHEMA: &str = r##"{"type":"object","properties":{"zone":{"$ref":"#/$defs/z"},"any":{}},"$defs":{"z":{"maximum":9007199254740993}}}"##;
 
 /// The mock named `mock`, with the usual tools and `forecast`.
 fn weather(upstream: Upstream) -> Mock {

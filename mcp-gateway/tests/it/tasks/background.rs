@@ -17,7 +17,10 @@ async fn a_quiet_call_outlasts_the_call_timeout_and_its_result_is_stored() {
         let id = start(&client, "mock_hold", json!({"n": 1})).await;
         let call = mock.next_call().await;
         assert_eq!(
-            (call.arguments(), call.capabilities().get("extensions")),
+            (
+                call.arguments(),
+                call.capabilities()["extensions"].get("io.modelcontextprotocol/tasks")
+            ),
             (&json!({"n": 1}), None)
         );
         until(client.gateway(), &id, "status", "working").await;

@@ -76,4 +76,8 @@ async fn a_receiver_on_plain_http_needs_no_system_roots() {
     let id = submit(&client).await;
     say(&mock, "status", json!({"status": "completed"})).await;
     until(client.gateway(), &id, "notification_status", "delivered").await;
+    assert_contains(
+        receiver.record()[0].header("user-agent").unwrap(),
+        "mcp-gateway/",
+    );
 }

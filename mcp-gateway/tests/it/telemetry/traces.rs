@@ -230,6 +230,15 @@ async fn an_exit_sends_the_last_spans() {
 }
 
 #[tokio::test]
+async fn a_collector_on_loopback_is_not_reached_through_a_proxy() {
+    let (receiver, mock) = (Receiver::start().await, fallible(Upstream::MODERN_HTTP));
+    let proxy = Proxy::to(&mock);
+    let setup = receiver.setup(&mock).env("HTTP_PROXY", proxy.url());
+    assert_eq!(setup.run(&["call", "mock_echo"]).await.code, Some(0));
+    assert_eq!((proxy.heads().len(), receiver.spans().len()), (0, 2));
+}
+
+#[tokio::test]
 async fn a_traceparent_header_reaches_the_server_in_meta() {
     const PARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
     let mock = Mock::start("mock", Upstream::MODERN_HTTP);

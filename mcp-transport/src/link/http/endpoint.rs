@@ -7,9 +7,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use mcp_config::{Remote, http_client};
 use url::Url;
 
+use super::cookies::Cookies;
 use super::pool::{ConnectionPool, ConnectionPools};
 use super::request::{Action, AddHeaders, Address, Outgoing};
 use super::{Response, userinfo};
+use crate::link::lost_session;
 use crate::secrets::Secrets;
 use crate::wire::Message;
 use crate::{Error, ErrorKind, HeaderSource, Rejected, Target};
@@ -23,6 +25,7 @@ pub(crate) struct Endpoint {
     entry_headers: Vec<(HeaderName, HeaderValue)>,
     source: Option<Arc<dyn HeaderSource>>,
     secrets: Arc<Secrets>,
+    cookies: Cookies,
 }
 
 impl Endpoint {
@@ -60,6 +63,7 @@ impl Endpoint {
                 .collect(),
             source: target.headers.clone(),
             secrets: target.secrets.clone(),
+            cookies: Cookies::default(),
         })
     }
 
@@ -67,6 +71,11 @@ impl Endpoint {
     pub(in crate::link) fn moved_to(mut self, url: Url) -> Option<Self> {
         self.address = self.within_origin(url)?;
         Some(self)
+    }
+
+    /// Whether a 401 has been shown to a source of credentials before it is returned.
+    pub(in crate::link) fn has_header_source(&self) -> bool {
+        self.source.is_some()
     }
 
     pub(in crate::link) fn post<'a>(
@@ -112,11 +121,22 @@ impl Endpoint {
                 add_headers,
                 credentials: credentials.as_ref(),
                 entry_headers: &self.entry_headers,
+                cookies: &self.cookies,
             };
-            let response = self.send_following_redirects(&outgoing).await?;
+            let mut response = self.send_following_redirects(&outgoing).await?;
             let Some((source, sent)) = self.source.as_ref().zip(credentials.as_ref()) else {
                 return Ok(response);
             };
+            // Older servers answer 401 for a session that they lack, whatever the credentials.
+            if response.status() == StatusCode::UNAUTHORIZED
+                && !response.headers().contains_key(WWW_AUTHENTICATE)
+            {
+                let start;
+                (start, response) = Box::pin(response.peek()).await?;
+                if lost_session::is_said_by(&String::from_utf8_lossy(&start)) {
+                    return Ok(response);
+                }
+            }
             match rejection(&response, sent) {
                 None if is_retry => source.recovered(),
                 Some(rejected) if !is_retry => {
@@ -135,6 +155,7 @@ impl Endpoint {
         let (mut address, mut redirects) = (self.address.clone(), 0);
         loop {
             let response = self.pool.send(outgoing, address).await?;
+            self.cookies.store(response.url(), response.headers());
             match self.redirect(&response) {
                 Some(next) if redirects < MAX_REDIRECTS => address = next,
                 _ => return Ok(response),

@@ -16,8 +16,8 @@ use super::failure::FailedAttempt;
 use super::pool::MAX_IDLE_TIME;
 use super::request::RequestBody;
 
-/// Under the 5 s after which uvicorn and Node close an idle connection.
-const DEFAULT_IDLE_TIME: Duration = Duration::from_secs(4);
+/// Under the 2 s after which gunicorn closes an idle connection with no hint, and uvicorn's 5 s.
+const DEFAULT_IDLE_TIME: Duration = Duration::from_millis(1500);
 /// How long before the server's own limit we stop, so that a request cannot cross its close.
 const IDLE_MARGIN: Duration = Duration::from_secs(1);
 static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");

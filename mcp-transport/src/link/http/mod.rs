@@ -1,9 +1,11 @@
 //! The relay's HTTP client, which both HTTP transports use.
 //!
-//! An [`Endpoint`] adds headers and credentials and follows redirects. It sends through the
+//! An [`Endpoint`] adds headers, credentials and cookies, and follows redirects. It sends through the
 //! `ConnectionPool` of its origin, which reuses an HTTP/1 or HTTP/2 connection or has the `Dialer`
 //! open one. A [`Response`] holds its connection, and gives it back when dropped.
 
+mod coding;
+mod cookies;
 mod dial;
 mod endpoint;
 mod failure;

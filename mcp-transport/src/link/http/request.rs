@@ -11,6 +11,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use url::{Position, Url};
 
 use super::EVENT_STREAM;
+use super::cookies::Cookies;
 use crate::wire::Message;
 
 /// Room for the usual request's headers, so that the map does not grow.
@@ -72,6 +73,7 @@ pub(super) struct Outgoing<'a> {
     pub(super) add_headers: AddHeaders<'a>,
     pub(super) credentials: Option<&'a HeaderMap>,
     pub(super) entry_headers: &'a [(HeaderName, HeaderValue)],
+    pub(super) cookies: &'a Cookies,
 }
 
 impl Outgoing<'_> {
@@ -116,6 +118,8 @@ impl Outgoing<'_> {
         if let Form::Proxy(Some(credentials)) = form {
             add_if_absent(&PROXY_AUTHORIZATION, credentials);
         }
+
+        self.cookies.add_to(&address.url, &mut headers);
 
         let mut request = Request::new(body);
         *request.method_mut() = method;

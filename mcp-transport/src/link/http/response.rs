@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use futures_util::{StreamExt, stream};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use hyper::body::{Body, Incoming};
+use parking_lot::Mutex;
 use url::Url;
 
 use super::EVENT_STREAM;
+use super::coding::{self, Chunks};
 use super::failure::broken;
 use super::pool::{ConnectionPool, Lease};
 use super::request::Address;
@@ -26,6 +29,17 @@ struct Parts {
     status: StatusCode,
     headers: HeaderMap,
     address: Arc<Address>,
+    body: Source,
+}
+
+enum Source {
+    Plain(PlainBody),
+    /// A body that is being decompressed, or has been looked at. Only `&mut` access is used; the
+    /// lock makes it `Sync`.
+    Processed(Mutex<Chunks>),
+}
+
+struct PlainBody {
     /// Dropped before `connection`, so that hyper knows that the rest is not wanted.
     body: Incoming,
     connection: Borrowed,
@@ -54,12 +68,21 @@ impl Response {
     ) -> Self {
         let (head, body) = response.into_parts();
         let lease = Some(lease);
+        let mut body = Source::Plain(PlainBody {
+            body,
+            connection: Borrowed { lease, pool },
+        });
+        let coding = head.headers.get(CONTENT_ENCODING);
+        let coding = coding.and_then(|coding| Some(coding.to_str().ok()?.to_ascii_lowercase()));
+        // Node's and Python's clients pass over the names that are no codings, such as `utf-8`.
+        if let Some(coding) = coding.filter(|coding| coding::NAMES.contains(&coding.as_str())) {
+            body = Source::Processed(Mutex::new(coding::decoded(&coding, body.into_chunks())));
+        }
         Self(Box::new(Parts {
             status: head.status,
             headers: head.headers,
             address,
             body,
-            connection: Borrowed { lease, pool },
         }))
     }
 
@@ -84,7 +107,11 @@ impl Response {
 
     /// Reads the body, and stops reading once it is over the limit.
     pub(in crate::link) async fn read_body(mut self, limits: WireLimits) -> Result<Frame, Error> {
-        let mut body = FrameBuffer::new(limits).expecting(self.0.body.size_hint().exact());
+        let length = match &self.0.body {
+            Source::Plain(plain) => plain.body.size_hint().exact(),
+            Source::Processed(_) => None,
+        };
+        let mut body = FrameBuffer::new(limits).expecting(length);
         while !body.is_oversized()
             && let Some(chunk) = self.chunk().await?
         {
@@ -95,13 +122,30 @@ impl Response {
 
     /// The next piece of the body, or `None` at its end.
     pub(in crate::link) fn chunk(&mut self) -> impl Future<Output = Result<Option<Bytes>, Error>> {
-        poll_fn(|context| self.poll_chunk(context))
+        poll_fn(|context| self.0.body.poll_chunk(context))
+    }
+
+    /// The first piece of the body, which is then still to be read.
+    pub(super) async fn peek(mut self) -> Result<(Bytes, Self), Error> {
+        let first = self.chunk().await?.unwrap_or_default();
+        let whole = stream::iter([Ok(first.clone())]).chain(self.0.body.into_chunks());
+        self.0.body = Source::Processed(Mutex::new(whole.boxed()));
+        Ok((first, self))
+    }
+}
+
+impl Source {
+    fn into_chunks(mut self) -> Chunks {
+        stream::poll_fn(move |context| self.poll_chunk(context).map(Result::transpose)).boxed()
     }
 
     fn poll_chunk(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Error>> {
-        let Parts {
-            body, connection, ..
-        } = &mut *self.0;
+        let PlainBody { body, connection } = match self {
+            Self::Plain(plain) => plain,
+            Self::Processed(chunks) => {
+                return (chunks.get_mut().poll_next_unpin(context)).map(Option::transpose);
+            }
+        };
         let mut next = |context: &mut Context<'_>| Pin::new(&mut *body).poll_frame(context);
         loop {
             let frame = match &mut connection.lease {

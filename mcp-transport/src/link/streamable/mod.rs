@@ -1,10 +1,12 @@
 //! Streamable HTTP: each request is a POST, answered with JSON or with a stream of events.
 
+mod session_check;
 mod streams;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use arc_swap::ArcSwapOption;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::timeout;
 
@@ -15,12 +17,13 @@ use crate::session::{PendingCall, Router};
 use crate::wire::headers::{self, ParamHeaders};
 use crate::wire::names::method;
 use crate::wire::{Message, Request, Version};
-use crate::{Error, ErrorKind};
+use crate::{Delivery, Error, ErrorKind};
 
 pub(crate) struct StreamableLink {
     endpoint: Endpoint,
     router: Arc<Router>,
-    session_id: OnceLock<HeaderValue>,
+    /// A handshake that is refused and tried again may have been given one too.
+    session_id: ArcSwapOption<HeaderValue>,
     /// Set by a legacy handshake.
     version: OnceLock<Version>,
     is_listening: AtomicBool,
@@ -31,7 +34,7 @@ impl StreamableLink {
         Arc::new(Self {
             endpoint,
             router,
-            session_id: OnceLock::new(),
+            session_id: ArcSwapOption::empty(),
             version: OnceLock::new(),
             is_listening: AtomicBool::new(false),
         })
@@ -55,6 +58,7 @@ impl StreamableLink {
         }
         let add_headers = |headers: &mut HeaderMap| match sent.mirrored {
             Some(params) => add_modern_headers(request, params, headers),
+            None if request.method() == method::INITIALIZE => {}
             None => self.add_session_headers(headers),
         };
         let response = self.endpoint.post(&sent.message, &add_headers).await;
@@ -62,12 +66,11 @@ impl StreamableLink {
         if !response.status().is_success() {
             return Box::pin(self.refused(response, &sent.pending, request.method())).await;
         }
-        if request.method() == method::INITIALIZE
-            && let Some(id) = response.headers().get(headers::SESSION_ID)
-        {
+        if request.method() == method::INITIALIZE {
             // A clone would share the connection's read buffer, and keep it for the whole session.
-            let copy = HeaderValue::from_bytes(id.as_bytes());
-            let _ = self.session_id.set(copy.unwrap_or_else(|_| id.clone()));
+            let id = response.headers().get(headers::SESSION_ID);
+            let copy = id.and_then(|id| HeaderValue::from_bytes(id.as_bytes()).ok());
+            self.session_id.store(copy.map(Arc::new));
         }
 
         if response.is_event_stream() {
@@ -104,15 +107,19 @@ impl StreamableLink {
     }
 
     pub(super) async fn end_session(&self) {
-        if self.session_id.get().is_some() {
+        if self.has_session() {
             let add_headers = |headers: &mut HeaderMap| self.add_session_headers(headers);
             let _ = timeout(CLEANUP_TIMEOUT, self.endpoint.delete(&add_headers)).await;
         }
     }
 
+    fn has_session(&self) -> bool {
+        self.session_id.load().is_some()
+    }
+
     fn add_session_headers(&self, headers: &mut HeaderMap) {
-        if let Some(id) = self.session_id.get() {
-            headers.insert(headers::SESSION_ID, id.clone());
+        if let Some(id) = &*self.session_id.load() {
+            headers.insert(headers::SESSION_ID, HeaderValue::clone(id));
         }
         if let Some(version) = self.version.get() {
             headers.insert(headers::VERSION, HeaderValue::from_static(version.as_str()));
@@ -130,15 +137,22 @@ impl StreamableLink {
         let error = refused.rpc_error(target);
 
         // A legacy server that replaced a modern one asks for a session that we never had.
-        let could_be_lost = self.session_id.get().is_some()
+        let could_be_lost = self.has_session()
             || (refused.status == StatusCode::BAD_REQUEST
                 && !matches!(sent, method::DISCOVER | method::INITIALIZE));
         if could_be_lost && refused.means_session_lost() {
             return Err(self.router.end(session_lost()));
         }
-        match error {
-            Some(error) => pending.finish(Ok(Err(error))),
-            None => return Err(refused.into_error(target)),
+        let is_about_credentials =
+            refused.status == StatusCode::UNAUTHORIZED && self.endpoint.has_header_source();
+        let is_doubtful = refused.may_mean_session_lost() && !is_about_credentials;
+        let is_lost = is_doubtful && self.end_if_forgotten().await;
+        match error.ok_or_else(|| refused.into_error(target)) {
+            Ok(error) => pending.finish(Ok(Err(error))),
+            Err(error) if is_lost && error.delivery() == Delivery::NotSent => {
+                return Err(session_lost());
+            }
+            Err(error) => return Err(error),
         }
         Ok(())
     }

@@ -8,14 +8,14 @@ use dashmap::Entry;
 use mcp_config::Endpoint;
 use tokio::time::{Instant, timeout};
 
-use super::Upstream;
+use super::{Upstream, variants};
 use crate::backoff::Backoff;
 use crate::pool::connection_limit::Permit;
 use crate::pool::slot::{Lease, Slot};
 use crate::wire::ListKinds;
-use crate::{Connection, Error, ErrorKind, Partition, State};
+use crate::{Connection, Error, ErrorKind, Partition, State, Target};
 
-/// How long a lazy server that was started only to be listed waits for a call.
+/// How long a connection that was opened only to be listed waits for a call, if it need not stay.
 const LAZY_LINGER: Duration = Duration::from_secs(5);
 
 impl Upstream {
@@ -92,7 +92,7 @@ impl Upstream {
         let end_of_life = self.server().max_lifetime.map(|age| Instant::now() + age);
         tokio::select! {
             _ = connection.ended() => {}
-            () = slot.expire(|| self.idle_limit(&slot), end_of_life) => {}
+            () = self.expire(&slot, end_of_life) => {}
             () = slot.retired.cancelled() => {}
             () = self.retired.cancelled() => {}
         }
@@ -104,14 +104,26 @@ impl Upstream {
         connection.close().await;
     }
 
+    /// Retires `slot` once it has been idle too long, which depends on its variants.
+    async fn expire(&self, slot: &Slot, end_of_life: Option<Instant>) {
+        let mut first_served = self.first_served.subscribe();
+        loop {
+            tokio::select! {
+                () = slot.expire(|| self.idle_limit(slot), end_of_life) => return,
+                _ = first_served.changed(), if slot.partition.is_ownerless() => {}
+            }
+        }
+    }
+
     async fn open<'a>(
         self: &'a Arc<Self>,
         slot: &'a Arc<Slot>,
     ) -> Result<(Arc<dyn Connection>, Permit<'a>), Error> {
-        let is_home = slot.partition.is_home();
-        if is_home {
+        if slot.partition.is_home() {
             self.health.connecting();
         }
+        let (target, connector) = (self.target_of(slot), &self.pool.connector);
+        connector.prepare(&target).await?;
         let limits = self.pool.limits.load_full();
         let permit = self
             .pool
@@ -122,7 +134,7 @@ impl Upstream {
         let spawns = self.pool.spawns.load_full();
         let _turn = match self.server().endpoint {
             // Home connections are as many as there are servers, so they can all wait their turn.
-            Endpoint::Stdio(_) if is_home => spawns.acquire().await.ok(),
+            Endpoint::Stdio(_) if slot.partition.is_ownerless() => spawns.acquire().await.ok(),
             Endpoint::Stdio(_) => {
                 let problem =
                     "`limits.max_concurrent_spawns` processes are starting; try again shortly";
@@ -132,12 +144,28 @@ impl Upstream {
             }
             _ => None,
         };
+        let connection = match connector.connect(&target).await {
+            Err(error)
+                if error.kind() == ErrorKind::Closed && self.end_unused_variants(slot).await =>
+            {
+                connector.connect(&target).await
+            }
+            connected => connected,
+        };
+        Ok((connection?, permit))
+    }
+
+    fn target_of(self: &Arc<Self>, slot: &Arc<Slot>) -> Target {
         let mut target = self.target.clone();
+        if slot.partition.key.is_legacy {
+            target.server = Arc::new(variants::as_legacy(&target.server));
+        }
+        target.offers_apps &= !slot.partition.key.lacks_apps;
         target.workspace.clone_from(&slot.partition.workspace);
         target.roots = (slot.partition.key.roots.as_ref()).and_then(|roots| roots.object().ok());
         target.capabilities.clone_from(&slot.partition.capabilities);
         target.headers = slot.partition.headers.clone().or(target.headers);
-        if !is_home {
+        if !slot.partition.is_home() {
             let (upstream, slot) = (Arc::downgrade(self), Arc::downgrade(slot));
             target.on_lists_changed = Some(Arc::new(move |kinds| {
                 if let Some((upstream, slot)) = upstream.upgrade().zip(slot.upgrade()) {
@@ -145,7 +173,19 @@ impl Upstream {
                 }
             }));
         }
-        Ok((self.pool.connector.connect(&target).await?, permit))
+        target
+    }
+
+    pub(super) fn note_first_client(&self, slot: &Slot) {
+        let is_first = !slot.has_served.swap(true, Ordering::Relaxed);
+        if !is_first || !slot.partition.is_ownerless() || slot.has_failed() {
+            return;
+        }
+        self.first_served.send_replace(());
+        // A new process may have other lists. Reading them is not a call, so this cannot loop.
+        if slot.is_unlisted.load(Ordering::Relaxed) {
+            self.health.lists_changed(ListKinds::ALL);
+        }
     }
 
     fn note_own_change(&self, slot: &Slot, kinds: ListKinds) {
@@ -164,11 +204,25 @@ impl Upstream {
         }
     }
 
+    /// An ownerless connection stays, unless the server is lazy or a variant has taken its place.
     fn idle_limit(&self, slot: &Slot) -> Option<Duration> {
-        let (server, is_home) = (self.server(), slot.partition.is_home());
-        let default = (server.lazy || !is_home).then(|| self.pool.limits.load().idle_connection);
+        let (server, partition) = (self.server(), &slot.partition);
+        let has_served = |slot: &Slot| slot.has_served.load(Ordering::Relaxed);
+        // A remote server's home costs nothing, and is where its changes are heard.
+        let is_replaced = || {
+            (!partition.is_home() || matches!(server.endpoint, Endpoint::Stdio(_)))
+                && self
+                    .variants_of(&partition.key)
+                    .iter()
+                    .any(|it| has_served(it))
+        };
+        let may_go = server.lazy
+            || !partition.is_ownerless()
+            || !(partition.is_home() || has_served(slot))
+            || is_replaced();
+        let default = may_go.then(|| self.pool.limits.load().idle_connection);
         let limit = server.idle_timeout.or(default)?;
-        let was_only_listed = is_home && server.lazy && !slot.has_served.load(Ordering::Relaxed);
+        let was_only_listed = may_go && partition.is_ownerless() && !has_served(slot);
         Some(if was_only_listed {
             limit.min(LAZY_LINGER)
         } else {
@@ -176,7 +230,7 @@ impl Upstream {
         })
     }
 
-    fn forget(&self, slot: &Arc<Slot>) {
+    pub(super) fn forget(&self, slot: &Arc<Slot>) {
         slot.retire();
         self.slots.remove_if(&slot.partition.key, |_, current| {
             let is_current = Arc::ptr_eq(current, slot);
@@ -191,14 +245,11 @@ impl Upstream {
         if self.was_unreachable.swap(false, Ordering::Relaxed) {
             self.breakers.end_cooldowns();
         }
+        self.eras.note_open(&slot.partition.key, connection.peer());
         if slot.partition.is_home() {
-            // A new process may have other lists. Reading them is not a call, so this cannot loop.
-            let was_woken = self.health.status.borrow().peer.is_some()
-                && slot.has_served.load(Ordering::Relaxed);
+            let is_successor = self.health.status.borrow().peer.is_some();
+            slot.is_unlisted.store(is_successor, Ordering::Relaxed);
             self.health.connected(connection.peer());
-            if was_woken {
-                self.health.lists_changed(ListKinds::ALL);
-            }
         }
     }
 
@@ -226,6 +277,14 @@ impl Upstream {
     fn report_failed_attempt(&self, slot: &Slot, error: &Error) {
         if error.kind() == ErrorKind::Stopped {
             return;
+        }
+        // The modern connection takes its place, and reports its own failure.
+        if slot.partition.key.is_legacy {
+            let server = &self.server().name;
+            return tracing::info!(
+                server,
+                "no legacy session, so the eras are bridged: {error}"
+            );
         }
         self.log_failure(error, "could not connect");
         // One user's process failing to start says nothing about the server.

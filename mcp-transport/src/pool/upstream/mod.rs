@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use dashmap::DashMap;
 use futures_util::{Stream, stream};
 use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::breaker::{BreakerPermit, Breakers};
@@ -21,8 +21,10 @@ use crate::{Call, Delivery, Error, ErrorKind, Target};
 mod lifecycle;
 mod pinned;
 mod subscribe;
+mod variants;
 
 pub use pinned::Pinned;
+use variants::KnownEras;
 
 /// A listener that falls further behind reads every list again.
 const PERSONAL_CHANGES: usize = 64;
@@ -38,6 +40,9 @@ pub struct Upstream {
     everyone: Arc<str>,
     health: Arc<Health>,
     was_unreachable: AtomicBool,
+    eras: KnownEras,
+    /// Ticks when an ownerless connection first serves a client, which may leave a variant unused.
+    first_served: watch::Sender<()>,
     /// Changes heard on connections other than home, with their partition's key.
     personal_changes: broadcast::Sender<(PartitionKey, ListKinds)>,
     retired: CancellationToken,
@@ -68,6 +73,8 @@ impl Upstream {
             everyone: Arc::default(),
             health,
             personal_changes: broadcast::Sender::new(PERSONAL_CHANGES),
+            eras: KnownEras::default(),
+            first_served: watch::Sender::new(()),
             was_unreachable: AtomicBool::new(false),
             retired: pool.stopping.child_token(),
         });
@@ -112,7 +119,8 @@ impl Upstream {
 
     /// What the server says about itself on `partition`'s connection, which is opened if need be.
     pub async fn peer(self: &Arc<Self>, partition: &Partition) -> Result<Peer, Error> {
-        Ok(self.lease(partition)?.connection().await?.peer().clone())
+        let lease = self.connect(partition).await?;
+        Ok(lease.connection().await?.peer().clone())
     }
 
     async fn send(
@@ -122,9 +130,11 @@ impl Upstream {
     ) -> Result<(Lease, Result<Outcome, Error>), Error> {
         let mut may_retry = true;
         loop {
-            let lease = self.lease(partition)?;
-            if call.client.is_some() {
-                lease.slot.has_served.store(true, Ordering::Relaxed);
+            let lease = self.connect(partition).await?;
+            match call.client {
+                _ if lease.slot.has_served.load(Ordering::Relaxed) => {}
+                Some(_) => self.note_first_client(&lease.slot),
+                None => lease.slot.is_unlisted.store(false, Ordering::Relaxed),
             }
             let reply = match lease.connection().await {
                 Ok(connection) => connection.call(call).await,
@@ -134,7 +144,7 @@ impl Upstream {
                 let is_gone = matches!(error.kind(), ErrorKind::SessionLost | ErrorKind::Closed);
                 is_gone && error.delivery() == Delivery::NotSent
             });
-            if partition.is_home() {
+            if partition.is_ownerless() {
                 self.health.note_answer(reply.as_ref().err());
             }
             if !(was_stale && std::mem::take(&mut may_retry)) {
@@ -275,7 +285,15 @@ impl Upstream {
 
     /// Where it stands.
     pub fn status(&self) -> Status {
-        self.health.current()
+        let mut status = self.health.current();
+        if status.state == State::Idle && !self.variants_of(&PartitionKey::default()).is_empty() {
+            status.state = State::Ready;
+        }
+        if matches!(status.state, State::Ready | State::Idle) && self.target.stalls.any() {
+            status.state = State::Stalled;
+        }
+        status.download = self.target.download.describe();
+        status
     }
 
     /// The last few kilobytes that its processes wrote to stderr, without secrets.

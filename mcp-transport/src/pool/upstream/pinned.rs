@@ -49,7 +49,7 @@ impl Upstream {
 
     /// Pins `partition`'s connection, which is opened if need be.
     pub async fn pin(self: &Arc<Self>, partition: &Partition) -> Result<Pinned, Error> {
-        self.keep(self.lease(partition)?).await
+        self.keep(self.connect(partition).await?).await
     }
 
     /// A task holds the lease, so that a connection that ends gives up its permit at once.

@@ -55,7 +55,7 @@ impl Upstream {
         uri: &str,
         sink: &UpdateSink,
     ) -> Result<Result<(Lease, Subscription), RpcError>, Error> {
-        let lease = self.lease(partition)?;
+        let lease = self.connect(partition).await?;
         let subscribed = lease
             .connection()
             .await?

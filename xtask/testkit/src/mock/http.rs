@@ -55,6 +55,10 @@ async fn answer_legacy(state: &Arc<State>, received: Arc<Received>) -> Answer {
         (None, "initialize") => {
             let (id, peer) = open_session(state);
             let mut response = post(state, &peer, received).await?;
+            if state.script.lock().sets_cookie {
+                let cookie = format!("node={id}; HttpOnly").parse();
+                (response.headers_mut()).insert("set-cookie", cookie.map_err(io::Error::other)?);
+            }
             let id = HeaderValue::from_str(&id).map_err(io::Error::other)?;
             response.headers_mut().insert("mcp-session-id", id);
             return Ok(response);
@@ -167,7 +171,9 @@ fn empty(status: u16) -> Answer {
 
 fn whole(reply: HttpReply) -> Answer {
     let body = Full::from(reply.body).map_err(|never| match never {});
-    let response = Response::builder().status(reply.status);
-    let response = response.header(reply.header.0, reply.header.1);
+    let mut response = Response::builder().status(reply.status);
+    for (name, value) in reply.headers {
+        response = response.header(name, value);
+    }
     response.body(body.boxed_unsync()).map_err(io::Error::other)
 }

@@ -48,6 +48,8 @@ pub struct Script {
     pub resumable: bool,
     /// The HTTP status for a session that it does not know.
     pub lost_session_status: u16,
+    /// Whether a legacy handshake sets the cookie `node` to the id of its session.
+    pub sets_cookie: bool,
     /// Whether arrivals are kept. A long run turns this off.
     pub keeps_record: bool,
     pub(super) tool_handlers: HashMap<String, Handler>,
@@ -94,6 +96,7 @@ impl Script {
             ignores_eof: false,
             resumable: false,
             lost_session_status: 404,
+            sets_cookie: false,
             keeps_record: true,
             tool_handlers: HashMap::new(),
             method_handlers: HashMap::new(),
@@ -180,26 +183,32 @@ impl Script {
 #[derive(Clone, Debug)]
 pub struct HttpReply {
     pub(super) status: u16,
-    pub(super) header: (&'static str, String),
-    pub(super) body: String,
+    pub(super) headers: Vec<(&'static str, String)>,
+    pub(super) body: Vec<u8>,
 }
 
 impl HttpReply {
     /// A response with a body.
-    pub fn new(status: u16, content_type: &str, body: impl Into<String>) -> Self {
+    pub fn new(status: u16, content_type: &str, body: impl AsRef<[u8]>) -> Self {
         Self {
             status,
-            header: ("content-type", content_type.into()),
-            body: body.into(),
+            headers: vec![("content-type", content_type.into())],
+            body: body.as_ref().into(),
         }
+    }
+
+    /// The same with one more header.
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 
     /// A redirect.
     pub fn redirect(status: u16, location: &str) -> Self {
         Self {
             status,
-            header: ("location", location.into()),
-            body: String::new(),
+            headers: vec![("location", location.into())],
+            body: Vec::new(),
         }
     }
 

@@ -25,8 +25,8 @@ async fn answering(header: &'static str) -> Server {
 #[tokio::test]
 async fn an_idle_connection_is_reused_only_within_the_servers_time() {
     for (header, reused_after, replaced_after) in [
-        ("server: no hint", 3.0, 4.0),
-        ("keep-alive: timeout=soon", 3.0, 4.0),
+        ("server: no hint", 1.0, 1.5),
+        ("keep-alive: timeout=soon", 1.0, 1.5),
         ("keep-alive: timeout=2", 0.0, 1.0),
         ("keep-alive: max=100, Timeout=30", 28.0, 29.0),
         ("keep-alive: timeout=18446744073709551615", 49.0, 50.0),

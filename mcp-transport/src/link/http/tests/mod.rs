@@ -103,6 +103,7 @@ impl Client {
             action,
             add_headers: &|_| {},
             credentials: None,
+            cookies: &Default::default(),
             entry_headers: &[],
         };
         soon(self.pool.send(&outgoing, self.address.clone())).await

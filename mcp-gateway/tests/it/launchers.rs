@@ -1,0 +1,253 @@
+//! The real npx, with a registry on loopback: a first download is a step of its own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::*;
+
+/// Serves each package `NAME`, whose program is the mock at the port in its argument.
+///
+/// Its install script leaves `NAME.began` in the gateway's directory, and waits for a file `go` there.
+/// The program runs only if that script has ended.
+struct Registry {
+    http: Mock,
+    server: Mock,
+    setup: Setup,
+}
+
+impl Registry {
+    fn start(names: &[&'static str], token: Option<&'static str>) -> Option<Self> {
+        is_installed("npx", "--version").then_some(())?;
+        let (http, server) = (
+            Mock::start("registry", Upstream::MODERN_HTTP),
+            Mock::start("mock", Upstream::LEGACY_STDIO),
+        );
+        let origin = format!("http://{}", http.address());
+        let mut setup = setup().env("NPM_CONFIG_REGISTRY", &origin);
+        let home = setup.directory().to_owned();
+        let settings =
+            "audit=false\nfund=false\nupdate-notifier=false\ndangerously-allow-all-scripts=true\n";
+        let login = format!("//{}/:_authToken=${{OUR_TOKEN}}\n", http.address());
+        fs::write(
+            home.join(".npmrc"),
+            [settings, token.map_or("", |_| &login)].concat(),
+        )
+        .unwrap();
+        let mut replies = Vec::new();
+        for name in names {
+            let (manifest, archive) = package(home.clone(), name, &origin);
+            let versions = json!({"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}});
+            replies.push((
+                format!("/{name}"),
+                HttpReply::new(200, "application/json", versions.to_string()),
+            ));
+            replies.push((
+                format!("/{name}.tgz"),
+                HttpReply::new(200, "application/gzip", archive),
+            ));
+            let args = ["-y", name, &server.address().port().to_string()];
+            setup = setup.entry(name, json!({"command": "npx", "args": args}));
+        }
+        http.script().intercept(move |request| {
+            let is_allowed = token
+                .is_none_or(|it| request.header("authorization") == Some(&format!("Bearer {it}")));
+            let reply = replies
+                .iter()
+                .find(|(path, _)| is_allowed && path == request.target());
+            Some(
+                reply.map_or(HttpReply::new(404, "application/json", "{}"), |it| {
+                    it.1.clone()
+                }),
+            )
+        });
+        Some(Self {
+            http,
+            server,
+            setup,
+        })
+    }
+
+    fn began(&self) -> usize {
+        let files = fs::read_dir(self.setup.directory())
+            .unwrap()
+            .map(|it| it.unwrap().path());
+        files
+            .filter(|it| it.extension().is_some_and(|it| it == "began"))
+            .count()
+    }
+
+    async fn until_began(&self, count: usize) {
+        eventually("an install script to begin", async || {
+            (self.began() >= count).then_some(())
+        })
+        .await;
+    }
+
+    fn let_go(&self) {
+        fs::write(self.setup.directory().join("go"), "").unwrap();
+    }
+}
+
+fn package(home: PathBuf, name: &str, origin: &str) -> (Value, Vec<u8>) {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, home) = (folder.path().join("package"), home.display());
+    fs::create_dir(&root).unwrap();
+    // The loop also ends with the test, whose directory then goes.
+    let install = format!(
+        "touch '{home}/{name}.began'; until [ -e '{home}/go' ] || [ ! -d '{home}' ]; do sleep 0.1; done; touch built"
+    );
+    let mut manifest = json!({"name": name, "version": "1.0.0", "bin": "run.sh", "scripts": {"postinstall": install}});
+    fs::write(root.join("package.json"), manifest.to_string()).unwrap();
+    let program = format!(
+        "#!/bin/sh\n[ -e \"$(dirname \"$0\")/../{name}/built\" ] && exec '{}' \"$1\"\n",
+        Mock::PROGRAM
+    );
+    fs::write(root.join("run.sh"), program).unwrap();
+    let archive = Command::new("tar")
+        .args(["-cz", "package"])
+        .current_dir(&folder)
+        .output();
+    (manifest["bin"], manifest["hasInstallScript"]) = (json!({name: "run.sh"}), true.into());
+    manifest["dist"] = json!({"tarball": format!("{origin}/{name}.tgz")});
+    (manifest, archive.unwrap().stdout)
+}
+
+async fn until_ready(gateway: &Gateway, server: &str) -> Value {
+    gateway
+        .wait_for_status(server, |it| it["state"] == "ready")
+        .await
+}
+
+#[tokio::test]
+async fn a_download_shows_as_one_and_does_not_count_against_the_start_timeout() {
+    let Some(registry) = Registry::start(&["atlas"], None) else {
+        return;
+    };
+    let args = ["-y", "atlas", &registry.server.address().port().to_string()];
+    let entry = json!({"command": "npx", "args": args, "connect_timeout": 15});
+    let gateway = registry.setup.clone().entry("atlas", entry).serve().await;
+    let is_past_timeout = |status: &Value| {
+        let rest = status["download"]
+            .as_str()
+            .and_then(|it| it.strip_prefix("downloading atlas ("));
+        rest.and_then(|it| it.strip_suffix(" s)")?.parse::<u32>().ok()) > Some(15)
+    };
+    assert_eq!(
+        gateway.wait_for_status("atlas", is_past_timeout).await["state"],
+        "starting"
+    );
+    registry.let_go();
+    let status = until_ready(&gateway, "atlas").await;
+    assert_eq!([&status["error"], &status["download"]], [&Value::Null; 2]);
+    assert_contains(gateway.log(), "downloading atlas");
+}
+
+#[tokio::test]
+async fn three_packages_are_downloaded_at_once_and_the_rest_wait() {
+    let names = ["one", "two", "three", "four"];
+    let Some(registry) = Registry::start(&names, None) else {
+        return;
+    };
+    let gateway = registry.setup.serve().await;
+    registry.until_began(3).await;
+    let mut waiting = 0;
+    for name in names {
+        waiting += usize::from(
+            gateway.status(name).await["download"]
+                .to_string()
+                .contains("waiting"),
+        );
+    }
+    assert_eq!((waiting, registry.began()), (1, 3));
+    registry.let_go();
+    for name in names {
+        until_ready(&gateway, name).await;
+    }
+}
+
+#[tokio::test]
+async fn the_start_after_a_stop_in_the_middle_of_a_download_works() {
+    each([Signal::INT, Signal::KILL], async |signal| {
+        let Some(registry) = Registry::start(&["atlas"], None) else {
+            return;
+        };
+        let gateway = registry.setup.serve().await;
+        registry.until_began(1).await;
+        gateway.signal(signal);
+        gateway.exited().await;
+        fs::remove_file(registry.setup.directory().join("atlas.began")).unwrap();
+
+        let gateway = registry.setup.serve().await;
+        registry.until_began(1).await;
+        registry.let_go();
+        assert_eq!(until_ready(&gateway, "atlas").await["error"], Value::Null);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_registrys_token_reaches_the_download_and_not_the_server() {
+    let Some(registry) = Registry::start(&["atlas"], Some("token-4f1c")) else {
+        return;
+    };
+    registry.let_go();
+    let gateway = registry
+        .setup
+        .clone()
+        .env("OUR_TOKEN", "token-4f1c")
+        .serve()
+        .await;
+    until_ready(&gateway, "atlas").await;
+    assert_lacks(
+        format!("{:?}", registry.server.peers()[0].env),
+        "token-4f1c",
+    );
+    assert!(
+        registry
+            .http
+            .record()
+            .iter()
+            .all(|it| it.header("authorization").is_some())
+    );
+}
+
+#[tokio::test]
+async fn a_threads_npx_uses_the_projects_registry_and_works_in_the_workspace() {
+    let Some(registry) = Registry::start(&["atlas"], None) else {
+        return;
+    };
+    registry.let_go();
+    // Only the project's own file names the registry that has the package.
+    let (home, other) = (
+        tempfile::tempdir().unwrap(),
+        Mock::start("other", Upstream::MODERN_HTTP),
+    );
+    (other.script()).intercept(|_| Some(HttpReply::new(404, "application/json", "{}")));
+    fs::write(
+        home.path().join(".npmrc"),
+        format!("registry=http://{}\n", other.address()),
+    )
+    .unwrap();
+    let file = registry.setup.directory().join(".npmrc");
+    let settings = fs::read_to_string(&file).unwrap();
+    fs::write(
+        file,
+        format!("{settings}registry=http://{}\n", registry.http.address()),
+    )
+    .unwrap();
+    let setup = registry
+        .setup
+        .clone()
+        .env("HOME", home.path())
+        .env("NPM_CONFIG_REGISTRY", "");
+
+    let client = setup
+        .serve()
+        .await
+        .connect(Profile::from(Era::Legacy).header("x-mcp-thread", "one"))
+        .await;
+    assert_eq!(client.reach("atlas_echo").await, ["mock", "echo"]);
+    assert!(registry.server.peers()[1].cwd.ends_with("workspace"));
+    assert_eq!(other.record().len(), 0);
+}

@@ -1,0 +1,27 @@
+//! The words in which servers say that they have forgotten a session.
+
+const PHRASES: &[&str] = &[
+    "no valid session",
+    "invalid session",
+    "unknown session",
+    "missing session",
+    "expired session",
+    "session not found",
+    "session expired",
+    "session has expired",
+    "session has been terminated",
+    "session id not found",
+    "server not initialized",
+];
+
+/// Whether `text` has one of the usual phrases.
+pub(super) fn is_said_by(text: &str) -> bool {
+    let text = text.to_lowercase();
+    PHRASES.iter().any(|phrase| text.contains(phrase))
+}
+
+/// Whether `text` could be about that, though a tool's own error may use the same words.
+pub(super) fn may_be_meant_by(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.contains("session") || text.contains("initializ")
+}
