@@ -24,6 +24,9 @@ pub(crate) struct Options {
     /// Run only the scenarios whose name has this text, such as `auth/` or `tasks-`.
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Test this binary rather than build one.
+    #[arg(long, value_name = "PATH", conflicts_with = "direct")]
+    gateway: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -77,7 +80,7 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
     if let Some(need) = Node::missing(22) {
         bail!("the conformance suite needs {need}");
     }
-    let [gateway, peers] = workspace.build(["mcp-gateway", "rmcp-peers"])?;
+    let [gateway, peers] = workspace.gateway_and_peers(options.gateway.as_deref())?;
     let node = Node::install(workspace)?;
     let rig = Rig {
         workspace,

@@ -1,11 +1,11 @@
 //! Where things are, and how the workspace's programs get built.
 
 use std::env::consts::EXE_SUFFIX;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use crate::process;
@@ -66,6 +66,19 @@ impl Workspace {
         let binaries = names.iter().filter(|name| !EXAMPLES.contains(name));
         process::run(cargo.args(binaries.flat_map(|name| ["--bin", name])))?;
         Ok(names.map(|name| self.program("debug", name)))
+    }
+
+    /// The gateway and `rmcp-peers`. If a gateway is given, only the peers are built.
+    pub(crate) fn gateway_and_peers(&self, given: Option<&Path>) -> anyhow::Result<[PathBuf; 2]> {
+        let Some(gateway) = given else {
+            return self.build(["mcp-gateway", "rmcp-peers"]);
+        };
+        ensure!(gateway.is_file(), "{} is no file", gateway.display());
+        process::run(self.cargo("build").args(["--package", "rmcp-peers"]))?;
+        Ok([
+            path::absolute(gateway)?,
+            self.program("debug", "rmcp-peers"),
+        ])
     }
 
     /// Builds programs optimised, with only the features that their own packages ask for.

@@ -37,10 +37,11 @@ use self::dialogue::{Dialogue, conclude};
 type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
 
-pub(crate) async fn serve() -> anyhow::Result<()> {
+pub(crate) async fn serve(plain_questions: bool) -> anyhow::Result<()> {
     let mut key = [0; 32];
     getrandom::fill(&mut key).map_err(|error| anyhow::anyhow!("no random key: {error}"))?;
     let shared = Arc::new(Shared {
+        plain_questions,
         codec: RequestStateCodec::try_new(key)?,
         tool_generation: AtomicU64::new(0),
         prompt_generation: AtomicU64::new(0),
@@ -69,6 +70,8 @@ struct Fixture {
 }
 
 struct Shared {
+    /// Whether the legacy scenarios' tools fail in the modern era, as most servers' tools do.
+    plain_questions: bool,
     codec: RequestStateCodec,
     /// Part of one tool's name, so that an announced change is a real one.
     tool_generation: AtomicU64,
@@ -97,7 +100,7 @@ impl Shared {
 }
 
 /// Turns JSON into one of rmcp's types, which is shorter than its builders and as well checked.
-fn model<T: DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
+pub(crate) fn model<T: DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
     serde_json::from_value(value).map_err(internal)
 }
 
@@ -106,7 +109,7 @@ fn argument<'a>(arguments: &'a Value, name: &str) -> Result<&'a str, ErrorData> 
     arguments[name].as_str().ok_or_else(missing)
 }
 
-fn internal(error: impl std::fmt::Display) -> ErrorData {
+pub(crate) fn internal(error: impl std::fmt::Display) -> ErrorData {
     ErrorData::internal_error(error.to_string(), None)
 }
 

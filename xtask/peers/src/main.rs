@@ -7,6 +7,7 @@
 
 mod client;
 mod fixture;
+mod plain_server;
 
 use std::path::PathBuf;
 
@@ -15,7 +16,13 @@ use clap::Parser;
 #[derive(Parser)]
 enum Program {
     /// Serves what the conformance suite asks of a server, in both eras, on a loopback port.
-    Fixture,
+    Fixture {
+        /// The legacy scenarios' tools send their questions as requests, whatever the era.
+        #[arg(long)]
+        plain_questions: bool,
+    },
+    /// Serves tools that ask the plain way, in both eras, over stdio.
+    PlainServer,
     /// Runs the steps of an interop job and prints what happened.
     Client {
         /// The job's JSON file.
@@ -26,7 +33,8 @@ enum Program {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     match Program::parse() {
-        Program::Fixture => fixture::serve().await,
+        Program::Fixture { plain_questions } => fixture::serve(plain_questions).await,
+        Program::PlainServer => plain_server::serve().await,
         Program::Client { job } => client::run(&job).await,
     }
 }

@@ -34,38 +34,48 @@ const NEED_A_MODERN_UPSTREAM: [&str; 9] = [
 
 pub(super) fn run(rig: &Rig, only: &str, tally: &mut Tally) -> anyhow::Result<()> {
     for &(revision, upstream) in rig.pairs() {
-        run_pair(rig, revision, upstream, only, tally)?;
+        run_pair(rig, revision, Some(upstream), only, tally)?;
+    }
+    for revision in [LEGACY, MODERN] {
+        run_pair(rig, revision, None, only, tally)?;
     }
     Ok(())
 }
 
+/// With no `upstream`, the gateway chooses the era, and a wrong choice fails the plain questions.
 fn run_pair(
     rig: &Rig,
     revision: Revision,
-    upstream: Revision,
+    upstream: Option<Revision>,
     only: &str,
     tally: &mut Tally,
 ) -> anyhow::Result<()> {
     let mut scenarios = Scenarios::load(&rig.node, revision, "server")?;
     scenarios.retain(|name| name.contains(only));
-    if (revision, upstream) == (MODERN, LEGACY) {
+    let is_modern_to_legacy = (revision, upstream) == (MODERN, Some(LEGACY));
+    if is_modern_to_legacy {
         scenarios.retain(|name| !NEED_A_MODERN_UPSTREAM.contains(&name));
     }
     if scenarios == Scenarios::default() {
         return Ok(());
     }
-    let directory = rig.workspace.scratch(&format!(
-        "conformance/server-{}-to-{}",
-        revision.era, upstream.era
-    ))?;
+    let era = upstream.map_or("unpinned", |upstream| upstream.era);
+    let directory = rig
+        .workspace
+        .scratch(&format!("conformance/server-{}-to-{era}", revision.era))?;
     let fixture = Server::start(
-        Command::new(&rig.peers).arg("fixture"),
+        Command::new(&rig.peers)
+            .arg("fixture")
+            .args(upstream.is_none().then_some("--plain-questions")),
         &directory.join("fixture"),
     )?;
     let mut servers = json!({
-        "fixture": { "url": fixture.url, "type": "http", "protocol": upstream.era, "tool_name_prefix": false },
+        "fixture": { "url": fixture.url, "type": "http", "tool_name_prefix": false },
     });
-    if (revision, upstream) == (MODERN, LEGACY) {
+    if let Some(upstream) = upstream {
+        servers["fixture"]["protocol"] = upstream.era.into();
+    }
+    if is_modern_to_legacy {
         servers["fixture"]["background_tools"] =
             json!(["slow_compute", "failing_job", "protocol_error_job"]);
     }
@@ -103,7 +113,7 @@ fn run_pair(
             &format!("server-{name}"),
         )?)
     };
-    let title = format!("as a server, {}, {} upstream", revision.date, upstream.era);
+    let title = format!("as a server, {}, {era} upstream", revision.date);
     tally.group(&format!("{title}, required"), &scenarios.required, judge);
     tally.group(&format!("{title}, unscored"), &scenarios.unscored, judge);
     Ok(())
