@@ -1,18 +1,17 @@
 //! `cargo xtask console`: the console in headless Chromium.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{anyhow, ensure};
 
 use crate::process::{Process, output_of};
-use crate::runtimes::Node;
+use crate::runtimes::{self, Node};
 use crate::workspace::Workspace;
 
 const LIMIT: Duration = Duration::from_secs(420);
-const BROWSERS: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -72,8 +71,5 @@ fn browser_if_all_is_there() -> Result<PathBuf, String> {
     // It gives the gateway a terminal, on which alone the link is printed.
     output_of("script", &["--version"]).ok_or("util-linux's `script`")?;
     output_of("curl", &["--version"]).ok_or("curl")?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut candidates = env::split_paths(&path).flat_map(|at| BROWSERS.map(|name| at.join(name)));
-    let browser = candidates.find(|candidate| candidate.is_file());
-    browser.ok_or_else(|| format!("one of {} on PATH", BROWSERS.join(", ")))
+    runtimes::browser()
 }

@@ -1,26 +1,28 @@
-//! The interop run: every official SDK uses real servers through one gateway, on both fronts.
+//! The interop run, in two parts: the official SDKs against expected results, and the differential
+//! run against what the same client gets directly.
 
+mod differential;
 mod job;
+mod odd_tools;
+mod sdks;
 mod steps;
 mod upstreams;
 
-use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
+use std::path::PathBuf;
 
 use anyhow::ensure;
-use serde_json::json;
+use serde::Deserialize;
 
-use self::job::{Era, Job};
-use self::upstreams::Upstreams;
-use crate::runtimes::{Node, Python};
-use crate::workspace::{Gateway, Workspace};
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Fail when a missing program would make something be skipped.
     #[arg(long)]
     pub(crate) no_skip: bool,
+    /// Run only one part of the interop run.
+    #[arg(long)]
+    part: Option<Part>,
     /// Run only the interop clients whose label has this text, such as `python2-modern`.
     #[arg(
         long,
@@ -29,153 +31,44 @@ pub(crate) struct Options {
         hide_default_value = true
     )]
     only: String,
+    /// Give the interop run this binary rather than build one.
+    #[arg(long, value_name = "PATH")]
+    gateway: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Sdks,
+    Differential,
+}
+
+#[derive(Deserialize)]
+struct Tally {
+    passed: usize,
+    failed: usize,
 }
 
 pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()> {
-    let (no_node, no_python) = (Node::missing(20), Python::missing());
-    let mut skips = Vec::new();
-    if let Some(need) = &no_node {
-        skips.push(format!(
-            "the TypeScript SDKs and the npm servers, which need {need}"
-        ));
+    let [gateway, peers] = workspace.gateway_and_peers(options.gateway.as_deref())?;
+    let mut tallies = Vec::new();
+    if options.part != Some(Part::Differential) {
+        tallies.extend(sdks::run(workspace, options, &gateway, &peers)?);
     }
-    if let Some(need) = &no_python {
-        skips.push(format!(
-            "the Python SDKs and the Python servers, which need {need}"
-        ));
+    if options.part != Some(Part::Sdks) {
+        tallies.extend(differential::run(workspace, options, &gateway, &peers)?);
     }
-    ensure!(
-        !options.no_skip || skips.is_empty(),
-        "--no-skip forbids skipping {}",
-        skips.join("; and ")
-    );
-
-    if no_node.is_some() && no_python.is_some() {
-        skips.push("the rmcp client, which has no server left to call".into());
-    } else {
-        let node = no_node
-            .is_none()
-            .then(|| Node::install(workspace))
-            .transpose()?;
-        let python = |name| {
-            no_python
-                .is_none()
-                .then(|| Python::install(workspace, name))
-                .transpose()
-        };
-        let runtimes = Runtimes {
-            node,
-            python1: python("sdk1")?,
-            python2: python("sdk2")?,
-        };
-        run_clients(workspace, &runtimes, &options.only)?;
-    }
-    for skip in skips {
-        println!("SKIPPED in the interop run: {skip}");
-    }
-    Ok(())
-}
-
-struct Runtimes {
-    node: Option<Node>,
-    python1: Option<Python>,
-    python2: Option<Python>,
-}
-
-fn run_clients(workspace: &Workspace, runtimes: &Runtimes, only: &str) -> anyhow::Result<()> {
-    let [gateway, peers] = workspace.build(["mcp-gateway", "rmcp-peers"])?;
-    let directory = workspace.scratch("interop")?;
-    let upstreams = Upstreams::start(workspace, runtimes, &directory)?;
-    let gateway = Gateway::configure(&gateway, &directory, upstreams.config())?;
-    upstreams.check_eras(&gateway, &directory)?;
-    let http_front = gateway.serve()?;
-    let fronts = [
-        ("http", json!({ "url": http_front.url })),
-        ("stdio", crate::process::as_entry(&gateway.command("stdio"))),
-    ];
-
-    let (mut passed, mut failed) = (0, 0);
-    for (front, server) in &fronts {
-        for (sdk, era, command) in clients(workspace, runtimes, &peers) {
-            let label = format!("{sdk}-{}-{front}", era.name());
-            if !label.contains(only) {
-                continue;
-            }
-            let started = Instant::now();
-            let job = Job {
-                server,
-                era,
-                steps: upstreams.steps(&label),
-            };
-            match job.run(command, &directory.join(&label)) {
-                Ok(()) => {
-                    passed += 1;
-                    println!(
-                        "{label:<26} ok, {} steps in {:.1?}",
-                        job.steps.len(),
-                        started.elapsed()
-                    );
-                }
-                Err(error) => {
-                    failed += 1;
-                    println!("{label:<26} FAILED: {error:#}");
-                }
-            }
-        }
-    }
+    let passed: usize = tallies.iter().map(|tally| tally.passed).sum();
+    let failed: usize = tallies.iter().map(|tally| tally.failed).sum();
     println!("interop: {passed} passed, {failed} failed");
     ensure!(
-        passed + failed > 0,
-        "no client's label has the text {only:?}"
+        passed + failed > 0 || options.only.is_empty(),
+        "no client's label has the text {:?}",
+        options.only
     );
     ensure!(
         failed == 0,
-        "the interop run failed; its logs are in {}",
-        directory.display()
+        "the interop run failed; its logs are in interop and differential under {}",
+        workspace.cache("runs").display()
     );
     Ok(())
-}
-
-/// Every SDK that can run here, once for each era that it speaks.
-fn clients(
-    workspace: &Workspace,
-    runtimes: &Runtimes,
-    peers: &Path,
-) -> Vec<(&'static str, Era, Command)> {
-    let typescript = |script: &str| {
-        let mut command = Command::new("node");
-        command.arg(runtimes.node.as_ref()?.directory.join(script));
-        Some(command)
-    };
-    let python = |python: &Option<Python>, script| Some(python.as_ref()?.script(workspace, script));
-    let rmcp = || {
-        let mut command = Command::new(peers);
-        command.arg("client");
-        Some(command)
-    };
-    [
-        (
-            "python1",
-            Era::Legacy,
-            python(&runtimes.python1, "interop_sdk1.py"),
-        ),
-        (
-            "python2",
-            Era::Legacy,
-            python(&runtimes.python2, "interop_sdk2.py"),
-        ),
-        (
-            "python2",
-            Era::Modern,
-            python(&runtimes.python2, "interop_sdk2.py"),
-        ),
-        ("typescript1", Era::Legacy, typescript("interop-sdk1.mjs")),
-        ("typescript2", Era::Legacy, typescript("interop-sdk2.mjs")),
-        ("typescript2", Era::Modern, typescript("interop-sdk2.mjs")),
-        ("rmcp", Era::Legacy, rmcp()),
-        ("rmcp", Era::Modern, rmcp()),
-    ]
-    .into_iter()
-    .filter_map(|(sdk, era, command)| Some((sdk, era, command?)))
-    .collect()
 }

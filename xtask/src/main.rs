@@ -36,7 +36,7 @@ struct Arguments {
 enum Task {
     /// Runs the workspace's tests, the OAuth run, the console's test and the interop run.
     Test(interop::Options),
-    /// Runs only the interop run: the official SDKs against real servers, through the gateway.
+    /// Runs only the interop run: real clients and servers, through the gateway and directly.
     Interop(interop::Options),
     /// Runs only the OAuth run: sign-in, refresh and inbound JWTs against oidc-provider.
     Oauth,

@@ -164,7 +164,7 @@ impl Process {
         self.child.id()
     }
 
-    fn output(&self) -> String {
+    pub(crate) fn output(&self) -> String {
         let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
         read(&self.stdout) + &read(&self.stderr)
     }

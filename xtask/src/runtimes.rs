@@ -1,14 +1,16 @@
-//! Node and Python, with the pinned packages of `xtask/node` and `xtask/python` under `target/`.
+//! Node and Python, with the pinned packages of `xtask/node` and `xtask/python` under `target/`, and
+//! the browser.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Context;
 
 use crate::process::{self, output_of};
 use crate::workspace::{Workspace, empty_directory};
 
+const BROWSERS: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -31,27 +33,20 @@ impl Node {
     pub(crate) fn install(workspace: &Workspace) -> anyhow::Result<Self> {
         let source = workspace.root.join("xtask/node");
         let directory = workspace.cache("node");
-        let manifests = ["package.json", "package-lock.json"];
-        let mut pins = String::new();
-        for name in manifests {
-            pins += &fs::read_to_string(source.join(name))?;
-        }
-        install_once(&directory, &pins, || {
-            for name in manifests {
-                fs::copy(source.join(name), directory.join(name))?;
-            }
-            let arguments = [
-                "ci",
-                "--ignore-scripts",
-                "--no-audit",
-                "--no-fund",
-                "--loglevel=error",
-            ];
-            process::run(Command::new(NPM).args(arguments).current_dir(&directory))
-        })?;
+        install_packages(&source, &directory)?;
         copy_scripts(&source, &directory)?;
-        copy_scripts(&source.join("console"), &directory.join("console"))?;
+        for folder in ["console", "differential"] {
+            copy_scripts(&source.join(folder), &directory.join(folder))?;
+        }
         Ok(Self { directory })
+    }
+
+    /// Installs `xtask/node/programs`, and returns its `node_modules`. These are kept apart because
+    /// they are large and only one run needs them.
+    pub(crate) fn install_programs(workspace: &Workspace) -> anyhow::Result<PathBuf> {
+        let directory = workspace.cache("node-programs");
+        install_packages(&workspace.root.join("xtask/node/programs"), &directory)?;
+        Ok(directory.join("node_modules"))
     }
 
     /// The directory of a package of the `@modelcontextprotocol` scope.
@@ -74,6 +69,27 @@ impl Node {
         command.arg(self.entry_point(package));
         command
     }
+}
+
+fn install_packages(source: &Path, directory: &Path) -> anyhow::Result<()> {
+    let manifests = ["package.json", "package-lock.json"];
+    let mut pins = String::new();
+    for name in manifests {
+        pins += &fs::read_to_string(source.join(name))?;
+    }
+    install_once(directory, &pins, || {
+        for name in manifests {
+            fs::copy(source.join(name), directory.join(name))?;
+        }
+        let arguments = [
+            "ci",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--loglevel=error",
+        ];
+        process::run(Command::new(NPM).args(arguments).current_dir(directory))
+    })
 }
 
 fn copy_scripts(from: &Path, to: &Path) -> anyhow::Result<()> {
@@ -141,6 +157,14 @@ impl Python {
             .arg(workspace.root.join("xtask/python").join(name));
         command
     }
+}
+
+/// The system's browser. Otherwise says what is needed.
+pub(crate) fn browser() -> Result<PathBuf, String> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut candidates = env::split_paths(&path).flat_map(|at| BROWSERS.map(|name| at.join(name)));
+    let browser = candidates.find(|candidate| candidate.is_file());
+    browser.ok_or_else(|| format!("one of {} on PATH", BROWSERS.join(", ")))
 }
 
 /// Installs afresh unless an installation from the same `pins` was completed there.

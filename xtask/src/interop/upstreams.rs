@@ -8,7 +8,8 @@ use anyhow::ensure;
 use serde_json::{Map, Value, json};
 
 use super::job::{Era, Step};
-use super::{Runtimes, steps};
+use super::sdks::Runtimes;
+use super::steps;
 use crate::process::{self, Server};
 use crate::workspace::{Gateway, Workspace};
 
