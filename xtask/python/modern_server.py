@@ -1,4 +1,4 @@
-"""A 2026-07-28 upstream on the Python SDK 2.x, served over HTTP on a loopback port."""
+"""An upstream of both eras on the Python SDK 2.x, served over HTTP on a loopback port."""
 
 import asyncio
 import socket

@@ -119,7 +119,7 @@ fn run_clients(
             let job = Job {
                 server,
                 era,
-                steps: odd_tools.map_or_else(|| upstreams.steps(&label), OddTools::steps),
+                steps: odd_tools.map_or_else(|| upstreams.steps(&label, era), OddTools::steps),
             };
             match job.run(command, &directory.join(&label)) {
                 Ok(()) => {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::job::{MODEL_REPLY, Step, USER_NAME};
+use super::job::{Era, MODEL_REPLY, Step, USER_NAME};
 
 const TEXT: &str = "/result/content/0/text";
 const PROMPT_TEXT: &str = "/result/messages/0/content/text";
@@ -14,7 +14,7 @@ const SAMPLING_TEXT: &str = "/asked/0/messages/0/content/text";
 /// All three copies of server-everything have this URI.
 const DOCUMENT: &str = "demo://resource/static/document/architecture.md";
 
-pub(super) fn for_servers(servers: &[&str], label: &str, files: &Path) -> Vec<Step> {
+pub(super) fn for_servers(servers: &[&str], label: &str, era: Era, files: &Path) -> Vec<Step> {
     let mut plan = Plan {
         server: "",
         tools: Vec::new(),
@@ -27,7 +27,9 @@ pub(super) fn for_servers(servers: &[&str], label: &str, files: &Path) -> Vec<St
         let steps = match server {
             "filesystem" => plan.filesystem(label, files),
             "memory" => plan.memory(label),
-            "modern" => plan.modern(label),
+            // A server of both eras is spoken to in its caller's, unless one is pinned.
+            "modern" => plan.modern(label, era),
+            "modern-pinned" => plan.modern(label, Era::Modern),
             "time" => plan.time(),
             _ => plan.everything(label),
         };
@@ -126,9 +128,9 @@ impl Plan<'_> {
         ]
     }
 
-    fn modern(&mut self, label: &str) -> Vec<Step> {
+    fn modern(&mut self, label: &str, era: Era) -> Vec<Step> {
         vec![
-            self.call("revision", json!({})).equals(TEXT, "2026-07-28"),
+            self.call("revision", json!({})).equals(TEXT, era.version()),
             self.call("count", json!({ "steps": 3 }))
                 .progresses(3)
                 .equals(TEXT, "Counted to 3."),

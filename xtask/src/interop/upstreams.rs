@@ -77,6 +77,8 @@ impl Upstreams {
                 &directory.join("modern"),
             )?;
             add("modern", Era::Modern, json!({ "url": server.url }));
+            let pinned = json!({ "url": server.url, "protocol": "modern" });
+            add("modern-pinned", Era::Modern, pinned);
             running.push(server);
             let arguments = ["-m", "mcp_server_time", "--local-timezone", "UTC"];
             add(
@@ -92,7 +94,7 @@ impl Upstreams {
         })
     }
 
-    /// No era is pinned: the gateway has to find each one out.
+    /// Only `modern-pinned` has its era set, so that legacy clients cross the era bridge to it.
     pub(super) fn config(&self) -> Value {
         let entries = self
             .entries
@@ -126,8 +128,8 @@ impl Upstreams {
     }
 
     /// `label` is different for each client, so that none can pass on what another left behind.
-    pub(super) fn steps(&self, label: &str) -> Vec<Step> {
+    pub(super) fn steps(&self, label: &str, era: Era) -> Vec<Step> {
         let names: Vec<_> = self.entries.iter().map(|entry| entry.name).collect();
-        steps::for_servers(&names, label, &self.files)
+        steps::for_servers(&names, label, era, &self.files)
     }
 }
