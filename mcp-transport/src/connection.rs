@@ -160,6 +160,8 @@ pub struct Target {
     /// Whether a connection declares MCP Apps, unless its partition is
     /// [without](crate::Partition::without_apps) them.
     pub offers_apps: bool,
+    /// Whether a legacy server that opens no session is of no use: it could not hear an answer.
+    pub(crate) needs_session: bool,
     pub(crate) stalls: Stalls,
     pub(crate) download: Arc<DownloadState>,
     pub(crate) secrets: Arc<Secrets>,
@@ -177,6 +179,7 @@ impl Target {
             roots: None,
             malware_check: None,
             offers_apps: false,
+            needs_session: false,
             stalls: Stalls::default(),
             download: Arc::default(),
             server: Arc::new(server),

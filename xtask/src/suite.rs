@@ -39,6 +39,10 @@ fn skipped() -> Vec<&'static str> {
             has("promtool", "--version"),
             "the check of the metrics, which needs promtool on PATH",
         ),
+        (
+            has("npx", "--version") && has("openssl", "version"),
+            "the tests of downloads and Node servers, which need npx and openssl on PATH",
+        ),
     ];
     let unmet = needs.into_iter().filter(|(is_met, _)| !is_met);
     unmet.map(|(_, tests)| tests).collect()

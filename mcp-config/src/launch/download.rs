@@ -15,6 +15,8 @@ pub struct Download {
     pub program: Option<String>,
     /// The arguments with which the launcher installs the same, and then runs nothing of it.
     pub args: Vec<String>,
+    /// The launcher's own arguments, and the command that it then runs, if that is known beforehand.
+    pub parts: Option<(Vec<String>, Vec<String>)>,
 }
 
 impl Download {
@@ -53,6 +55,17 @@ impl Download {
             specs.push(program.into());
             args.push(format!("--{}={program}", naming[0]));
         }
+        // npx takes the program's name from the package's manifest; uvx takes the package's own.
+        let name = program
+            .split(['@', '[', '=', '<', '>', '~', '!', ' '])
+            .next();
+        let name = name.filter(|it| launcher == Launcher::Uvx && !it.contains(['/', ':']));
+        let parts = name.map(|name| {
+            let command = [name]
+                .into_iter()
+                .chain(invocation.rest[1..].iter().copied());
+            (args.clone(), Vec::from_iter(command.map(String::from)))
+        });
         args.extend(nothing.iter().copied().map(String::from));
         let is_fetched = |spec: &String| {
             !spec.starts_with(['.', '/']) && !spec.starts_with("python@") && spec != "python"
@@ -62,6 +75,7 @@ impl Download {
             ecosystem,
             specs,
             args,
+            parts,
         })
     }
 }

@@ -9,6 +9,11 @@ use crate::{Secret, Stdio};
 /// Words that are subcommands or modes far more often than they are folders.
 const COMMAND_WORDS: &str = "build dev exec http mcp run serve server sse start stdio tool";
 
+/// Parts of the names of options and variables whose value is a folder.
+const FOLDER_WORDS: &str = "cwd dir folder home path repo root storage workspace";
+/// How the URL of a database in a file begins.
+const FILE_SCHEMES: [&str; 3] = ["duckdb", "file", "sqlite"];
+
 /// Makes each of `args` absolute that names a file or folder in `project`, also as the value in
 /// `--option=path` and as the source in `./path:/mount`. A bare `.` is left to mean the workspace,
 /// unless the entry is from a client's own file.
@@ -32,7 +37,12 @@ pub fn anchor_arguments(entry: &Stdio, command: &str, args: &mut [String], proje
         let may_be_path = if is_dot(value) {
             entry.is_dot_the_project
         } else {
-            value.starts_with('.') || !is_name
+            let name = Some(option).filter(|it| !it.is_empty());
+            let takes_value =
+                previous.starts_with('-') && !previous.contains('=') && previous != "--";
+            let name = name.or(takes_value.then_some(&previous));
+            value.starts_with('.')
+                || (!is_name && name.is_none_or(|name| is_path_of(name, value, project)))
         };
         let anchored = may_be_path.then(|| anchored(value, project)).flatten();
         let anchored = anchored.map_or_else(|| word.clone(), |path| format!("{option}{path}"));
@@ -40,15 +50,23 @@ pub fn anchor_arguments(entry: &Stdio, command: &str, args: &mut [String], proje
     }
 }
 
-/// The absolute form of a variable's `value`, if that looks like a path and names something in
-/// `project`.
-pub fn anchor_variable(entry: &Stdio, value: &str, project: &Path) -> Option<String> {
+/// The absolute form of the `value` of the variable `name`, if that is a path to something in `project`.
+pub fn anchor_variable(entry: &Stdio, name: &str, value: &str, project: &Path) -> Option<String> {
     let may_be_path = if is_dot(value) {
         entry.is_dot_the_project
     } else {
-        value.contains('.') || value.contains(is_separator)
+        is_path_of(name, value, project)
     };
     may_be_path.then(|| anchored(value, project))?
+}
+
+/// Whether the `value` of an option or variable can be meant as a path. A bare word that happens to
+/// be a folder's name, as in `--schema public`, is not.
+fn is_path_of(name: &str, value: &str, project: &Path) -> bool {
+    let name = name.to_ascii_lowercase();
+    value.contains(|it| it == '.' || is_separator(it))
+        || FOLDER_WORDS.split(' ').any(|word| name.contains(word))
+        || (name.contains("file") && project.join(value).is_file())
 }
 
 /// Whether the entry has a bare `.` that means the project without a thread, and the workspace with one.
@@ -65,20 +83,39 @@ fn is_dot(value: &str) -> bool {
     value.trim_end_matches(is_separator) == "."
 }
 
+/// `value` with absolute paths, if it is a path, a list of them, a mount or a database's URL.
 fn anchored(value: &str, project: &Path) -> Option<String> {
-    let is_there = |path: &str| {
-        !path.is_empty() && Path::new(path).is_relative() && project.join(path).exists()
+    let absolute = |path: &str| {
+        let is_there =
+            !path.is_empty() && Path::new(path).is_relative() && project.join(path).exists();
+        let path = match path.strip_prefix("./").unwrap_or(path) {
+            "" | "." => project.to_owned(),
+            rest => project.join(rest.trim_start_matches('/')),
+        };
+        is_there.then(|| path.into_os_string().into_string().ok())?
     };
-    let source = value.split_once(':').map(|(source, _)| source);
-    let source = source.filter(|source| source.starts_with('.') && !is_dot(source));
-    if !is_there(value) && !source.is_some_and(is_there) {
-        return None;
-    }
-    let path = match value.strip_prefix("./").unwrap_or(value) {
-        "" | "." => project.to_owned(),
-        rest => project.join(rest.trim_start_matches('/')),
+    let list = || {
+        let paths: Option<Vec<_>> = value.split(',').map(absolute).collect();
+        Some(paths?.join(","))
     };
-    path.into_os_string().into_string().ok()
+    let with_colon = || {
+        let (first, rest) = value.split_once(':')?;
+        if first.starts_with('.') && !is_dot(first) {
+            return Some(format!("{}:{rest}", absolute(first)?));
+        }
+        let scheme = first
+            .split('+')
+            .next()
+            .filter(|it| FILE_SCHEMES.contains(it))?;
+        // After SQLAlchemy's three slashes a path is relative; in a file URL it is not.
+        let slashes = ["///", "//"]
+            .into_iter()
+            .find(|it| rest.starts_with(it) && scheme != "file");
+        let (slashes, rest) = rest.split_at(slashes.map_or(0, str::len));
+        let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        Some(format!("{first}:{slashes}{}{query}", absolute(path)?))
+    };
+    absolute(value).or_else(list).or_else(with_colon)
 }
 
 #[cfg(all(test, unix))]
@@ -94,8 +131,20 @@ mod tests {
         std::fs::write(project.path().join("app.py"), "").unwrap();
         for (line, expected) in [
             (
-                "node ./app.py data --db=data ./new .",
-                "P/app.py P/data --db=P/data ./new .",
+                "node ./app.py data --dir=data --root data ./new .",
+                "P/app.py P/data --dir=P/data --root P/data ./new .",
+            ),
+            (
+                "db --schema data --toolsets=data,app",
+                "--schema data --toolsets=data,app",
+            ),
+            (
+                "db --allow=./data,./app -v ./data",
+                "--allow=P/data,P/app -v P/data",
+            ),
+            (
+                "db sqlite:///./app.py --url=file:app.py?mode=ro file:///app.py",
+                "sqlite:///P/app.py --url=file:P/app.py?mode=ro file:///app.py",
             ),
             ("npx -y app mcp data", "-y app mcp P/data"),
             ("npx ./app", "P/app"),
@@ -114,5 +163,7 @@ mod tests {
                 .replace(project.path().to_str().unwrap(), "P");
             assert_eq!(line, expected);
         }
+        let variable = |name| anchor_variable(&Stdio::default(), name, "data", project.path());
+        assert!(variable("DB_DIR").is_some() && variable("DB_SCHEMA").is_none());
     }
 }

@@ -20,7 +20,7 @@ const MAX_CLIENTS_PER_USER: usize = 256;
 pub(crate) enum Evidence {
     /// It has read the view, which a host may do ahead of need.
     Read,
-    /// It has called a tool that has the view.
+    /// It has called a tool that has the view, or has read the view after it drew another.
     Called,
 }
 
@@ -41,6 +41,20 @@ impl OpenApps {
             let quietest = quietest.map(|(key, _)| key.clone());
             quietest.and_then(|key| clients.remove(&key));
         }
+    }
+
+    /// Notes that a view of `server` has been read. A host reads ahead only before it draws any, so
+    /// a later read is of a view that it restores.
+    pub(crate) fn note_read(&self, origin: &Origin, server: &str) {
+        let has_drawn = |apps: &Apps| {
+            let mut fresh = apps.iter().filter(|(_, noted)| noted.elapsed() < LIFETIME);
+            fresh.any(|((_, evidence), _)| *evidence == Evidence::Called)
+        };
+        let clients = self.0.get(origin.caller.user());
+        if clients.is_some_and(|it| it.get(&key(origin)).is_some_and(has_drawn)) {
+            self.note(origin, server, Evidence::Called);
+        }
+        self.note(origin, server, Evidence::Read);
     }
 
     /// Whether there is `evidence` that the client of `origin` shows an app of `server`.

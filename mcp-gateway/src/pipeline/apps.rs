@@ -122,7 +122,7 @@ pub(super) fn note_call(context: &Context, catalog: &Catalog, route: &Route) {
 /// Notes that the client has read `uri` of `server`, if that is a view.
 pub(super) fn note_read(context: &Context, server: &ServerCatalog, uri: &str) {
     if server.has_apps() && uri.starts_with("ui://") {
-        (context.pipeline.catalogs.open_apps).note(&context.origin, server.name(), Evidence::Read);
+        (context.pipeline.catalogs.open_apps).note_read(&context.origin, server.name());
     }
 }
 

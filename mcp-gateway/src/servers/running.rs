@@ -101,12 +101,17 @@ impl RunningServer {
 #[async_trait]
 impl CatalogSource for RunningServer {
     async fn describe(&self) -> Result<Peer, SourceError> {
+        let successor = self.upstream.successor_of_home();
+        if let Some(peer) = successor.and_then(|_| self.upstream.status().peer) {
+            return Ok(peer);
+        }
         let peer = self.upstream.peer(&Partition::home()).await;
         peer.map_err(SourceError::of)
     }
 
     async fn page(&self, request: &Request) -> Result<Outcome, SourceError> {
-        self.page_on(&Partition::home(), request).await
+        let partition = self.upstream.successor_of_home().unwrap_or_default();
+        self.page_on(&partition, request).await
     }
 
     async fn changed(&self) -> Change {
@@ -119,7 +124,7 @@ impl CatalogSource for RunningServer {
     fn presence(&self) -> Presence {
         match self.upstream.status().state {
             state if state.is_down() => Presence::Down,
-            // Its clients may all be served by a variant.
+            _ if self.upstream.successor_of_home().is_some() => Presence::Awake,
             State::Idle | State::Ready | State::Stalled
                 if !self.upstream.is_open(&Partition::home()) =>
             {

@@ -92,10 +92,12 @@ async fn a_name_that_two_apps_have_goes_to_the_one_that_is_open_and_is_never_gue
     assert_eq!(first.reach("get-time").await, ["one", "get-time"]);
     assert_eq!(second.reach("get-time").await, ["two", "get-time"]);
     open(&first, "two").await;
-    first
-        .call("get-time", json!({}))
-        .await
-        .assert_error_names("cannot tell");
+    // A host that restores a conversation draws a view with no call.
+    second.read(&json!("ui://one/view")).await;
+    for client in [first, second] {
+        let reply = client.call("get-time", json!({})).await;
+        reply.assert_error_names("cannot tell");
+    }
 }
 
 #[tokio::test]

@@ -64,12 +64,13 @@ async fn each_caller_gets_its_own_era_and_the_second_process_only_when_needed() 
 async fn the_process_that_only_gave_the_lists_goes_and_is_not_woken_to_give_them_again() {
     let server = BothEras::start();
     server.modern.script().ttl_ms = 0;
+    server.legacy.script().add_tool("unannounced");
     let gateway = server.setup("", json!({})).serve().await;
     let legacy = gateway.connect(Profile::capable(Era::Legacy)).await;
     assert_eq!(legacy.reach("mock_echo").await, ["legacy", "echo"]);
     wait_until_ended(&server.modern.pids()).await;
 
-    legacy.wait_for_tool("mock_echo").await;
+    legacy.wait_for_tool("mock_unannounced").await;
     let status = gateway
         .wait_for_status("mock", |it| it["connections"] == 1)
         .await;
@@ -87,12 +88,36 @@ async fn the_process_that_only_gave_the_lists_goes_and_is_not_woken_to_give_them
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_server_that_cannot_run_twice_changes_its_era() {
+async fn a_server_that_cannot_run_twice_changes_its_era_and_then_serves_both() {
     let server = BothEras::start();
     let only_once = "exec 9>lock; flock -n 9 || exit 1";
     let gateway = server.setup(only_once, json!({})).serve().await;
     let legacy = gateway.connect(Profile::capable(Era::Legacy)).await;
     assert_eq!(legacy.reach("mock_echo").await, ["legacy", "echo"]);
+    let modern = gateway.connect(Era::Modern).await;
+    assert_eq!(modern.reach("mock_echo").await, ["legacy", "echo"]);
+    assert_eq!(gateway.status("mock").await["state"], "ready");
+    assert_eq!(legacy.names("tools").await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_server_whose_legacy_side_is_stateless_is_bridged() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script().intercept(|request| {
+        let result = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}});
+        let body = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+        match request.kind() {
+            "initialize" => Some(HttpReply::new(200, "application/json", body.to_string())),
+            "notifications/initialized" => Some(HttpReply::new(202, "text/plain", "")),
+            _ => None,
+        }
+    });
+    let gateway = setup().server(&mock).serve().await;
+    let legacy = gateway.connect(Profile::capable(Era::Legacy)).await;
+    for _ in 0..2 {
+        assert_eq!(legacy.send(ask(&[ELICITATION])).await.asked.len(), 1);
+    }
+    assert_eq!(mock.count("initialize"), 1);
 }
 
 #[tokio::test]

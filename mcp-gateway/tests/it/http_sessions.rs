@@ -19,7 +19,10 @@ async fn with_forgotten_session(mock: &Mock, status: u16, refusal: &'static str)
     assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
     mock.script().intercept(move |request| {
         let body = refusal.replace("ID", &request["id"].to_string());
-        let reply = HttpReply::new(status, "application/json", body);
+        let mut reply = HttpReply::new(status, "application/json", body);
+        if refusal.contains("challenged") {
+            reply = reply.header("www-authenticate", "Bearer");
+        }
         (request.header("mcp-session-id") == Some("mock-0")).then_some(reply)
     });
     client
@@ -29,6 +32,7 @@ async fn with_forgotten_session(mock: &Mock, status: u16, refusal: &'static str)
 async fn a_call_that_is_turned_away_for_its_session_is_sent_again_in_a_new_one() {
     let refusals = [
         (401, "Unauthorized: Session not found"),
+        (401, "Session not found, and challenged"),
         (401, ""),
         (403, "no"),
         (400, "Bad"),
@@ -48,8 +52,9 @@ async fn a_call_that_is_turned_away_for_its_session_is_sent_again_in_a_new_one()
 #[tokio::test]
 async fn a_call_that_may_have_run_fails_and_the_next_has_a_new_session() {
     let error = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":-32001,"message":"Stale session"}}"#;
+    let other = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":-32000,"message":"Who is that?"}}"#;
     each(
-        [(500, "TypeError"), (200, error)],
+        [(500, "TypeError"), (200, error), (200, other)],
         async |(status, text)| {
             let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
             let client = with_forgotten_session(&mock, status, text).await;
@@ -66,7 +71,8 @@ async fn a_session_outlives_a_tools_own_talk_of_sessions_and_a_server_that_fails
     let mock = Mock::start("mock", Upstream::LEGACY_HTTP);
     let error = json!({"code": -32000, "message": "Browser session expired"});
     mock.script().tool("browse", move |call| {
-        std::future::ready(call.fail(error.clone()))
+        call.fail(error.clone());
+        std::future::ready(())
     });
     let client = any_client(setup().server(&mock)).await;
     client.call("mock_browse", json!({})).await.error();

@@ -251,3 +251,47 @@ async fn a_threads_npx_uses_the_projects_registry_and_works_in_the_workspace() {
     assert!(registry.server.peers()[1].cwd.ends_with("workspace"));
     assert_eq!(other.record().len(), 0);
 }
+
+/// The arguments and the variables with which a stand-in for `launcher` is finally started.
+async fn start_of(launcher: &str, args: Value, setup: Setup) -> (String, String) {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (mock, path) = (
+        Mock::start("mock", Upstream::LEGACY_STDIO),
+        setup.directory().join(launcher),
+    );
+    let script = format!(
+        "#!/bin/sh\ncase \"$*\" in *--version) exit;; esac\nGIVEN=\"$*\" exec '{}' {}\n",
+        Mock::PROGRAM,
+        mock.address().port()
+    );
+    fs::write(&path, script).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    let client = any_client(setup.entry("mock", json!({"command": path, "args": args}))).await;
+    client.reach("mock_echo").await;
+    let env = &mock.peers()[0].env;
+    (env["GIVEN"].clone(), format!("{env:?}"))
+}
+
+#[tokio::test]
+async fn uvx_keeps_its_index_at_the_start_and_removes_the_password_for_the_server() {
+    let setup = setup().env("UV_INDEX_OURS_PASSWORD", "pw-4f1c");
+    let (args, env) = start_of("uvx", json!(["--refresh", "atlas[a]==1", "-v"]), setup).await;
+    assert_eq!(
+        args,
+        "--refresh --from=atlas[a]==1 env -uUV_INDEX_OURS_PASSWORD atlas -v"
+    );
+    assert_contains(env, "pw-4f1c");
+}
+
+#[tokio::test]
+async fn the_token_of_another_registry_changes_nothing_for_a_public_package() {
+    let setup = setup()
+        .env("OUR_TOKEN", "token-4f1c")
+        .env("NPM_CONFIG_REGISTRY", "https://registry.npmjs.org");
+    let settings = "@ours:registry=https://npm.test\n//npm.test/:_authToken=${OUR_TOKEN}\n";
+    fs::write(setup.directory().join(".npmrc"), settings).unwrap();
+    let (args, env) = start_of("npx", json!(["-y", "atlas"]), setup).await;
+    assert_eq!(args, "-y atlas");
+    assert_lacks(env, "token-4f1c");
+}

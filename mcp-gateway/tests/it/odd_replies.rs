@@ -110,7 +110,8 @@ async fn an_old_client_gets_only_the_blocks_that_its_revision_has() {
     for method in ["tools/call", "prompts/get"] {
         let result = result.clone();
         mock.script().on(method, move |call| {
-            std::future::ready(call.reply(result.clone()))
+            call.reply(result.clone());
+            std::future::ready(())
         });
     }
     mock.script().add_prompt("play");

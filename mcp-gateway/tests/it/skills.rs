@@ -24,7 +24,8 @@ fn publish(mock: &Mock, listed: &[&str], description: &str) {
     let mut script = mock.script();
     script.capabilities["extensions"][SKILLS] = json!({});
     script.on("skills/list", move |call| {
-        std::future::ready(call.reply(json!({"skills": listed})))
+        call.reply(json!({"skills": listed}));
+        std::future::ready(())
     });
     for method in ["skills/get", "resources/read"] {
         let known = known.clone();

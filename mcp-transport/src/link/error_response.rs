@@ -66,9 +66,12 @@ impl ErrorResponse {
 
     /// Whether it could be about the session, and not about credentials, load or a proxy's way to
     /// the server.
-    pub(super) fn may_mean_session_lost(&self) -> bool {
+    pub(super) fn may_mean_session_lost(&self, has_renewable_credential: bool) -> bool {
         let is_about_load = matches!(self.status.as_u16(), 408 | 413 | 429 | 502..=504);
-        !self.has_challenge && !is_about_load && !self.status.is_redirection()
+        let is_about_credentials = (self.has_challenge
+            || (self.status == StatusCode::UNAUTHORIZED && has_renewable_credential))
+            && !lost_session::may_be_meant_by(&self.body.excerpt());
+        !is_about_credentials && !is_about_load && !self.status.is_redirection()
     }
 
     /// The JSON-RPC error in the body, which is the server's answer whatever the status says. Such

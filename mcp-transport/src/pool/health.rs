@@ -160,6 +160,12 @@ impl Health {
         }
     }
 
+    /// Home could not start beside a variant, which serves in its place.
+    pub(super) fn left_to_variant(&self) {
+        self.move_from(State::Starting, State::Idle);
+        self.move_from(State::Reconnecting, State::Idle);
+    }
+
     /// A connection that worked has ended.
     pub(super) fn lost(&self) {
         self.move_from(State::Ready, State::Reconnecting);

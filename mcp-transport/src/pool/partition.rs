@@ -89,6 +89,11 @@ impl Partition {
         self
     }
 
+    pub(super) fn in_modern_era(mut self) -> Self {
+        self.key.is_legacy = false;
+        self
+    }
+
     /// What tells it from every other partition.
     pub fn key(&self) -> &PartitionKey {
         &self.key

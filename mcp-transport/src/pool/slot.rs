@@ -32,6 +32,8 @@ struct Usage {
     leases: usize,
     last_used: Instant,
     is_retired: bool,
+    /// Until when it also serves the calls that are meant for its variants.
+    stands_in_until: Option<Instant>,
 }
 
 /// Keeps a connection from being evicted or expired.
@@ -54,6 +56,7 @@ impl Slot {
                 leases: 1,
                 last_used: Instant::now(),
                 is_retired: false,
+                stands_in_until: None,
             }),
             fell_idle: Notify::new(),
         });
@@ -79,6 +82,14 @@ impl Slot {
     /// One crash fails every call in flight, but is one failure. True for the first to ask.
     pub(super) fn take_blame(&self) -> bool {
         !self.is_blamed.swap(true, Ordering::Relaxed)
+    }
+
+    pub(super) fn stand_in_until(&self, end: Instant) {
+        self.usage.lock().stands_in_until = Some(end);
+    }
+
+    pub(super) fn stands_in(&self) -> bool {
+        self.usage.lock().stands_in_until > Some(Instant::now())
     }
 
     /// Since when an open connection has had no lease.

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio as Pipe;
+use std::sync::Once;
 
 use mcp_config::{Stdio, private_file};
 use process_wrap::tokio::CommandWrap;
@@ -16,6 +17,8 @@ use crate::{Error, ErrorKind, Target, Workspace};
 /// How the short path to a thread's temporary directory begins. Browsers put sockets there, and the
 /// path of a socket can have about a hundred bytes.
 pub(crate) const SHORT_PATH_START: &str = "/tmp/mcp-";
+/// Within a workspace.
+const TEMPORARY: &str = ".mcp/tmp";
 
 pub(crate) struct Launched {
     pub(crate) tree: ProcessTree,
@@ -93,16 +96,29 @@ fn short_path_to(directory: &Path) -> Option<TempPath> {
     #[cfg(not(unix))]
     let link = |_: &Path| Err::<(), _>(io::Error::other(directory.display().to_string()));
     let (folder, prefix) = SHORT_PATH_START.rsplit_once('/')?;
+    static SWEEP: Once = Once::new();
+    SWEEP.call_once(|| remove_dead_links(folder, prefix));
     let made = tempfile::Builder::new()
         .prefix(prefix)
         .make_in(folder, link);
     Some(made.ok()?.into_temp_path())
 }
 
+/// Removes the short paths that a killed gateway left, once their workspaces are gone.
+fn remove_dead_links(folder: &str, prefix: &str) {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|it| it.file_name().to_string_lossy().starts_with(prefix)) {
+        let is_dead = |to: PathBuf| to.ends_with(TEMPORARY) && to.try_exists().is_ok_and(|it| !it);
+        if entry.path().read_link().is_ok_and(is_dead) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}
+
 /// Makes the workspace and returns its temporary directory. An earlier child could have left a
 /// symlink at any level, which would lead this one out of the tree.
 fn make_workspace(workspace: &Workspace) -> io::Result<PathBuf> {
-    let temporary = workspace.directory.join(".mcp").join("tmp");
+    let temporary = workspace.directory.join(TEMPORARY);
     let mut levels = temporary
         .ancestors()
         .take_while(|level| *level != workspace.root);
@@ -111,4 +127,30 @@ fn make_workspace(workspace: &Workspace) -> io::Result<PathBuf> {
     }
     private_file::make_folder(&temporary)?;
     Ok(temporary)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_our_own_links_that_lead_nowhere_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        std::fs::create_dir_all(at("live/.mcp/tmp")).unwrap();
+        let links = [
+            ("mcp-a", "gone/.mcp/tmp"),
+            ("mcp-b", "live/.mcp/tmp"),
+            ("mcp-c", "gone"),
+            ("d", "gone/.mcp/tmp"),
+        ];
+        for (name, to) in links {
+            std::os::unix::fs::symlink(at(to), at(name)).unwrap();
+        }
+        remove_dead_links(folder.path().to_str().unwrap(), "mcp-");
+        assert_eq!(
+            links.map(|(name, _)| at(name).is_symlink()),
+            [false, true, true, true]
+        );
+    }
 }

@@ -36,8 +36,6 @@ struct Plan<'a> {
 /// The command of the server. `thread` is the working and the temporary directory of a thread's.
 pub(super) fn plan_start(entry: &Stdio, thread: Option<(&Path, &Path)>) -> Result<Command, String> {
     let mut plan = Plan::new(entry)?;
-    let download = plan.download();
-    plan.pass_credentials(download.as_ref());
     let mut directory = entry.cwd.as_deref();
     if let Some((workspace, temporary)) = thread {
         for name in ["TMPDIR", "TMP", "TEMP"] {
@@ -47,9 +45,10 @@ pub(super) fn plan_start(entry: &Stdio, thread: Option<(&Path, &Path)>) -> Resul
         }
         if directory.is_none() {
             directory = Some(workspace);
-            plan.keep_the_project_in_reach(download.as_ref());
+            plan.keep_the_project_in_reach(plan.download().as_ref());
         }
     }
+    plan.pass_credentials(plan.download().as_ref());
     let is_in_workspace = thread.is_some() && entry.cwd.is_none();
     put_on_path(&plan.program, &mut plan.variables, is_in_workspace);
     Ok(plan.into_command(directory))
@@ -143,14 +142,21 @@ impl<'a> Plan<'a> {
                 .any(|it| it.join(name).exists())
     }
 
-    /// A server inherits its launcher's variables. So where the download is a step of its own, only
-    /// that gets a registry's credentials, and the start makes do with what it fetched.
+    /// A server inherits its launcher's variables. So a launcher that gets a registry's credentials
+    /// runs it through `env`, which removes them. Failing that, it makes do with what was downloaded.
     fn pass_credentials(&mut self, download: Option<&Download>) {
         if let Some(download) = download {
-            let needs_them = !self.registries().credentials(download.ecosystem).is_empty();
-            if needs_them && !self.is_installed(download) {
-                self.args.insert(0, "--offline".into());
+            let credentials = self.registries().credentials(download.ecosystem);
+            if credentials.is_empty() || self.is_installed(download) {
+                return;
             }
+            let Some((options, command)) = download.parts.clone().filter(|_| cfg!(unix)) else {
+                return self.args.insert(0, "--offline".into());
+            };
+            let names = credentials.keys().map(|it| format!("-u{}", it.display()));
+            let wrapper = ["env".to_owned()].into_iter().chain(names);
+            self.args = options.into_iter().chain(wrapper).chain(command).collect();
+            self.variables.extend(credentials);
         } else if let Some(package) = launch::packages(self.entry).first() {
             let credentials = self.registries().credentials(package.ecosystem);
             self.variables.extend(credentials);
@@ -163,7 +169,7 @@ impl<'a> Plan<'a> {
         let command = self.program.to_string_lossy();
         launch::anchor_arguments(entry, &command, &mut self.args, project);
         for (name, value) in &entry.env {
-            if let Some(path) = launch::anchor_variable(entry, value.expose(), project) {
+            if let Some(path) = launch::anchor_variable(entry, name, value.expose(), project) {
                 self.variables.insert(name.into(), path.into());
             }
         }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use mcp_config::Stdio;
-use mcp_config::launch::{Ecosystem, Package};
+use mcp_config::launch::{Ecosystem, Package, packages};
 use url::Url;
 
 use super::environment::{self, Variables};
@@ -123,19 +123,25 @@ impl<'a> Registries<'a> {
 
     /// The credentials for `ecosystem`'s registries in our own environment, which no child inherits.
     pub(super) fn credentials(&self, ecosystem: Ecosystem) -> Variables {
+        // A public package has no use for the token of another registry.
+        let is_public = packages(self.entry).iter().all(|it| self.is_public(it));
+        let is_needed = |key: &str| {
+            let host = key.strip_prefix("//").and_then(|it| it.split('/').next());
+            !is_public || host.is_none_or(|host| PUBLIC_HOSTS.contains(&host))
+        };
         let is_credential = |name: &str, value: &str| {
             let is_in_url = is_setting(name) && without_credentials(value) != value;
             match (ecosystem, npm_key(name)) {
                 (Ecosystem::Npm, Some(key)) => {
-                    is_in_url
-                        || ["_auth", "_password", "username"]
-                            .iter()
-                            .any(|it| key.contains(it))
+                    let is_login = ["_auth", "_password", "username"].map(|it| key.contains(it));
+                    is_in_url || (is_login.contains(&true) && is_needed(&key))
                 }
                 (Ecosystem::Npm, None) => {
                     let mentions = [format!("${{{name}}}"), format!("${{{name}?}}")];
                     !self.variables.contains_key(OsStr::new(name))
-                        && (self.npm.values()).any(|it| mentions.iter().any(|m| it.contains(m)))
+                        && (self.npm.iter()).any(|(key, it)| {
+                            is_needed(key) && mentions.iter().any(|m| it.contains(m))
+                        })
                 }
                 (_, Some(_)) => false,
                 (_, None) => {

@@ -172,6 +172,10 @@ impl StandardConnector {
             Era::Modern => handshake::open_modern(&channel).await?,
             _ => handshake::open_legacy(&channel).await?,
         };
+        let is_stateless = matches!(&*channel.link, Link::Streamable(link) if !link.has_session());
+        if is_stateless && target.needs_session {
+            return Err(Error::not_sent(ErrorKind::Rejected, "it is stateless"));
+        }
         Ok((channel, peer))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mcp_config::{Limits, Server, Stdio};
-use mcp_transport::wire::{Notification, Object, Outcome, Peer, Request, RpcError, Version};
+use mcp_transport::wire::{Json, Notification, Object, Outcome, Peer, Request, RpcError, Version};
 use mcp_transport::{
     Call, Client, Connection, Connector, Error, ErrorKind, Partition, Pool, Subscription, Target,
     UpdateSink, Upstream,
@@ -20,13 +20,17 @@ pub(crate) const SECOND: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct World {
     pub(crate) is_down: Mutex<bool>,
+    /// Whether a server is modern too, and has subscriptions only in that era.
+    pub(crate) has_both_eras: Mutex<bool>,
+    pub(crate) refuses_legacy: Mutex<bool>,
     pub(crate) attempts: Mutex<Vec<Instant>>,
     pub(crate) connections: Mutex<Vec<Arc<Fake>>>,
 }
 
 pub(crate) struct Fake {
     number: u64,
-    peer: Peer,
+    pub(crate) peer: Peer,
+    has_subscriptions: bool,
     end: SetOnce<Error>,
     is_closed: Mutex<bool>,
     pub(crate) calls: Mutex<Vec<String>>,
@@ -73,16 +77,28 @@ pub(crate) async fn call(upstream: &Arc<Upstream>, user: &str, method: &str) -> 
 
 #[async_trait]
 impl Connector for World {
-    async fn connect(&self, _: &Target) -> Result<Arc<dyn Connection>, Error> {
+    async fn connect(&self, target: &Target) -> Result<Arc<dyn Connection>, Error> {
         self.attempts.lock().push(Instant::now());
         sleep(SECOND / 100).await;
         if *self.is_down.lock() {
             return Err(Error::not_sent(ErrorKind::Unreachable, "refused"));
         }
+        let has_both_eras = *self.has_both_eras.lock();
+        let is_modern = has_both_eras && target.server().protocol.is_none();
+        if !is_modern && *self.refuses_legacy.lock() {
+            return Err(Error::not_sent(ErrorKind::Rejected, "404"));
+        }
+        let version = if is_modern {
+            Version::MODERN
+        } else {
+            Version::LEGACY
+        };
+        let dates = Json::from_iter([Version::MODERN.as_str(), Version::LEGACY.as_str()]);
         let mut connections = self.connections.lock();
         let fake = Arc::new(Fake {
             number: connections.len() as u64,
-            peer: Peer::new(Version::LEGACY, &Object::new()),
+            peer: Peer::new(version, &Object::new().with("supportedVersions", dates)),
+            has_subscriptions: is_modern || !has_both_eras,
             end: SetOnce::new(),
             is_closed: Mutex::new(false),
             calls: Mutex::default(),
@@ -137,6 +153,9 @@ impl Connection for Fake {
         uri: &str,
         _: UpdateSink,
     ) -> Result<Result<Subscription, RpcError>, Error> {
+        if !self.has_subscriptions {
+            return Ok(Err(RpcError::method_not_found("resources/subscribe")));
+        }
         self.subscribed.lock().push(uri.to_owned());
         Ok(Ok(Subscription::new().0))
     }

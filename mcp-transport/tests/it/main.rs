@@ -5,6 +5,8 @@
 #[cfg(feature = "client")]
 mod breaker;
 #[cfg(feature = "client")]
+mod eras;
+#[cfg(feature = "client")]
 mod fake;
 mod framing;
 mod generate;

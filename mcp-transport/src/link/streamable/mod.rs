@@ -113,7 +113,7 @@ impl StreamableLink {
         }
     }
 
-    fn has_session(&self) -> bool {
+    pub(crate) fn has_session(&self) -> bool {
         self.session_id.load().is_some()
     }
 
@@ -143,9 +143,7 @@ impl StreamableLink {
         if could_be_lost && refused.means_session_lost() {
             return Err(self.router.end(session_lost()));
         }
-        let is_about_credentials =
-            refused.status == StatusCode::UNAUTHORIZED && self.endpoint.has_header_source();
-        let is_doubtful = refused.may_mean_session_lost() && !is_about_credentials;
+        let is_doubtful = refused.may_mean_session_lost(self.endpoint.has_header_source());
         let is_lost = is_doubtful && self.end_if_forgotten().await;
         match error.ok_or_else(|| refused.into_error(target)) {
             Ok(error) => pending.finish(Ok(Err(error))),

@@ -15,7 +15,7 @@ use crate::wire::{Message, Object, Request, RpcError, headers};
 impl StreamableLink {
     /// Ends the connection if `error`, a reply in the session, turns out to mean that it is forgotten.
     pub(crate) async fn check_session_after(&self, error: &RpcError) {
-        if lost_session::may_be_meant_by(&error.message()) {
+        if lost_session::may_be_cause_of(error) {
             self.end_if_forgotten().await;
         }
     }
@@ -68,8 +68,7 @@ impl StreamableLink {
             Some(Ok(Message::Response(_, Err(error)))) => {
                 let is_unknown = error.code() == RpcError::METHOD_NOT_FOUND;
                 matches!(&message, Message::Request(_, it) if it.method() == method::PING)
-                    && (is_unknown
-                        || (is_success && !lost_session::may_be_meant_by(&error.message())))
+                    && (is_unknown || (is_success && !lost_session::may_be_cause_of(&error)))
             }
             _ => is_success,
         };

@@ -13,7 +13,7 @@ use crate::backoff::Backoff;
 use crate::pool::connection_limit::Permit;
 use crate::pool::slot::{Lease, Slot};
 use crate::wire::ListKinds;
-use crate::{Connection, Error, ErrorKind, Partition, State, Target};
+use crate::{Connection, Error, ErrorKind, Partition, PartitionKey, State, Target};
 
 /// How long a connection that was opened only to be listed waits for a call, if it need not stay.
 const LAZY_LINGER: Duration = Duration::from_secs(5);
@@ -41,17 +41,18 @@ impl Upstream {
         }
     }
 
+    pub(super) fn lease_if_open(&self, key: &PartitionKey) -> Option<Lease> {
+        let slot = self
+            .slots
+            .get(key)
+            .filter(|_| !self.retired.is_cancelled())?;
+        slot.lease(&self.pool)
+    }
+
     /// However many callers find no usable connection, they share one attempt to open it.
     pub(super) fn lease(self: &Arc<Self>, partition: &Partition) -> Result<Lease, Error> {
         if self.retired.is_cancelled() {
             return Err(Error::stopped());
-        }
-        if let Some(lease) = self
-            .slots
-            .get(&partition.key)
-            .and_then(|slot| slot.lease(&self.pool))
-        {
-            return Ok(lease);
         }
         let entry = self.slots.entry(partition.key.clone());
         if let Entry::Occupied(current) = &entry {
@@ -105,12 +106,17 @@ impl Upstream {
     }
 
     /// Retires `slot` once it has been idle too long, which depends on its variants.
-    async fn expire(&self, slot: &Slot, end_of_life: Option<Instant>) {
+    async fn expire(&self, slot: &Arc<Slot>, end_of_life: Option<Instant>) {
         let mut first_served = self.first_served.subscribe();
         loop {
             tokio::select! {
                 () = slot.expire(|| self.idle_limit(slot), end_of_life) => return,
-                _ = first_served.changed(), if slot.partition.is_ownerless() => {}
+                // It may have been idle for long, but only now is there a reason to end it.
+                _ = first_served.changed(), if slot.partition.is_ownerless() => {
+                    if slot.has_served.load(Ordering::Relaxed) {
+                        drop(slot.lease(&self.pool));
+                    }
+                }
             }
         }
     }
@@ -159,6 +165,7 @@ impl Upstream {
         let mut target = self.target.clone();
         if slot.partition.key.is_legacy {
             target.server = Arc::new(variants::as_legacy(&target.server));
+            target.needs_session = true;
         }
         target.offers_apps &= !slot.partition.key.lacks_apps;
         target.workspace.clone_from(&slot.partition.workspace);
@@ -278,9 +285,18 @@ impl Upstream {
         if error.kind() == ErrorKind::Stopped {
             return;
         }
+        let server = &self.server().name;
+        if self.leave_to_variants(slot, error) {
+            if slot.partition.is_home() {
+                self.health.left_to_variant();
+            }
+            return tracing::info!(
+                server,
+                "no second process, so the first serves all: {error}"
+            );
+        }
         // The modern connection takes its place, and reports its own failure.
         if slot.partition.key.is_legacy {
-            let server = &self.server().name;
             return tracing::info!(
                 server,
                 "no legacy session, so the eras are bridged: {error}"

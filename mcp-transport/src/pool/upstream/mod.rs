@@ -130,7 +130,7 @@ impl Upstream {
     ) -> Result<(Lease, Result<Outcome, Error>), Error> {
         let mut may_retry = true;
         loop {
-            let lease = self.connect(partition).await?;
+            let lease = self.connect_for(partition, call.client).await?;
             match call.client {
                 _ if lease.slot.has_served.load(Ordering::Relaxed) => {}
                 Some(_) => self.note_first_client(&lease.slot),

@@ -56,11 +56,14 @@ impl Upstream {
         sink: &UpdateSink,
     ) -> Result<Result<(Lease, Subscription), RpcError>, Error> {
         let lease = self.connect(partition).await?;
-        let subscribed = lease
-            .connection()
-            .await?
-            .subscribe(uri, sink.clone())
-            .await?;
-        Ok(subscribed.map(|subscription| (lease, subscription)))
+        let connection = lease.connection().await?;
+        match connection.subscribe(uri, sink.clone()).await? {
+            // What we declare comes from the modern connection, which may be alone in having it.
+            Err(error) if partition.key.is_legacy && error.code() == RpcError::METHOD_NOT_FOUND => {
+                drop(lease);
+                Box::pin(self.hold(&partition.clone().in_modern_era(), uri, sink)).await
+            }
+            subscribed => Ok(subscribed.map(|subscription| (lease, subscription))),
+        }
     }
 }

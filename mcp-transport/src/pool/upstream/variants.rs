@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
 use mcp_config::{Endpoint, Era, RemoteTransport, Server};
+use tokio::time::Instant;
 
 use super::Upstream;
 use crate::pool::slot::{Lease, Slot};
@@ -25,6 +27,11 @@ const MODERN_ONLY: u8 = 3;
 const FOUND_BOTH: u8 = 4;
 /// It says that it speaks both.
 const NAMES_BOTH: u8 = 5;
+/// It says so, and a legacy session has worked.
+const NAMES_AND_FOUND_BOTH: u8 = 6;
+
+/// How long a process serves its variants' clients, after one of those could not start beside it.
+const STAND_IN_TIME: Duration = Duration::from_secs(60);
 
 /// Which eras a server is known to speak.
 #[derive(Default)]
@@ -43,6 +50,7 @@ impl KnownEras {
     pub(super) fn note_open(&self, key: &PartitionKey, peer: &Peer) {
         self.change(|known| match known {
             UNTRIED | FAILED_ONCE if key.is_legacy => FOUND_BOTH,
+            NAMES_BOTH if key.is_legacy => NAMES_AND_FOUND_BOTH,
             _ if key.is_legacy => known,
             _ if !peer.version.is_modern() => NOT_MODERN,
             NOT_MODERN if peer.names_both_eras => NAMES_BOTH,
@@ -54,7 +62,8 @@ impl KnownEras {
     /// Learns from a legacy session that failed where a modern connection worked.
     fn note_failure(&self, error: &Error) {
         self.change(|known| match (known, error.kind()) {
-            (NOT_MODERN, _) | (_, ErrorKind::Busy | ErrorKind::Overloaded) => known,
+            (NOT_MODERN | FOUND_BOTH | NAMES_AND_FOUND_BOTH, _) => known,
+            (_, ErrorKind::Busy | ErrorKind::Overloaded) => known,
             (_, ErrorKind::Rejected | ErrorKind::BadReply) | (FAILED_ONCE, _) => MODERN_ONLY,
             (UNTRIED, _) => FAILED_ONCE,
             _ => known,
@@ -89,7 +98,7 @@ impl Upstream {
             return false;
         }
         match self.eras.get() {
-            NAMES_BOTH => true,
+            NAMES_BOTH | NAMES_AND_FOUND_BOTH => true,
             UNTRIED | FAILED_ONCE | FOUND_BOTH => self.target.can_ask(client),
             _ => false,
         }
@@ -100,23 +109,80 @@ impl Upstream {
         self.slots.contains_key(&partition.key)
     }
 
-    /// A lease on `partition`'s connection, once that has opened or failed to. A legacy variant that
-    /// cannot be had gives way to the modern connection, over which the eras are bridged.
+    /// The running child that has taken the place of home's, if one has. Its lists are the ones in use.
+    pub fn successor_of_home(&self) -> Option<Partition> {
+        let home = Partition::home();
+        let is_child = matches!(self.server().endpoint, Endpoint::Stdio(_));
+        let variants = (is_child && !self.is_open(&home)).then(|| self.variants_of(&home.key))?;
+        let successor = variants.iter().find(|it| !it.partition.key.lacks_apps)?;
+        Some(successor.partition.clone())
+    }
+
+    /// [`Upstream::connect`] for a call of `client`. The first connection to open may show that the
+    /// client needs another era than `partition` has.
+    pub(super) async fn connect_for(
+        self: &Arc<Self>,
+        partition: &Partition,
+        client: Option<&Client>,
+    ) -> Result<Lease, Error> {
+        let lease = self.connect(partition).await?;
+        let is_settled = partition.key.is_legacy || lease.slot.has_failed();
+        let Some(client) = client.filter(|it| !is_settled && self.needs_legacy_variant(it)) else {
+            return Ok(lease);
+        };
+        drop(lease);
+        Box::pin(self.connect(&self.in_era_of(client, partition.clone()))).await
+    }
+
+    /// A lease on `partition`'s connection, once that has opened or failed to. If it cannot be had, a
+    /// variant stands in for it, and the eras are bridged.
     pub(super) async fn connect(self: &Arc<Self>, partition: &Partition) -> Result<Lease, Error> {
-        let lease = self.lease(partition)?;
+        if let Some(lease) = self.lease_if_open(&partition.key) {
+            return match lease.slot.opened.get() {
+                Some(Ok(_)) => Ok(lease),
+                _ => Box::pin(self.replace_if_failed(lease)).await,
+            };
+        }
+        match self.stand_in_for(&partition.key) {
+            Some(lease) => Ok(lease),
+            None => Box::pin(self.replace_if_failed(self.lease(partition)?)).await,
+        }
+    }
+
+    async fn replace_if_failed(self: &Arc<Self>, lease: Lease) -> Result<Lease, Error> {
         let Err(error) = lease.connection().await else {
             return Ok(lease);
         };
-        if !partition.key.is_legacy {
-            return Ok(lease);
-        }
-        let mut modern = partition.clone();
-        modern.key.is_legacy = false;
-        let fallback = self.lease(&modern)?;
-        if fallback.connection().await.is_ok() && lease.slot.take_blame() {
+        let partition = &lease.slot.partition;
+        let fallback = match self.stand_in_for(&partition.key) {
+            Some(fallback) => fallback,
+            None if partition.key.is_legacy => self.lease(&partition.clone().in_modern_era())?,
+            None => return Ok(lease),
+        };
+        if partition.key.is_legacy && fallback.connection().await.is_ok() && lease.slot.take_blame()
+        {
             self.eras.note_failure(&error);
         }
         Ok(fallback)
+    }
+
+    fn stand_in_for(&self, key: &PartitionKey) -> Option<Lease> {
+        let variants = self.variants_of(key);
+        let mut willing = variants.iter().filter(|it| it.stands_in());
+        willing.find_map(|it| self.lease_if_open(&it.partition.key))
+    }
+
+    /// Has the variants of `slot` stand in for it, if its child exited beside theirs with `error`. A
+    /// server that binds a port or locks a file cannot run twice.
+    pub(super) fn leave_to_variants(&self, slot: &Slot, error: &Error) -> bool {
+        let is_child = matches!(self.server().endpoint, Endpoint::Stdio(_));
+        if !is_child || error.kind() != ErrorKind::Closed {
+            return false;
+        }
+        let variants = self.variants_of(&slot.partition.key);
+        let until = Instant::now() + STAND_IN_TIME;
+        variants.iter().for_each(|it| it.stand_in_until(until));
+        !variants.is_empty()
     }
 
     /// The other connections whose key differs from `key` only in the era or in MCP Apps.
@@ -129,12 +195,13 @@ impl Upstream {
         });
         let others = keys.iter().filter(|other| *other != key);
         let slots = others.filter_map(|key| Some(self.slots.get(key)?.clone()));
-        let is_live = |slot: &Arc<Slot>| slot.opened.initialized() && !slot.has_failed();
+        let is_live = |slot: &Arc<Slot>| {
+            slot.opened.initialized() && !slot.has_failed() && !slot.retired.is_cancelled()
+        };
         slots.filter(is_live).collect()
     }
 
-    /// Ends the variants of `slot` that have served no client, and says if there were any. A server
-    /// that binds a port or locks a file cannot run twice.
+    /// Ends the variants of `slot` that have served no client, and says if there were any.
     pub(super) async fn end_unused_variants(&self, slot: &Slot) -> bool {
         let mut unused = self.variants_of(&slot.partition.key);
         unused.retain(|it| !it.has_served.load(Ordering::Relaxed) && it.retire_if_idle());
