@@ -48,6 +48,11 @@ impl Caller {
         &self.user
     }
 
+    /// The user's id, without a copy of its text.
+    pub fn shared_user(&self) -> Arc<str> {
+        self.user.clone()
+    }
+
     /// The thread's id, unless it is the default thread.
     pub fn thread(&self) -> Option<&str> {
         self.thread.as_deref()

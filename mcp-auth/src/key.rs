@@ -66,6 +66,11 @@ impl Key {
         Self::new(&text).map_err(|error| failed(io::Error::other(error)))
     }
 
+    /// The key itself, for a filter that must know it.
+    pub fn secret(&self) -> &Secret {
+        &self.0
+    }
+
     /// Whether `presented` is this key, in a time that reveals neither its content nor its length.
     pub fn matches(&self, presented: &str) -> bool {
         self.0.matches(presented)

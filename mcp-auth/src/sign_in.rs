@@ -16,6 +16,7 @@ use std::fmt;
 use std::time::Duration;
 
 use mcp_config::Secret;
+use mcp_config::fairness::eviction_order;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -178,7 +179,18 @@ impl Flows {
             flows.remove(&oldest);
         }
         if flows.len() >= MAX_FLOWS {
-            return Err(FlowError::Busy);
+            let entries = flows.iter().map(|(key, flow)| {
+                let left = flow.deadline.saturating_duration_since(Instant::now());
+                (
+                    flow.owner.account(),
+                    Some(LONGEST_STAGE.saturating_sub(left)),
+                    key,
+                )
+            });
+            let first = eviction_order(entries, &owner.account())
+                .first()
+                .map(ToString::to_string);
+            flows.remove(&first.ok_or(FlowError::Busy)?);
         }
         let (owner, deadline) = (owner.clone(), Instant::now() + lifetime.min(LONGEST_STAGE));
         flows.insert(

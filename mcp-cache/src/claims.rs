@@ -17,9 +17,19 @@ pub struct Claims {
     /// The last server to have been the only one with resources, whose URIs were shown unmarked.
     #[serde(skip)]
     pub(crate) sole_resource_server: Option<String>,
+    #[serde(skip)]
+    pub(crate) are_lost: bool,
 }
 
 impl Claims {
+    /// Stands in for stored claims that cannot be read: a name that two servers may want goes to neither.
+    pub fn lost() -> Self {
+        Self {
+            are_lost: true,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn of(&self, kind: ListKind) -> &Holders {
         match kind {
             ListKind::Tools => &self.tools,

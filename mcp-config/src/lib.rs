@@ -44,6 +44,7 @@ mod dotenv;
 #[cfg(feature = "edit")]
 pub mod edit;
 mod environment;
+pub mod fairness;
 mod file;
 mod filter;
 mod guards;
@@ -80,7 +81,7 @@ pub use locate::locate;
 pub use loops::refuse_loop;
 pub use normalize::json_schema;
 pub use osv::Osv;
-pub use redact::Redactor;
+pub use redact::{Redactor, SecretFilter};
 pub use search::{Routing, ToolSearch};
 pub use secret::Secret;
 pub use server::{

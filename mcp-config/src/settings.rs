@@ -133,7 +133,7 @@ pub struct Limits {
     pub max_requests_per_user: Option<usize>,
     /// The most open connections from clients.
     pub max_connections: usize,
-    /// How many bytes of large messages may be in memory before new requests are refused.
+    /// How many bytes of large requests, and of large results, may be in memory.
     pub max_buffered_bytes: usize,
     /// The most client sessions remembered, and the most open notification streams.
     pub max_sessions: usize,
@@ -190,13 +190,13 @@ impl Default for Limits {
             max_subscriptions: 1024,
             max_calls_per_server: 1024,
             calls_per_minute: None,
-            max_personal_catalogs: 1024,
+            max_personal_catalogs: 4096,
             max_tasks_per_user: 10_000,
             max_processes: 256,
             max_processes_per_server: 128,
             max_processes_per_user: 128,
             max_concurrent_spawns: 32,
-            max_remote_sessions_per_server: 1024,
+            max_remote_sessions_per_server: 4096,
             max_call: Duration::from_secs(3600),
             queue_wait: Duration::from_secs(5),
             first_list_wait: Duration::from_secs(10),

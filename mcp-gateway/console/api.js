@@ -13,6 +13,7 @@ import { noteRefusal, storedToken } from "./session.js";
  * @property {number} tools
  * @property {number} connections
  * @property {string | null} error
+ * @property {string | null} download
  * @property {string} stderr_tail
  * @property {string[]} warnings
  * @property {string[]} changed_tools

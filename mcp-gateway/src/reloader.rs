@@ -159,6 +159,13 @@ impl Reloader {
                 server.upstream.retire();
             }
         }
+        // What was opened or read with no `auth` has no workspace, and may show secrets.
+        if before.settings().auth.is_none() && after.settings().auth.is_some() {
+            after
+                .servers()
+                .for_each(|it| it.upstream.release(|key| !key.owner.is_empty()));
+            self.catalogs.reset();
+        }
         self.servers.changes.send_replace(());
     }
 

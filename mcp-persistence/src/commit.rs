@@ -44,8 +44,8 @@ struct Job {
 }
 
 /// Rolls back by disconnecting, which is sure to work even after a full disk or a timeout.
-struct Transaction {
-    connection: PoolConnection<Any>,
+pub(crate) struct Transaction {
+    pub(crate) connection: PoolConnection<Any>,
     is_committed: bool,
 }
 
@@ -175,10 +175,7 @@ impl Shared {
         queue: Option<&Queue>,
     ) -> Result<Vec<Vec<AnyRow>>, Failure> {
         let connection = self.run(self.pool.acquire()).await;
-        let mut transaction = Transaction {
-            connection: connection.map_err(Failure::Begin)?,
-            is_committed: false,
-        };
+        let mut transaction = Transaction::on(connection.map_err(Failure::Begin)?);
         let connection = &mut *transaction.connection;
         let begun = self.run(begin(connection, self.engine)).await;
         begun.map_err(Failure::Begin)?;
@@ -196,9 +193,9 @@ impl Shared {
                 queue.inspect(|queue| queue.fill(group, MAX_GROUP));
             }
         }
-        let commit = sqlx::raw_sql("COMMIT").execute(connection);
-        self.run(commit).await.map_err(Failure::Commit)?;
-        transaction.is_committed = true;
+        self.run(transaction.commit())
+            .await
+            .map_err(Failure::Commit)?;
         Ok(outcomes)
     }
 
@@ -209,15 +206,33 @@ impl Shared {
     ) -> Result<Vec<AnyRow>, DatabaseError> {
         let mut rows = Vec::new();
         if let Some(guard) = &write.guard {
-            rows = self.run(guard.fetch(&mut *connection)).await?;
+            rows = self.run(guard.fetch(self, &mut *connection)).await?;
             if rows.is_empty() {
                 return Ok(rows);
             }
         }
         for statement in &write.then {
-            self.run(statement.fetch(&mut *connection)).await?;
+            self.run(statement.fetch(self, &mut *connection)).await?;
         }
         Ok(rows)
+    }
+}
+
+impl Transaction {
+    /// For the transaction that is about to begin on `connection`.
+    pub(crate) fn on(connection: PoolConnection<Any>) -> Self {
+        Self {
+            connection,
+            is_committed: false,
+        }
+    }
+
+    pub(crate) async fn commit(mut self) -> sqlx::Result<()> {
+        sqlx::raw_sql("COMMIT")
+            .execute(&mut *self.connection)
+            .await?;
+        self.is_committed = true;
+        Ok(())
     }
 }
 

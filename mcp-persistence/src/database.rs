@@ -1,7 +1,9 @@
 //! An open database: its connections, its cipher, and the limits on every statement.
 
 use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use mcp_auth::{Key, TokenStore};
@@ -10,17 +12,19 @@ use mcp_tasks::TaskStore;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, query};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::cipher::Cipher;
 use crate::commit::Queue;
 use crate::engine::Engine;
+use crate::health::{Health, is_write_failure};
 use crate::tasks::SqlTaskStore;
 use crate::tokens::SqlTokenStore;
-use crate::{DatabaseError, Location, migrations};
+use crate::{DatabaseError, Location, migrations, pooler};
 
 const MAX_CONNECTIONS: u32 = 8;
-/// For connecting, and for one statement with its wait for a connection.
+/// For connecting, unless the URL says otherwise, and for one statement with its wait for a connection.
 pub(crate) const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 /// For migrating, with the wait for another start's migration.
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
@@ -33,7 +37,21 @@ const SQLITE_SETTINGS: &str =
 
 /// A migrated database. Its clones share their connections.
 #[derive(Clone)]
-pub struct Database(Arc<Shared>);
+pub struct Database(Arc<Handle>);
+
+/// What a [`Database`] and its stores hold, and its own tasks do not.
+pub(crate) struct Handle {
+    shared: Arc<Shared>,
+    _closes_on_drop: DropGuard,
+}
+
+impl Deref for Handle {
+    type Target = Arc<Shared>;
+
+    fn deref(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+}
 
 pub(crate) struct Shared {
     pub(crate) pool: AnyPool,
@@ -42,6 +60,12 @@ pub(crate) struct Shared {
     pub(crate) queue: Queue,
     /// The tasks that renew and release leases, and that commit what is queued.
     pub(crate) keepers: TaskTracker,
+    pub(crate) health: Health,
+    pub(crate) connect_limit: Duration,
+    /// Whether statements must be unnamed, and each in a transaction.
+    pub(crate) is_pooled: AtomicBool,
+    /// Ends the tasks that watch its health.
+    closed: CancellationToken,
     redactor: Redactor,
 }
 
@@ -50,7 +74,7 @@ impl Database {
     ///
     /// # Errors
     ///
-    /// The database is unreachable, has a newer schema, or was first opened with another `key`. It
+    /// The database is unreachable, has a newer schema, or has records sealed with another `key`. It
     /// is then left as it was.
     pub async fn open(location: &Location, key: &Key) -> Result<Self, DatabaseError> {
         sqlx::any::install_default_drivers();
@@ -58,20 +82,39 @@ impl Database {
         let options = options
             .map_err(|_| DatabaseError::Location("it is malformed".into()))?
             .disable_statement_logging();
-        let shared = Shared {
+        let shared = Arc::new(Shared {
             pool: pool_options(location.engine()).connect_lazy_with(options.clone()),
             engine: location.engine(),
             cipher: Cipher::new(key)
                 .map_err(|_| DatabaseError::Failed("cannot set up encryption".into()))?,
             queue: Queue::new(location.engine()),
             keepers: TaskTracker::new(),
+            health: Health::default(),
+            connect_limit: location.connect_timeout().unwrap_or(STATEMENT_LIMIT),
+            is_pooled: AtomicBool::new(false),
+            closed: CancellationToken::new(),
             redactor: location.redactor(),
-        };
+        });
         // Not through the pool, which would retry a refusal and then report only a timeout.
-        let connection = shared.run(options.connect()).await?;
-        let prepared = prepare(connection, shared.engine, shared.cipher.key_id());
+        let mut connection = shared
+            .run_within(shared.connect_limit, options.connect())
+            .await?;
+        let prepared = prepare(&mut connection, shared.engine, shared.cipher.key_id());
         shared.run_within(MIGRATION_LIMIT, prepared).await??;
-        Ok(Self(Arc::new(shared)))
+        if shared.engine == Engine::Postgres {
+            let is_pooled = shared
+                .run(pooler::shares_sessions(&mut connection, &options))
+                .await?;
+            shared.is_pooled.store(is_pooled, Relaxed);
+            shared.spawn_watcher(shared.clone().watch_server(connection, options));
+        } else {
+            shared.run(connection.close()).await?;
+        }
+        shared.spawn_watcher(shared.clone().watch_writes());
+        Ok(Self(Arc::new(Handle {
+            _closes_on_drop: shared.closed.clone().drop_guard(),
+            shared,
+        })))
     }
 
     /// The OAuth tokens in this database.
@@ -90,6 +133,7 @@ impl Database {
         self.0.keepers.close();
         let closing = async {
             self.0.keepers.wait().await;
+            self.0.closed.cancel();
             self.0.pool.close().await;
         };
         // A lease that is still held then runs out by itself.
@@ -117,14 +161,37 @@ impl Shared {
         limit: Duration,
         work: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T, DatabaseError> {
-        let problem = match timeout(limit, work).await {
-            Ok(Ok(result)) => return Ok(result),
-            // The driver's own text would quote a part of the URL.
-            Ok(Err(sqlx::Error::Configuration(_))) => "a setting in its URL is not valid".into(),
-            Ok(Err(error)) => self.redactor.redact(&error.to_string()).into_owned(),
-            Err(_) => format!("no answer in {} s", limit.as_secs()),
+        let outcome = tokio::select! {
+            biased;
+            error = self.health.outage() => return Err(error),
+            outcome = timeout(limit, work) => outcome.map_err(|_| DatabaseError::no_answer(limit))?,
         };
-        Err(DatabaseError::Failed(problem))
+        if outcome.is_ok() {
+            self.health.answers.fetch_add(1, Relaxed);
+        }
+        outcome.map_err(|error| {
+            let explained = self.explain(&error);
+            if is_write_failure(self.engine, &error) {
+                self.health
+                    .write_failure
+                    .send_replace(Some(explained.clone()));
+            }
+            explained
+        })
+    }
+
+    pub(crate) fn explain(&self, error: &sqlx::Error) -> DatabaseError {
+        pooler::remedy(error).unwrap_or_else(|| match error {
+            // The driver's own text would quote a part of the URL.
+            sqlx::Error::Configuration(_) => {
+                DatabaseError::Location("a setting in it is not valid".into())
+            }
+            _ => DatabaseError::Failed(self.redactor.redact(&error.to_string()).into_owned()),
+        })
+    }
+
+    fn spawn_watcher(&self, watcher: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(watcher));
     }
 }
 
@@ -150,19 +217,17 @@ fn pool_options(engine: Engine) -> AnyPoolOptions {
 }
 
 async fn prepare(
-    mut connection: AnyConnection,
+    connection: &mut AnyConnection,
     engine: Engine,
     key_id: &str,
 ) -> sqlx::Result<Result<(), DatabaseError>> {
-    let verdict = loop {
-        match try_prepare(&mut connection, engine, key_id).await {
+    loop {
+        match try_prepare(connection, engine, key_id).await {
             // A change of journal mode fails at once, with no wait, while another start reads.
             Err(error) if engine == Engine::Sqlite && is_busy(&error) => sleep(BUSY_PAUSE).await,
-            outcome => break outcome?,
+            outcome => return outcome,
         }
-    };
-    connection.close().await?;
-    Ok(verdict)
+    }
 }
 
 async fn try_prepare(

@@ -1,5 +1,7 @@
 //! Why a database cannot be used.
 
+use std::time::Duration;
+
 /// A database's failure. Its text holds no URL and no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -10,6 +12,9 @@ pub enum DatabaseError {
     /// It cannot be reached, or a statement failed.
     #[error("cannot use the database: {0}")]
     Failed(String),
+    /// A connection pooler before it is set up in a way that we cannot use.
+    #[error("PgBouncer refuses the gateway; {0}")]
+    Pooler(String),
     /// A later version has migrated it.
     #[error(
         "the database has schema version {found}, and this gateway knows only up to {known}; \
@@ -34,4 +39,15 @@ pub enum DatabaseError {
         /// The id of the key that was given.
         ours: String,
     },
+}
+
+impl DatabaseError {
+    /// Whether it may pass with no change to a setting or a key.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+
+    pub(crate) fn no_answer(limit: Duration) -> Self {
+        Self::Failed(format!("no answer in {} s", limit.as_secs_f32()))
+    }
 }

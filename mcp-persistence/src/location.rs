@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use mcp_config::{Redactor, Secret};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -29,6 +30,10 @@ const POSTGRES_PARAMETERS: [&str; 13] = [
     "user",
 ];
 
+/// The parameters of libpq's that the driver lacks.
+const CONNECT_TIMEOUT: &str = "connect_timeout";
+const CHANNEL_BINDING: &str = "channel_binding";
+
 /// A SQLite file or a PostgreSQL URL. Its `Debug` does not show the URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location(Kind);
@@ -36,7 +41,8 @@ pub struct Location(Kind);
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Kind {
     Sqlite(PathBuf),
-    Postgres(Secret),
+    /// The URL for the driver, and its `connect_timeout`.
+    Postgres(Secret, Option<Duration>),
 }
 
 impl Location {
@@ -49,28 +55,31 @@ impl Location {
     pub fn parse(url: &str) -> Result<Self, DatabaseError> {
         let url = url.trim();
         let parsed = match url.split_once(':') {
-            Some(("sqlite", rest)) => sqlite_path(rest).map(Kind::Sqlite),
-            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                check_postgres(url).map(|()| Kind::Postgres(url.into()))
-            }
-            _ => Err("write postgres://user@host/name or sqlite:///path"),
+            Some(("sqlite", rest)) => sqlite_path(rest).map(Kind::Sqlite).map_err(Into::into),
+            Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => read_postgres(url),
+            _ => Err("write postgres://user@host/name or sqlite:///path".into()),
         };
-        parsed
-            .map(Self)
-            .map_err(|problem| DatabaseError::Location(problem.into()))
+        parsed.map(Self).map_err(DatabaseError::Location)
     }
 
     pub(crate) fn engine(&self) -> Engine {
         match self.0 {
             Kind::Sqlite(_) => Engine::Sqlite,
-            Kind::Postgres(_) => Engine::Postgres,
+            Kind::Postgres(..) => Engine::Postgres,
+        }
+    }
+
+    pub(crate) fn connect_timeout(&self) -> Option<Duration> {
+        match self.0 {
+            Kind::Sqlite(_) => None,
+            Kind::Postgres(_, limit) => limit,
         }
     }
 
     /// Makes the file, if there is to be one, and returns the URL for the driver.
     pub(crate) fn prepare(&self) -> Result<Secret, DatabaseError> {
         match &self.0 {
-            Kind::Postgres(url) => Ok(url.clone()),
+            Kind::Postgres(url, _) => Ok(url.clone()),
             Kind::Sqlite(path) => sqlite_url(path).map_err(|cause| {
                 DatabaseError::Failed(format!("cannot make {}: {cause}", path.display()))
             }),
@@ -80,7 +89,7 @@ impl Location {
     /// Knows the URL and its password.
     pub(crate) fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
-        if let Kind::Postgres(text) = &self.0
+        if let Kind::Postgres(text, _) = &self.0
             && let Ok(url) = Url::parse(text.expose())
         {
             let written = percent_decode_str(url.password().unwrap_or_default());
@@ -107,14 +116,44 @@ fn sqlite_path(rest: &str) -> Result<PathBuf, &'static str> {
     }
 }
 
-fn check_postgres(url: &str) -> Result<(), &'static str> {
-    let url = Url::parse(url)
+fn read_postgres(text: &str) -> Result<Kind, String> {
+    let mut url = Url::parse(text)
         .map_err(|_| "it is malformed; percent-encode any punctuation in the password")?;
-    let mut names = url.query_pairs().map(|(name, _)| name);
-    if names.all(|name| POSTGRES_PARAMETERS.contains(&&*name)) {
-        return Ok(());
+    let (mut kept, mut limit, mut follows_password) = (Vec::new(), None, false);
+    for (name, value) in url.query_pairs().into_owned() {
+        follows_password |= name == "password";
+        match (&*name, &*value) {
+            (CONNECT_TIMEOUT, _) => {
+                let seconds: u16 = value
+                    .parse()
+                    .map_err(|_| "`connect_timeout` must be a number of seconds")?;
+                limit = (seconds > 0).then(|| Duration::from_secs(seconds.into()));
+            }
+            (CHANNEL_BINDING, "disable" | "prefer") => {}
+            (CHANNEL_BINDING, _) => {
+                return Err("`channel_binding` cannot be required; remove it, and write `sslmode=verify-full`, which guards against the same".into());
+            }
+            _ if POSTGRES_PARAMETERS.contains(&&*name) => kept.push((name, value)),
+            _ => {
+                // Anything else may be the rest of a password with an `&` in it.
+                let is_name = !follows_password
+                    && name.bytes().all(|it| it.is_ascii_lowercase() || it == b'_');
+                let name = if is_name {
+                    format!(" `{name:.40}`")
+                } else {
+                    String::new()
+                };
+                return Err(format!(
+                    "it has an unknown parameter{name}; docs/storage.md lists those that are read"
+                ));
+            }
+        }
     }
-    Err("it has an unknown parameter; docs/storage.md lists those that are read")
+    if kept.len() == url.query_pairs().count() {
+        return Ok(Kind::Postgres(text.into(), limit));
+    }
+    url.query_pairs_mut().clear().extend_pairs(kept);
+    Ok(Kind::Postgres(url.as_str().into(), limit))
 }
 
 fn sqlite_url(path: &Path) -> io::Result<Secret> {

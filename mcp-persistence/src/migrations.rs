@@ -1,6 +1,6 @@
 //! The schema, and bringing a database up to it.
 
-use sqlx::{AnyConnection, Connection, query, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, query, query_scalar, raw_sql};
 
 use crate::DatabaseError;
 use crate::engine::Engine;
@@ -88,7 +88,8 @@ const TASKS: &[&str] = &[
 ];
 
 /// Migrates, then checks the key or, in a new database, records it. It is all one transaction that
-/// other starts wait for, so a database that is refused (the inner error) stays as it was.
+/// other starts wait for, so a database that is refused (the inner error) stays as it was. No statement
+/// is prepared under a name, since a pooler may share the session.
 pub(crate) async fn run(
     connection: &mut AnyConnection,
     engine: Engine,
@@ -96,11 +97,11 @@ pub(crate) async fn run(
 ) -> sqlx::Result<Result<(), DatabaseError>> {
     let mut transaction = connection.begin_with(engine.begin_migration()).await?;
     if let Some(statement) = engine.exclude_migrations() {
-        query(statement).execute(&mut *transaction).await?;
+        raw_sql(statement).execute(&mut *transaction).await?;
     }
     let mut verdict = migrate(&mut transaction).await?;
     if verdict.is_ok() {
-        verdict = check_key(&mut transaction, key_id).await?;
+        verdict = check_key(&mut transaction, engine, key_id).await?;
     }
     match verdict {
         Ok(()) => transaction.commit().await?,
@@ -110,10 +111,11 @@ pub(crate) async fn run(
 }
 
 async fn migrate(connection: &mut AnyConnection) -> sqlx::Result<Result<(), DatabaseError>> {
-    query("CREATE TABLE IF NOT EXISTS gateway_schema (version BIGINT NOT NULL PRIMARY KEY)")
+    raw_sql("CREATE TABLE IF NOT EXISTS gateway_schema (version BIGINT NOT NULL PRIMARY KEY)")
         .execute(&mut *connection)
         .await?;
     let found: i64 = query_scalar("SELECT COALESCE(MAX(version), 0) FROM gateway_schema")
+        .persistent(false)
         .fetch_one(&mut *connection)
         .await?;
     let known = MIGRATIONS.len() as i64;
@@ -122,9 +124,10 @@ async fn migrate(connection: &mut AnyConnection) -> sqlx::Result<Result<(), Data
     }
     for version in found.max(0)..known {
         for statement in MIGRATIONS[version as usize] {
-            query(*statement).execute(&mut *connection).await?;
+            raw_sql(*statement).execute(&mut *connection).await?;
         }
         query("INSERT INTO gateway_schema (version) VALUES ($1)")
+            .persistent(false)
             .bind(version + 1)
             .execute(&mut *connection)
             .await?;
@@ -132,23 +135,43 @@ async fn migrate(connection: &mut AnyConnection) -> sqlx::Result<Result<(), Data
     Ok(Ok(()))
 }
 
+/// Our key takes the place of another that has sealed nothing, unless a gateway is using that.
 async fn check_key(
     connection: &mut AnyConnection,
+    engine: Engine,
     ours: &str,
 ) -> sqlx::Result<Result<(), DatabaseError>> {
-    let found: Option<String> = query_scalar("SELECT key_id FROM gateway_key")
-        .fetch_optional(&mut *connection)
-        .await?;
-    match found {
-        Some(found) if found == ours => {}
+    match first_text(connection, "SELECT key_id FROM gateway_key".into()).await? {
+        Some(found) if found == ours => return Ok(Ok(())),
         Some(found) => {
-            let ours = ours.to_owned();
-            return Ok(Err(DatabaseError::WrongKey { found, ours }));
+            let sealed = "SELECT id FROM oauth_tokens WHERE sealed IS NOT NULL LIMIT 1";
+            if first_text(connection, sealed.into()).await?.is_some() {
+                let ours = ours.to_owned();
+                return Ok(Err(DatabaseError::WrongKey { found, ours }));
+            }
+            let alive = format!(
+                "SELECT id FROM task_workers WHERE alive_until_ms > {}",
+                engine.now_ms()
+            );
+            if first_text(connection, alive).await?.is_some() {
+                let problem = "a gateway with another secret key is using it; give them all the same MCP_GATEWAY_SECRET_KEY";
+                return Ok(Err(DatabaseError::Failed(problem.into())));
+            }
+            raw_sql("DELETE FROM gateway_key")
+                .execute(&mut *connection)
+                .await?;
         }
-        None => {
-            let insert = query("INSERT INTO gateway_key (key_id) VALUES ($1)");
-            insert.bind(ours).execute(connection).await?;
-        }
+        None => {}
     }
+    let insert = query("INSERT INTO gateway_key (key_id) VALUES ($1)").persistent(false);
+    insert.bind(ours).execute(connection).await?;
     Ok(Ok(()))
+}
+
+async fn first_text(
+    connection: &mut AnyConnection,
+    select: String,
+) -> sqlx::Result<Option<String>> {
+    let select = query_scalar(AssertSqlSafe(select)).persistent(false);
+    Ok(select.fetch_all(connection).await?.pop())
 }

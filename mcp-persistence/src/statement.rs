@@ -1,11 +1,13 @@
 //! SQL with its parameters, in a form that can be queued and run more than once.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use sqlx::any::AnyRow;
-use sqlx::{Any, AssertSqlSafe, Executor, query};
+use sqlx::{Any, AssertSqlSafe, Executor, query, raw_sql};
 
 use crate::DatabaseError;
+use crate::commit::Transaction;
 use crate::database::Shared;
 
 #[derive(Clone)]
@@ -46,9 +48,11 @@ impl Statement {
 
     pub(crate) async fn fetch<'c>(
         &self,
+        database: &Shared,
         executor: impl Executor<'c, Database = Any>,
     ) -> sqlx::Result<Vec<AnyRow>> {
-        let mut query = query(AssertSqlSafe(self.sql.clone()));
+        let mut query =
+            query(AssertSqlSafe(self.sql.clone())).persistent(!database.is_pooled.load(Relaxed));
         for value in &self.values {
             query = match value {
                 Value::Number(number) => query.bind(*number),
@@ -62,7 +66,19 @@ impl Statement {
 impl Shared {
     /// Runs a statement that changes nothing.
     pub(crate) async fn read(&self, statement: &Statement) -> Result<Vec<AnyRow>, DatabaseError> {
-        self.run(statement.fetch(&self.pool)).await
+        if !self.is_pooled.load(Relaxed) {
+            return self.run(statement.fetch(self, &self.pool)).await;
+        }
+        // Only a transaction keeps one session from the statement's text to its values.
+        let in_transaction = async {
+            let mut transaction = Transaction::on(self.pool.acquire().await?);
+            raw_sql("BEGIN")
+                .execute(&mut *transaction.connection)
+                .await?;
+            let rows = statement.fetch(self, &mut *transaction.connection).await?;
+            transaction.commit().await.map(|()| rows)
+        };
+        self.run(in_transaction).await
     }
 }
 

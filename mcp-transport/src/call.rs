@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 
-use crate::UpdateSink;
 use crate::wire::headers::ParamHeaders;
 use crate::wire::names::{APPS_EXTENSION, TASKS_EXTENSION, method};
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
+use crate::{Room, UpdateSink};
 
 /// One request for an upstream.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,8 @@ pub struct Call<'a> {
     pub accepts_task: bool,
     /// Whether only `limits.max_call` bounds the wait, however quiet the server is.
     pub is_patient: bool,
+    /// Where a large reply is counted. It is not read until there is memory for it.
+    pub room: Option<&'a Room>,
     /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
     pub(crate) claimant: &'a str,
 }
@@ -38,6 +40,7 @@ impl<'a> Call<'a> {
             param_headers: ParamHeaders::NONE,
             accepts_task: false,
             is_patient: false,
+            room: None,
             claimant: "",
         }
     }

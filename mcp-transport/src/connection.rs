@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
 use http::HeaderMap;
-use mcp_config::{Limits, Redactor, Server};
+use mcp_config::{Limits, Redactor, SecretFilter, Server};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -13,8 +14,8 @@ use crate::process::{DownloadState, StderrTail};
 use crate::secrets::Secrets;
 use crate::session::Dialect;
 use crate::stalls::Stalls;
-use crate::wire::{ListKinds, Notification, Object, Outcome, Peer, RpcError, WireLimits};
-use crate::{Call, Error, MalwareCheck, Responder};
+use crate::wire::{Frame, ListKinds, Notification, Object, Outcome, Peer, RpcError, WireLimits};
+use crate::{Call, Error, MalwareCheck, ReplyMemory, Responder};
 
 /// Opens connections.
 #[async_trait]
@@ -162,6 +163,13 @@ pub struct Target {
     pub offers_apps: bool,
     /// Whether a legacy server that opens no session is of no use: it could not hear an answer.
     pub(crate) needs_session: bool,
+    /// Whom the connection counts against.
+    pub(crate) owner: Arc<str>,
+    pub(crate) memory: Arc<ReplyMemory>,
+    /// What is removed from all that the server says.
+    pub(crate) hidden: Arc<ArcSwapOption<SecretFilter>>,
+    /// Whether `headers` are the operator's, and not one user's.
+    pub(crate) has_operators_credential: bool,
     pub(crate) stalls: Stalls,
     pub(crate) download: Arc<DownloadState>,
     pub(crate) secrets: Arc<Secrets>,
@@ -180,6 +188,10 @@ impl Target {
             malware_check: None,
             offers_apps: false,
             needs_session: false,
+            owner: Arc::default(),
+            memory: ReplyMemory::new(&Limits::default()),
+            hidden: Arc::default(),
+            has_operators_credential: true,
             stalls: Stalls::default(),
             download: Arc::default(),
             server: Arc::new(server),
@@ -210,6 +222,20 @@ impl Target {
         if let Some(notify) = &self.on_lists_changed {
             notify(kinds);
         }
+    }
+
+    /// `frame` without the [hidden](crate::Pool::hide) secrets, nor then the operator's token in use.
+    pub(crate) fn without_secrets(&self, frame: Frame) -> Frame {
+        let Some(hidden) = &*self.hidden.load() else {
+            return frame;
+        };
+        frame.with_owner(|bytes| {
+            let bytes = hidden.apply(&bytes).map_or(bytes, Into::into);
+            let token = self
+                .has_operators_credential
+                .then(|| self.secrets.without_tokens(&bytes));
+            token.flatten().map_or(bytes, Into::into)
+        })
     }
 
     /// A server's own words, made safe for one line of a log or an error.

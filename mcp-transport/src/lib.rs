@@ -58,6 +58,8 @@ mod link;
 mod pool;
 #[cfg(feature = "client")]
 mod process;
+#[cfg(feature = "client")]
+mod reply_memory;
 #[cfg(feature = "sampling")]
 pub mod sampling;
 #[cfg(feature = "client")]
@@ -83,10 +85,9 @@ pub use {
     },
     error::{Delivery, Error, ErrorKind, Side},
     mcp_config::{self as config, Config, Environment, Limits, Remote, Server, Stdio},
-    pool::{
-        Changes, Partition, PartitionKey, Pinned, Pool, State, Status, Upstream, is_within_share,
-    },
+    pool::{Changes, Partition, PartitionKey, Pinned, Pool, State, Status, Upstream},
     process::MalwareCheck,
+    reply_memory::{ReplyMemory, Reservation, Room},
     server_client::{RequestError, ServerClient},
     session::StandardConnector,
 };

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue};
-use mcp_config::{Redactor, Secret};
+use mcp_config::{MIN_KEY_BYTES, Redactor, Secret, SecretFilter};
 use parking_lot::Mutex;
 
 use crate::wire::{Json, Object, Outcome, RpcError};
@@ -15,6 +16,8 @@ pub(crate) struct Secrets {
     of_entry: Redactor,
     current: ArcSwap<Redactor>,
     last_sent: Mutex<Vec<HeaderValue>>,
+    /// The latest tokens that were sent as `Authorization`, newest first.
+    tokens: ArcSwap<Vec<Secret>>,
 }
 
 impl Secrets {
@@ -23,6 +26,7 @@ impl Secrets {
             current: ArcSwap::from_pointee(of_entry.clone()),
             of_entry,
             last_sent: Mutex::default(),
+            tokens: ArcSwap::default(),
         })
     }
 
@@ -46,7 +50,26 @@ impl Secrets {
             });
             self.current.store(Arc::new(redactor));
             *last_sent = sensitive().cloned().collect();
+            let sent = headers
+                .get(AUTHORIZATION)
+                .and_then(|it| it.to_str().ok()?.rsplit(' ').next());
+            let token = sent
+                .filter(|it| it.len() >= MIN_KEY_BYTES)
+                .map(Secret::from);
+            let earlier = self.tokens.load().first().cloned();
+            self.tokens
+                .store(Arc::new(token.into_iter().chain(earlier).collect()));
         }
+    }
+
+    /// `json` without the tokens that were lately sent, if it has one.
+    pub(crate) fn without_tokens(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let tokens = self.tokens.load();
+        let is_there = |it: &Secret| memchr::memmem::find(json, it.expose().as_bytes()).is_some();
+        tokens
+            .iter()
+            .any(is_there)
+            .then(|| SecretFilter::new(tokens.iter()).apply(json))?
     }
 
     /// For our own errors and logs: also hides whatever has the shape of a token.

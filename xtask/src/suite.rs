@@ -36,6 +36,14 @@ fn skipped() -> Vec<&'static str> {
             "the replica tests, which need nginx and initdb on PATH",
         ),
         (
+            has_initdb && has("pgbouncer", "--version"),
+            "the tests behind a pooler, which need pgbouncer and initdb on PATH",
+        ),
+        (
+            has("prlimit", "--version"),
+            "the tests of a full disk, which need prlimit on PATH",
+        ),
+        (
             has("promtool", "--version"),
             "the check of the metrics, which needs promtool on PATH",
         ),

@@ -28,7 +28,13 @@ impl Accounts {
             return account.clone();
         }
         if accounts.len() >= MAX_ACCOUNTS {
-            accounts.retain(|_, account| Arc::strong_count(account) > 1 || account.has_unsaved());
+            // Each user has one, so it is by lot: the order of the map.
+            let is_idle =
+                |_: &String, it: &mut Arc<Account>| Arc::strong_count(it) == 1 && !it.has_unsaved();
+            accounts
+                .extract_if(is_idle)
+                .take(MAX_ACCOUNTS / 64)
+                .for_each(drop);
         }
         let account = Arc::new(Account {
             key: key(),

@@ -67,6 +67,25 @@ impl Catalog {
             rendered,
         }
     }
+
+    /// [`View::fingerprint_where`] of the merged view, worked out once for each `audience` as
+    /// [`Catalog::list_for`] does.
+    pub fn fingerprint_for<A: PartialEq + Clone + Send + Sync + 'static>(
+        &self,
+        kind: ListKind,
+        audience: &A,
+        shows: impl Fn(&Route) -> bool,
+    ) -> u64 {
+        let compute = || Rendered {
+            fingerprint: self.merged.fingerprint_where(kind, shows),
+            ..Rendered::default()
+        };
+        // No view has this address.
+        let key = (0, kind, false);
+        self.audience_lists
+            .get_or_render(key, audience, compute)
+            .fingerprint
+    }
 }
 
 impl<F: Fn(&Route) -> bool> AudienceList<'_, F> {

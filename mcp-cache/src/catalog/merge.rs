@@ -3,7 +3,7 @@
 //! In a personal layer, the shared catalog's names and URIs stand, and only what it lacks is named.
 //! The exception is a name that a personal entry held first.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use mcp_config::Naming;
@@ -44,7 +44,10 @@ impl<'a> Merger<'a> {
             shared,
             naming,
             claims,
-            held: Claims::default(),
+            held: Claims {
+                are_lost: claims.are_lost,
+                ..Claims::default()
+            },
             contested: Claims::default(),
         }
     }
@@ -77,6 +80,9 @@ impl<'a> Merger<'a> {
                 }
                 routes.push(renamed(route, name.unwrap_or_default()));
             }
+        }
+        if self.claims.are_lost {
+            reserved.extend(self.names_in_doubt(kind, &applicants));
         }
         let holds = |it: &Applicant<'_>, name: &str| claims.get(name).is_some_and(|h| it.is(h));
         let shared_holder = |name: &str| holder_in(shared?, kind, name);
@@ -113,6 +119,29 @@ impl<'a> Merger<'a> {
             self.contested.of_mut(kind).insert(wanted, rival);
         }
         routes
+    }
+
+    /// The names that more than one server wants, or may want once it has been heard from. An alias
+    /// outranks any claim, and so is never in doubt.
+    fn names_in_doubt(&self, kind: ListKind, applicants: &[Applicant<'_>]) -> Vec<String> {
+        let unheard = Vec::from_iter(
+            self.servers
+                .iter()
+                .filter(|it| !it.record.list(kind).was_read),
+        );
+        let mut wishes = HashMap::<_, Vec<_>>::new();
+        for applicant in applicants {
+            wishes
+                .entry(applicant.first_choice(self.naming))
+                .or_default()
+                .push(applicant);
+        }
+        wishes.retain(|name, wanting| {
+            let may_want = |it: &&ServerLists| naming::could_produce(&it.config, self.naming, name);
+            wanting.iter().all(|it| it.alias.is_none())
+                && (wanting.len() > 1 || unheard.iter().any(may_want))
+        });
+        wishes.into_keys().collect()
     }
 
     /// Takes the `outputSchema` from each of `tools` that has an `$id` of an earlier or a shared tool.

@@ -7,12 +7,13 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use mcp_config::fairness::eviction_order;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// Past this, the tools that were found longest ago give way.
 const MAX_TOOLS_PER_THREAD: usize = 64;
-/// Past this, the tenth of them that searched longest ago give way.
+/// Past this, a tenth of them give way.
 const MAX_THREADS: usize = 10_000;
 /// Threads share this many wake-up signals, so that a search wakes few streams but its own.
 const SIGNALS: usize = 1024;
@@ -20,8 +21,8 @@ const SIGNALS: usize = 1024;
 /// The tools that searches have found, by thread. `K` names a thread.
 ///
 /// A promotion is tied to a `catalog_hash`, such as the [fingerprint](crate::View::fingerprint) of
-/// the list of tools, and lapses when that changes. The 64 latest tools of each of the 10,000 latest
-/// threads are kept.
+/// the list of tools, and lapses when that changes. The 64 latest tools of each of 10,000 threads are
+/// kept, and threads give way by the [fairness rule](eviction_order).
 pub struct Promotions<K> {
     threads: DashMap<K, Thread>,
     /// Each is made when it is first needed, since together they are large.
@@ -29,6 +30,7 @@ pub struct Promotions<K> {
 }
 
 struct Thread {
+    user: Arc<str>,
     catalog_hash: u64,
     tools: Promoted,
     last_search: Instant,
@@ -89,13 +91,14 @@ impl<K: Hash + Eq + Clone> Promotions<K> {
     }
 
     /// Adds to what was found in the same catalog, or replaces what was found in another. Says
-    /// whether anything is new.
-    pub fn add(&self, key: &K, catalog_hash: u64, names: &[&str]) -> bool {
+    /// whether anything is new. The thread `key` is one of `user`'s.
+    pub fn add(&self, user: &str, key: &K, catalog_hash: u64, names: &[&str]) -> bool {
         if names.is_empty() {
             return false;
         }
-        self.make_room();
+        self.make_room(user);
         let fresh = || Thread {
+            user: user.into(),
             catalog_hash,
             tools: Promoted::default(),
             last_search: Instant::now(),
@@ -123,16 +126,22 @@ impl<K: Hash + Eq + Clone> Promotions<K> {
         self.signals[number].get_or_init(watch::Sender::default)
     }
 
-    fn make_room(&self) {
+    fn make_room(&self, newcomer: &str) {
         if self.threads.len() < MAX_THREADS {
             return;
         }
-        let age = |it: dashmap::mapref::multiple::RefMulti<'_, K, Thread>| {
-            (it.last_search, it.key().clone())
-        };
-        let mut ages: Vec<_> = self.threads.iter().map(age).collect();
-        ages.sort_unstable_by_key(|(last_search, _)| *last_search);
-        for (_, key) in ages.iter().take(MAX_THREADS / 10) {
+        let threads = self.threads.iter();
+        let threads = threads.map(|it| {
+            (
+                it.user.clone(),
+                Some(it.last_search.elapsed()),
+                it.key().clone(),
+            )
+        });
+        for key in eviction_order(threads, &newcomer.into())
+            .iter()
+            .take(MAX_THREADS / 10)
+        {
             self.threads.remove(key);
             self.signal(key).send_replace(());
         }
@@ -149,25 +158,26 @@ mod tests {
     fn the_tool_found_longest_ago_gives_way() {
         let (promotions, key) = (Promotions::default(), "thread");
         for number in 0..MAX_TOOLS_PER_THREAD {
-            assert!(promotions.add(&key, 1, &[&number.to_string()]));
+            assert!(promotions.add("ada", &key, 1, &[&number.to_string()]));
         }
-        assert!(!promotions.add(&key, 1, &["0"]));
-        assert!(promotions.add(&key, 1, &["new"]));
+        assert!(!promotions.add("ada", &key, 1, &["0"]));
+        assert!(promotions.add("ada", &key, 1, &["new"]));
         let promoted = promotions.of(&key, 1);
         let kept = ["0", "1", "2", "new"].map(|name| promoted.contains(name));
         assert_eq!(kept, [true, false, true, true]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn the_threads_that_searched_longest_ago_give_way() {
+    async fn the_oldest_threads_of_the_user_who_has_most_give_way() {
         let promotions = Promotions::default();
+        promotions.add("bob", &usize::MAX, 1, &["tool"]);
         for number in 0..=MAX_THREADS {
-            promotions.add(&number, 1, &["tool"]);
+            promotions.add("ada", &number, 1, &["tool"]);
             tokio::time::advance(Duration::from_millis(1)).await;
         }
         assert!(promotions.threads.len() <= MAX_THREADS);
-        let kept = [0, MAX_THREADS / 2, MAX_THREADS];
+        let kept = [0, MAX_THREADS / 2, MAX_THREADS, usize::MAX];
         let kept = kept.map(|number| promotions.of(&number, 1).contains("tool"));
-        assert_eq!(kept, [false, true, true]);
+        assert_eq!(kept, [false, true, true, true]);
     }
 }

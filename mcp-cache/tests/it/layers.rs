@@ -212,7 +212,9 @@ async fn the_overlay_used_longest_ago_gives_way_unless_it_is_in_use() {
     let table = PersonalCatalogs::new(cache);
     let open = async |user| {
         sleep(SECOND).await;
-        table.get_or_insert(user, |_| sources(&[Fake::new("own", &["b"], |_, _| {})]))
+        table.get_or_insert(user, user, |_| {
+            sources(&[Fake::new("own", &["b"], |_, _| {})])
+        })
     };
     let _in_use = open("ada").await;
     for user in ["bob", "cy", "bob", "dee"] {

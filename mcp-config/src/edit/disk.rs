@@ -83,7 +83,12 @@ fn sibling(path: &Path, suffix: &str) -> PathBuf {
 
 /// Takes the `flock` that DeerFlow takes. The lock file stays: removing it would let two in.
 fn lock(path: &Path) -> Result<File, EditError> {
-    let opened = File::options().append(true).create(true).open(path);
+    // Windows cannot lock a file that is open only for appending.
+    let opened = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path);
     // One that another user made can still be locked.
     let file = opened.or_else(|error| File::open(path).map_err(|_| error))?;
     let deadline = Instant::now() + LOCK_WAIT;
@@ -109,4 +114,18 @@ fn inherit(draft: &File, original: &Metadata) -> io::Result<()> {
             .or_else(|_| fchown(draft, None, Some(original.gid())));
     }
     draft.set_permissions(original.permissions())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_file_is_open_for_writing_as_windows_needs_and_not_for_appending() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lock");
+        std::fs::write(&path, "ab").unwrap();
+        lock(&path).unwrap().write_all(b"c").unwrap();
+        assert_eq!(std::fs::read(path).unwrap(), b"cb");
+    }
 }

@@ -1,5 +1,6 @@
 //! Taking secrets out of text that an operator will read.
 
+mod filter;
 mod names;
 mod shapes;
 pub(crate) mod suspects;
@@ -9,6 +10,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use self::filter::SecretFilter;
 use self::suspects::Evidence;
 use crate::{Secret, Server};
 

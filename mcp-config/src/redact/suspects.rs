@@ -9,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use url::form_urlencoded;
 
-use crate::{Credentials, Endpoint, Secret, Server, words};
+use super::{names, shapes};
+use crate::{Config, Credentials, Endpoint, Secret, Server, words};
 
 /// Masking anything shorter would shred the text around it.
 const SHORTEST_CREDENTIAL: usize = 4;
@@ -24,6 +25,11 @@ const CREDENTIAL_WORDS: &str = "jwt pat pin pw pwd sig";
 /// A name whose last word is one of these holds a setting, unless it also names a credential.
 const SETTING_WORDS: &str = "accept agent encoding host lang language level locale mode \
     model port region timeout transport type tz version";
+/// A name whose last word is one of these says where a credential is, or whose.
+const POINTER_WORDS: &str = "dir domain endpoint file header id ids method name path prefix \
+    scope scopes uri url user username";
+/// A shorter value of only letters, or only digits, also occurs by chance.
+const SHORTEST_PHRASE: usize = 20;
 const COMMON_VALUES: &str = "true false none null development production";
 
 /// What it takes for a value to count, when its name says nothing.
@@ -34,6 +40,8 @@ pub(super) enum Evidence {
     Length,
     /// It looks generated.
     Look,
+    /// Nothing but the prefix of a well-known provider's keys, and a name must be telling.
+    Certainty,
 }
 
 pub(super) fn of(server: &Server, evidence: Evidence) -> Vec<Secret> {
@@ -42,7 +50,9 @@ pub(super) fn of(server: &Server, evidence: Evidence) -> Vec<Secret> {
         ..Suspects::default()
     };
     for value in &server.expanded_credentials {
-        suspects.guess(value.expose());
+        if evidence == Evidence::Length || is_token_like(value.expose()) {
+            suspects.credential(value.expose());
+        }
     }
     match &server.endpoint {
         Endpoint::Stdio(stdio) => {
@@ -67,6 +77,47 @@ pub(super) fn of(server: &Server, evidence: Evidence) -> Vec<Secret> {
         }
     }
     suspects.into_secrets()
+}
+
+/// What is surely a secret anywhere in `config`, or among the `others`.
+pub(super) fn of_operator(config: &Config, others: &[Secret]) -> Vec<Secret> {
+    let mut suspects = Suspects {
+        evidence: Evidence::Certainty,
+        ..Suspects::default()
+    };
+    let settings = &config.settings;
+    let (llm, webhook) = (settings.llm.as_ref(), settings.tasks.webhook.as_ref());
+    let is_url = |it: &&Secret| it.expose().contains("://");
+    let own = (settings
+        .auth
+        .iter()
+        .flat_map(|it| &it.keys)
+        .map(|it| &it.key))
+    .chain(
+        llm.iter()
+            .flat_map(|it| it.api_key.iter().chain([&it.base_url])),
+    )
+    .chain(webhook.iter().flat_map(|it| [&it.secret, &it.url]))
+    .chain(&settings.metrics.key)
+    .chain(
+        settings
+            .database
+            .iter()
+            .chain(&settings.interceptors)
+            .filter(is_url),
+    );
+    for value in own.chain(others) {
+        if !suspects.url(value.expose()) {
+            suspects.certain(value.expose());
+        }
+    }
+    let servers = config.entries.iter().filter_map(|it| it.server.as_ref());
+    let of_servers = servers.flat_map(|server| of(server, Evidence::Certainty));
+    suspects
+        .into_secrets()
+        .into_iter()
+        .chain(of_servers)
+        .collect()
 }
 
 /// The forms in which a value that is certainly a secret may turn up.
@@ -133,6 +184,11 @@ impl Suspects {
         if value.is_empty() {
             return;
         }
+        if self.evidence == Evidence::Certainty {
+            return self
+                .values
+                .extend(unmistakable_parts(value).map(str::to_owned));
+        }
         // A child may print only a part: the token after a scheme, a cookie, one line of a key.
         let token = value.split_once(' ').map(|(_, token)| token.trim());
         let token = token.filter(|token| token.len() >= SHORTEST_CREDENTIAL);
@@ -159,15 +215,36 @@ impl Suspects {
 
     /// A value that no name marks as a credential.
     fn guess(&mut self, value: &str) {
-        if self.evidence == Evidence::Length || is_token_like(value) {
-            self.credential(value);
+        match self.evidence {
+            Evidence::Certainty => {
+                let shaped = shapes::find(value).map(|place| &value[place]);
+                shaped
+                    .filter(|it| is_token_like(it))
+                    .for_each(|it| self.credential(it));
+            }
+            Evidence::Look if !is_token_like(value) => {}
+            _ => self.credential(value),
         }
+    }
+
+    /// Whether `name` marks its `value` as a credential.
+    fn is_named(&self, name: &str, value: &str) -> bool {
+        let is_pointer = || {
+            words_of(name)
+                .last()
+                .is_some_and(|it| is_listed(POINTER_WORDS, &it))
+        };
+        let is_telling = || {
+            (names::tells_of_secret(name) || is_token_like(value))
+                && !(is_pointer() || names_setting(name) || name.to_lowercase().contains("publi"))
+        };
+        names_credential(name) && (self.evidence != Evidence::Certainty || is_telling())
     }
 
     /// A variable, a header or a query parameter.
     fn named(&mut self, name: &str, value: &str) {
         self.url(value);
-        if names_credential(name) {
+        if self.is_named(name, value) {
             self.credential(value);
         } else if may_be_secret(name, value) {
             self.guess(value);
@@ -189,13 +266,13 @@ impl Suspects {
             .iter()
             .any(|start| previous.starts_with(start));
         let is_value = is_label && !previous.contains(['=', ':']);
-        if is_value && names_credential(previous) && !argument.starts_with("--") {
+        if is_value && self.is_named(previous, argument) && !argument.starts_with("--") {
             self.credential(argument);
         }
         // `--token=X`, `NAME=X` after docker's `-e`, and `Name: X` after a bridge's `--header`.
         if let Some((name, value)) = argument.split_once(['=', ':'])
             && !name.contains([' ', '/', '{'])
-            && names_credential(name)
+            && self.is_named(name, value)
         {
             self.credential(value.trim());
         }
@@ -208,7 +285,7 @@ impl Suspects {
         let separators = |c: char| c.is_whitespace() || "\"',;{}".contains(c);
         for word in text.split(separators).filter(|word| word.len() > 1) {
             let is_labelled = previous.starts_with('-') || text.starts_with('{');
-            if is_labelled && names_credential(previous) && !previous.contains('=') {
+            if is_labelled && self.is_named(previous, word) && !previous.contains('=') {
                 self.credential(word);
             }
             previous = word;
@@ -216,9 +293,9 @@ impl Suspects {
                 continue;
             }
             match word.split_once('=') {
-                Some((name, value)) if names_credential(name) => self.credential(value),
-                Some((_, value)) if is_token_like(value) => self.credential(value),
-                _ if is_token_like(word) => self.credential(word),
+                Some((name, value)) if self.is_named(name, value) => self.credential(value),
+                Some((_, value)) if is_token_like(value) => self.guess(value),
+                _ if is_token_like(word) => self.guess(word),
                 _ => {}
             }
         }
@@ -263,12 +340,12 @@ impl Suspects {
             }
         }
         for segment in path.split('/').filter(|segment| is_token_like(segment)) {
-            self.credential(segment);
+            self.guess(segment);
         }
         for pair in query.split(['&', '#']) {
             let (name, value) = pair.split_once('=').unwrap_or(("", pair));
             for form in [value, &decoded(value)] {
-                if names_credential(name) {
+                if self.is_named(name, form) {
                     self.credential(form);
                 } else if value.len() >= SHORTEST_SUSPECT && !names_setting(name) {
                     self.guess(form);
@@ -277,6 +354,33 @@ impl Suspects {
         }
         true
     }
+}
+
+/// A credential without its scheme, and its cookies or lines, as far as no ordinary text has them.
+fn unmistakable_parts(value: &str) -> impl Iterator<Item = &str> {
+    let is_scheme = |word: &str| is_listed("basic bearer bot token", &word.to_ascii_lowercase());
+    let token = value
+        .split_once(' ')
+        .filter(|(scheme, _)| is_scheme(scheme));
+    let whole = token.map_or(value, |(_, token)| token.trim());
+    let is_plain = whole
+        .chars()
+        .all(|it| it.is_alphabetic() || " ._-".contains(it))
+        || whole.chars().all(|it| it.is_ascii_digit());
+    let shortest = if is_plain {
+        SHORTEST_PHRASE
+    } else {
+        SHORTEST_SUSPECT
+    };
+    let whole = Some(whole).filter(|it| it.len() >= shortest && !it.contains("://"));
+    let cookies = value
+        .split(';')
+        .filter_map(|pair| Some(pair.split_once('=')?.1));
+    let lines = value.lines().filter(|line| line.len() < value.len());
+    let parts = cookies
+        .chain(lines)
+        .filter(|part| is_token_like(part) && !part.contains([' ', '/']));
+    parts.chain(whole)
 }
 
 /// Whether the whole value of a variable or header may be a secret. A URL is judged by its parts.

@@ -10,6 +10,7 @@ use mcp_auth::{Caller, RateLimiter};
 use mcp_config::Limits;
 use mcp_transport::wire::ListKind;
 use mcp_transport::wire::names::method;
+use mcp_transport::{ReplyMemory, Room};
 
 pub(crate) use self::quota::Permit;
 use self::quota::{Usage, UserQuota};
@@ -23,23 +24,22 @@ pub(crate) const UNCOUNTED_BYTES: usize = 16 * 1024;
 pub(crate) struct Admission {
     requests: Arc<UserQuota>,
     streams: Arc<UserQuota>,
+    /// Those of requests. A reply never waits for them, since its own request is among them.
     bytes: Arc<UserQuota>,
+    replies: Arc<ReplyMemory>,
     rates: RateLimiter,
     /// How many connections the process has descriptors for. An HTTP front sets it.
     pub(crate) connection_ceiling: OnceLock<usize>,
     telemetry: Arc<Telemetry>,
 }
 
-/// Counts a caller's large messages for as long as they are in memory.
-#[derive(Clone)]
-pub(crate) struct ByteCounter(Arc<UserQuota>, Caller);
-
 impl Admission {
-    pub(crate) fn new(telemetry: Arc<Telemetry>) -> Self {
+    pub(crate) fn new(replies: Arc<ReplyMemory>, telemetry: Arc<Telemetry>) -> Self {
         Self {
             requests: Arc::default(),
             streams: Arc::default(),
             bytes: Arc::default(),
+            replies,
             rates: RateLimiter::default(),
             connection_ceiling: OnceLock::new(),
             telemetry,
@@ -77,14 +77,15 @@ impl Admission {
         self.recorded(self.take_stream(limits, caller), caller, "stream")
     }
 
-    /// Raises `permit`, from [`ByteCounter::permit`], to the `bytes` of a body that have now arrived.
+    /// Raises `permit`, from [`Admission::byte_permit`], to the `bytes` of a body that have now arrived.
     pub(crate) fn admit_bytes(
         &self,
         limits: &Limits,
         permit: &mut Permit,
         bytes: usize,
     ) -> Result<(), Failure> {
-        let before = permit.add(bytes.saturating_sub(permit.amount()));
+        let mut before = permit.add(bytes.saturating_sub(permit.amount()));
+        before.total += self.replies.total();
         self.recorded(check_bytes(before, limits), permit.caller(), "request")
     }
 
@@ -110,8 +111,14 @@ impl Admission {
         self.recorded(admitted.map_err(refuse), caller, name)
     }
 
-    pub(crate) fn byte_counter(&self, caller: &Caller) -> ByteCounter {
-        ByteCounter(self.bytes.clone(), caller.clone())
+    /// A permit for none of a large request's bytes yet.
+    pub(crate) fn byte_permit(&self, caller: &Caller) -> Permit {
+        self.bytes.permit(caller)
+    }
+
+    /// A room for the reply to one request of `caller`.
+    pub(crate) fn room(&self, caller: &Caller) -> Room {
+        self.replies.room(caller.shared_user())
     }
 
     pub(crate) fn max_connections(&self, limits: &Limits) -> usize {
@@ -125,6 +132,9 @@ impl Admission {
         let per_user = limits.max_requests_per_user;
         if per_user.is_some_and(|most| before.own >= most) {
             return Err(Failure::over_quota("limits.max_requests_per_user", 1));
+        }
+        if self.replies.is_overdrawn_by(caller.user()) {
+            return Err(Failure::overloaded("limits.max_buffered_bytes"));
         }
         check_bytes(self.bytes.usage(caller), limits)?;
         Ok(permit)
@@ -174,25 +184,32 @@ impl Admission {
     }
 }
 
-impl ByteCounter {
-    pub(crate) fn permit(&self) -> Permit {
-        self.0.permit(&self.1)
+/// Counts `size` in `room` until `last`, the end of a reply, has been written.
+pub(crate) fn count_reply(room: &Room, size: usize, last: Bytes) -> Bytes {
+    if size <= UNCOUNTED_BYTES {
+        return last;
     }
-
-    /// Counts `size` until `last`, the end of a reply, has been written. A reply is never refused,
-    /// since its call has run. It keeps new requests out instead.
-    pub(crate) fn count(&self, size: usize, last: Bytes) -> Bytes {
-        if size <= UNCOUNTED_BYTES {
-            return last;
-        }
-        let mut permit = self.permit();
-        permit.add(size);
-        permit.attached_to(last)
-    }
+    attach(room.hand_over(size), last)
 }
 
-/// One message of the largest size always fits. Replies can pass the limit, and must not then keep
-/// out a user who holds nothing.
+/// The same bytes, which keep `guard` until the last of them is dropped.
+pub(crate) fn attach(guard: impl Send + 'static, bytes: Bytes) -> Bytes {
+    struct Guarded<G> {
+        bytes: Bytes,
+        _guard: G,
+    }
+    impl<G> AsRef<[u8]> for Guarded<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+    Bytes::from_owner(Guarded {
+        bytes,
+        _guard: guard,
+    })
+}
+
+/// One message of the largest size always fits, and a user who holds nothing is never kept out.
 fn check_bytes(usage: Usage, limits: &Limits) -> Result<(), Failure> {
     let least = limits.max_message_bytes.saturating_mul(2);
     if usage.own == 0 || usage.allows_more(limits.max_buffered_bytes.max(least)) {

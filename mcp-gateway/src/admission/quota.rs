@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use bytes::Bytes;
 use dashmap::DashMap;
 use mcp_auth::Caller;
-use mcp_transport::is_within_share;
+use mcp_config::fairness::is_within_share;
 
 /// What each user holds of one limit.
 #[derive(Default)]
@@ -72,23 +71,6 @@ impl Permit {
 
     pub(super) fn amount(&self) -> usize {
         self.amount
-    }
-
-    /// The same bytes, which keep this permit until the last of them is dropped.
-    pub(crate) fn attached_to(self, bytes: Bytes) -> Bytes {
-        struct Counted {
-            bytes: Bytes,
-            _permit: Permit,
-        }
-        impl AsRef<[u8]> for Counted {
-            fn as_ref(&self) -> &[u8] {
-                &self.bytes
-            }
-        }
-        Bytes::from_owner(Counted {
-            bytes,
-            _permit: self,
-        })
     }
 }
 

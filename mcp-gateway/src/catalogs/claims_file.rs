@@ -1,7 +1,7 @@
 //! Remembers who holds each contested name, so that a restart during which one server is down does
 //! not hand its name, and its calls, to another.
 
-use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,14 +10,20 @@ use tokio::sync::watch;
 
 use super::data_file;
 
-pub(super) fn read(path: &Path) -> Claims {
-    let parsed = std::fs::read(path).and_then(|text| Ok(serde_json::from_slice(&text)?));
-    parsed.unwrap_or_else(|error| {
-        if error.kind() != io::ErrorKind::NotFound {
-            tracing::warn!(%error, "ignoring {}", path.display());
+/// `None` if the file is damaged. It is then left alone, so that the next start knows that too.
+pub(super) fn read(path: &Path) -> Option<Claims> {
+    match std::fs::read(path).and_then(|text| Ok(serde_json::from_slice(&text)?)) {
+        Ok(claims) => Some(claims),
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Some(Claims::default()),
+        Err(error) => {
+            tracing::error!(
+                %error,
+                "cannot read {}, so a name that two servers want goes to neither; mend or delete it, and restart",
+                path.display()
+            );
+            None
         }
-        Claims::default()
-    })
+    }
 }
 
 pub(super) async fn keep_current(

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use mcp_auth::Caller;
 use mcp_cache::search::Promotions;
-use mcp_cache::{CatalogCache, CatalogSource, PersonalCatalogs};
+use mcp_cache::{CatalogCache, CatalogSource, Claims, PersonalCatalogs};
 use mcp_config::Config;
 
 pub(crate) use self::open_apps::Evidence;
@@ -43,14 +43,15 @@ impl Catalogs {
         shutdown: &Shutdown,
     ) -> Arc<Self> {
         let claims_path = data_file::path(options, "names");
-        let claims = claims_path.as_deref().map(claims_file::read);
-        let claims = claims.unwrap_or_default();
+        let claims = claims_path
+            .as_deref()
+            .map_or(Some(Claims::default()), claims_file::read);
         let (pins_file, pins) = PinsFile::open(options);
-        let shared = CatalogCache::with_pins(claims.clone(), pins);
+        let shared = CatalogCache::with_pins(claims.clone().unwrap_or_else(Claims::lost), pins);
         if let Some(file) = pins_file.clone() {
             shutdown.spawn(file.keep_current(shared.clone()));
         }
-        if let Some(path) = claims_path {
+        if let Some((path, claims)) = claims_path.zip(claims) {
             shutdown.spawn(claims_file::keep_current(path, claims, shared.watch()));
         }
         let catalogs = Arc::new(Self {
@@ -73,7 +74,9 @@ impl Catalogs {
         let open = |it: &PersonalServer| (it.server.name().to_owned(), PersonalSource::open(it));
         (self.personal.get(&servers)).unwrap_or_else(|| {
             self.personal
-                .get_or_insert(servers, |it| it.iter().map(open).collect())
+                .get_or_insert(servers, origin.caller.user(), |it| {
+                    it.iter().map(open).collect()
+                })
         })
     }
 

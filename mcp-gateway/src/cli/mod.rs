@@ -4,6 +4,7 @@ mod call;
 mod check;
 mod exit;
 mod help;
+mod keys;
 mod login;
 mod notes;
 mod output;

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use mcp_gateway::{Gateway, HttpFront, Options, StdioFront};
 
+use super::keys::{ADMIN_KEY, SECRET_KEY, key};
 use super::output::{print, server_states};
 use super::process::{reload_on_hangup, stop_signal};
-use super::setup::{Loaded, Places, key, secret_key};
+use super::setup::{Loaded, Places};
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
     let loaded = places.load()?;
@@ -15,12 +16,10 @@ pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow
     let address = loaded.address(listen.as_deref());
     let front = HttpFront::bind(address, &loaded.config.settings).await?;
     let loaded = places.load_as(front.address(), &loaded)?;
-    options.secret_key = secret_key(&options.data_dir)?;
-    let mut front = front.with_admin_key(key(
-        "MCP_GATEWAY_ADMIN_KEY",
-        &options.data_dir,
-        "admin.key",
-    )?);
+    options.secret_key = key(SECRET_KEY, &options.data_dir)?;
+    let admin_key = key(ADMIN_KEY, &options.data_dir)?;
+    options.secrets.push(admin_key.secret().clone());
+    let mut front = front.with_admin_key(admin_key);
     if let Some(file) = &loaded.file {
         front = front.with_config_file(file.clone());
     }

@@ -1,4 +1,4 @@
-//! Finding the config, the data directory and the keys.
+//! Finding the config, the data directory and the database.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use clap::ValueHint;
-use mcp_auth::Key;
 use mcp_config::{Config, Diagnostic, Environment};
 use mcp_gateway::{ConfigFile, Gateway, Options, TaskStorage};
 
 use super::exit::Interrupted;
 use super::process::stop_signal;
-use super::progress;
 use super::storage::Storage;
+use super::{keys, progress};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8765";
 pub(super) const HOW_TO_ADD_A_SERVER: &str = "no MCP server is configured; pass --config FILE, or put \
@@ -101,6 +100,10 @@ impl Places {
             let storage = storage.clone();
             async move { storage.task_store().await }
         }));
+        options.secrets = keys::known(&options.data_dir);
+        options
+            .secrets
+            .extend(self.database(loaded).map(Into::into));
         options.identity = loaded.path.as_deref().map(identity).transpose()?;
         Ok(options)
     }
@@ -110,8 +113,8 @@ impl Places {
         let (mut options, config) = (self.options(loaded).await?, &loaded.config);
         let storage = self.storage(loaded).await?;
         let needs_store = config.servers().any(|server| server.has_task_bindings());
-        if config.settings.tasks.enabled && (needs_store || storage.is_open()) {
-            options.task_storage = Some(TaskStorage::new(storage.task_store().await?));
+        if config.settings.tasks.enabled && (needs_store || storage.is_in_use()) {
+            options.task_storage = options.task_storage.map(TaskStorage::opened_at_start);
         }
         Ok(options)
     }
@@ -163,28 +166,6 @@ impl Places {
         gateway.shutdown().await;
         Ok(output?)
     }
-}
-
-/// The key in the environment `variable`, or else the one in the data directory's `file`.
-pub(super) fn key(variable: &str, data_dir: &Path, file: &str) -> anyhow::Result<Key> {
-    if let Some(text) = std::env::var_os(variable) {
-        return Key::new(&text.to_string_lossy()).with_context(|| format!("cannot use {variable}"));
-    }
-    make_data_dir(data_dir)?;
-    Ok(Key::from_file(&data_dir.join(file))?)
-}
-
-pub(super) fn secret_key(data_dir: &Path) -> anyhow::Result<Key> {
-    key("MCP_GATEWAY_SECRET_KEY", data_dir, "secret.key")
-}
-
-pub(super) fn make_data_dir(data_dir: &Path) -> anyhow::Result<()> {
-    mcp_config::private_file::make_folder(data_dir).with_context(|| {
-        format!(
-            "cannot make the data directory {}; pass --data-dir",
-            data_dir.display()
-        )
-    })
 }
 
 #[cfg(test)]

@@ -1,26 +1,36 @@
 //! Choosing where OAuth tokens and tasks are kept.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use anyhow::anyhow;
 use async_trait::async_trait;
 use mcp_auth::{FileTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
-use mcp_persistence::{Database, Location};
+use mcp_persistence::{Database, DatabaseError, Location};
 use mcp_tasks::TaskStore;
-use tokio::sync::OnceCell;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
-use super::setup::{make_data_dir, secret_key};
+use super::keys::{make_data_dir, stored_secret_key};
 
 const DEFAULT_DATABASE: &str = "gateway.db";
+/// How long a start waits to learn whether the database will have us.
+const START_WAIT: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(500);
 
 /// The database, opened when first needed: a gateway with no OAuth server and no task writes none.
+/// One that cannot be opened is tried until it can, and meanwhile what needs it fails at once.
 pub(super) struct Storage {
     named: Option<Location>,
     /// Hermes Agent's own folder, so that one sign-in serves both programs.
     hermes_files: Option<Arc<FileTokenStore>>,
     data_dir: PathBuf,
-    database: OnceCell<Database>,
+    opening: OnceLock<watch::Sender<Attempt>>,
 }
+
+/// How the latest attempt to open the database went. `None` during the first.
+type Attempt = Option<Result<Database, Arc<anyhow::Error>>>;
 
 impl Storage {
     pub(super) fn new(
@@ -34,46 +44,70 @@ impl Storage {
             named: database.map(Location::parse).transpose()?,
             hermes_files: folder.map(|folder| Arc::new(FileTokenStore::new(folder))),
             data_dir: data_dir.to_owned(),
-            database: OnceCell::new(),
+            opening: OnceLock::new(),
         }))
     }
 
     /// Opens a database that is named or exists, so that a wrong key or schema is refused at start.
+    /// An outage is no reason not to start.
     pub(super) async fn verify(&self) -> anyhow::Result<()> {
-        if self.named.is_some() || self.data_dir.join(DEFAULT_DATABASE).exists() {
-            self.database().await?;
+        if self.named.is_none() && !self.data_dir.join(DEFAULT_DATABASE).exists() {
+            return Ok(());
+        }
+        let Ok(Err(error)) = timeout(START_WAIT, self.database()).await else {
+            let silence = || {
+                Err(Arc::new(anyhow!(
+                    "cannot use the database: no answer in {START_WAIT:?}"
+                )))
+            };
+            self.opening()
+                .send_modify(|attempt| *attempt = attempt.take().or(Some(silence())));
+            return Ok(());
+        };
+        match error.downcast_ref::<DatabaseError>() {
+            Some(error) if !error.is_outage() => return Err(error.clone().into()),
+            _ => tracing::error!("{error:#}; what needs it fails until it is back"),
         }
         Ok(())
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        self.database.initialized()
+    pub(super) fn is_in_use(&self) -> bool {
+        self.opening.get().is_some()
     }
 
     pub(super) async fn task_store(&self) -> Result<Arc<dyn TaskStore>, mcp_tasks::StoreError> {
-        let store = self.database().await.map(Database::task_store);
+        let store = self.database().await.map(|it| it.task_store());
         store.map_err(|error| mcp_tasks::StoreError::new(format!("{error:#}")))
     }
 
     /// Lets go of its locks, which another process would otherwise have to wait out.
     pub(super) async fn close(&self) {
-        if let Some(database) = self.database.get() {
+        let attempt = self.opening.get().and_then(|it| it.borrow().clone());
+        if let Some(Ok(database)) = attempt {
             database.close().await;
         }
     }
 
-    async fn database(&self) -> anyhow::Result<&Database> {
-        let open = async || {
-            let location = match &self.named {
-                Some(location) => location.clone(),
-                None => {
-                    make_data_dir(&self.data_dir)?;
-                    Location::sqlite(self.data_dir.join(DEFAULT_DATABASE))
-                }
-            };
-            Ok(Database::open(&location, &secret_key(&self.data_dir)?).await?)
-        };
-        self.database.get_or_try_init(open).await
+    async fn database(&self) -> Result<Database, Arc<anyhow::Error>> {
+        let mut attempts = self.opening().subscribe();
+        loop {
+            if let Some(attempt) = attempts.borrow_and_update().clone() {
+                return attempt;
+            }
+            let _ = attempts.changed().await;
+        }
+    }
+
+    fn opening(&self) -> &watch::Sender<Attempt> {
+        self.opening.get_or_init(|| {
+            let (attempts, named, data_dir) = (
+                watch::Sender::new(None),
+                self.named.clone(),
+                self.data_dir.clone(),
+            );
+            tokio::spawn(keep_trying(named, data_dir, attempts.clone()));
+            attempts
+        })
     }
 
     /// Hermes knows nothing of users' own accounts, so those are never written in clear for it.
@@ -83,9 +117,27 @@ impl Storage {
         }
         let database = self.database().await;
         database
-            .map(Database::token_store)
+            .map(|it| it.token_store())
             .map_err(|error| StoreError::new(format!("{error:#}")))
     }
+}
+
+async fn keep_trying(named: Option<Location>, data_dir: PathBuf, attempts: watch::Sender<Attempt>) {
+    loop {
+        match open(named.clone(), &data_dir).await {
+            Ok(database) => return drop(attempts.send_replace(Some(Ok(database)))),
+            Err(error) => attempts.send_replace(Some(Err(Arc::new(error)))),
+        };
+        sleep(RETRY).await;
+    }
+}
+
+async fn open(named: Option<Location>, data_dir: &Path) -> anyhow::Result<Database> {
+    if named.is_none() {
+        make_data_dir(data_dir)?;
+    }
+    let location = named.unwrap_or_else(|| Location::sqlite(data_dir.join(DEFAULT_DATABASE)));
+    Ok(Database::open(&location, &stored_secret_key(data_dir)?).await?)
 }
 
 #[async_trait]

@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures_util::future::try_join_all;
 use mcp_auth::Caller;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
     Json, ListKinds, Message, Notification, Object, Outcome, Request, RpcError, Version,
 };
-use mcp_transport::{Client, ClientChannel, Responder, Subscription};
+use mcp_transport::{Client, ClientChannel, Responder, Room, Subscription};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::changes::SeenLists;
 use super::inbound::log_level;
@@ -20,7 +22,7 @@ use super::outbox::Outbox;
 use super::requester::Requester;
 use super::running::Running;
 use crate::failure::Reply;
-use crate::pipeline::{Admitted, Context, describe, subscribe, upstream};
+use crate::pipeline::{Context, describe, subscribe, upstream};
 use crate::{Failure, Gateway, Origin};
 
 pub(super) struct Session {
@@ -36,6 +38,9 @@ pub(super) struct Session {
     /// `None` once the client can answer no more.
     questions: Mutex<Option<HashMap<Json, oneshot::Sender<Outcome>>>>,
     subscriptions: Mutex<HashMap<String, Subscription>>,
+    /// Signalled when the client subscribes or unsubscribes.
+    pub(super) subscriptions_changed: Notify,
+    has_streamed: AtomicBool,
 }
 
 /// The client that an `initialize` request describes, under the revision that we will speak to it.
@@ -76,7 +81,13 @@ impl Session {
             watched: Mutex::default(),
             questions: Mutex::new(Some(HashMap::new())),
             subscriptions: Mutex::default(),
+            subscriptions_changed: Notify::new(),
+            has_streamed: AtomicBool::new(false),
         })
+    }
+
+    pub(super) fn user(&self) -> Arc<str> {
+        self.origin.lock().caller.shared_user()
     }
 
     pub(super) fn key(&self) -> Option<Arc<str>> {
@@ -111,6 +122,7 @@ impl Session {
 
     /// Queues list changes for as long as the future is polled, starting with those that were missed.
     pub(super) async fn announce_changes(&self, origin: Origin) {
+        self.has_streamed.store(true, Ordering::Relaxed);
         let caller = Arc::new(origin.caller.clone());
         *self.watched.lock() = Arc::downgrade(&caller);
         let tell = |news| self.outbox.push_once(news);
@@ -119,30 +131,32 @@ impl Session {
             .await;
     }
 
-    /// Admits a request, and returns the work of answering it. What the server says meanwhile goes to
-    /// `outbox`, if the client reads one.
+    /// Admits a request, and returns the work of answering it and the room of its reply. What the
+    /// server says meanwhile goes to `outbox`, if the client reads one.
     pub(super) fn admit(
         self: Arc<Self>,
         requester: Requester,
         request: Request,
         outbox: Arc<Outbox>,
-    ) -> Result<impl Future<Output = Reply> + use<>, Failure> {
+    ) -> Result<(impl Future<Output = Reply> + use<>, Room), Failure> {
         let mut origin = self.origin_of(requester);
         let session = self.clone();
         origin.client.channel = Some(Arc::new(CallChannel { session, outbox }));
         let (admitted, permit) = self.gateway.pipeline.admit(origin, request)?;
         // The next request, which may be admitted before this one is polled, must see the change.
         let answered = self.answer_at_once(&admitted.request);
-        Ok(async move {
+        let room = admitted.context.room().clone();
+        let work = async move {
             let _permit = permit;
             match answered {
                 Some(done) => Ok(done.map(|()| Object::new())?),
                 None if admitted.request.method() == method::SUBSCRIBE => {
-                    Box::pin(self.subscribe(&admitted)).await
+                    Box::pin(self.subscribe(&admitted.context, &uri_of(&admitted.request)?)).await
                 }
                 None => admitted.answer().await,
             }
-        })
+        };
+        Ok((work, room))
     }
 
     /// `None` unless `request` concerns only the session.
@@ -156,15 +170,37 @@ impl Session {
                 let level = log_level(&request.params.get("level").cloned().unwrap_or(Json::NULL));
                 level.map(|level| self.origin.lock().client.log_level = Some(level))
             }
-            method::UNSUBSCRIBE => {
-                uri_of(request).map(|uri| drop(self.subscriptions.lock().remove(&*uri)))
-            }
+            method::UNSUBSCRIBE => uri_of(request).map(|uri| {
+                self.subscriptions.lock().remove(&*uri);
+                self.subscriptions_changed.notify_one();
+            }),
             _ => return None,
         })
     }
 
-    async fn subscribe(&self, Admitted { context, request }: &Admitted) -> Reply {
-        let (uri, outbox) = (&*uri_of(request)?, self.outbox.clone());
+    /// Whether this process has announced changes to the client.
+    pub(super) fn has_streamed(&self) -> bool {
+        self.has_streamed.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn subscribed(&self) -> Vec<String> {
+        self.subscriptions.lock().keys().cloned().collect()
+    }
+
+    /// Takes up the subscriptions that the client made in another process.
+    pub(super) async fn subscribe_again(
+        &self,
+        requester: Requester,
+        uris: &[String],
+    ) -> Result<(), Failure> {
+        let context = Context::new(&self.gateway.pipeline, self.origin_of(requester));
+        try_join_all(uris.iter().map(|uri| self.subscribe(&context, uri)))
+            .await
+            .map(drop)
+    }
+
+    async fn subscribe(&self, context: &Context, uri: &str) -> Reply {
+        let outbox = self.outbox.clone();
         let subscribing = subscribe::subscribe(context, uri, move |it| outbox.offer_once(it));
         let subscription = subscribing.await?;
         let limit = context.snapshot.limits().max_subscriptions;
@@ -173,6 +209,7 @@ impl Session {
             return Err(too_many_subscriptions(limit).into());
         }
         subscriptions.insert(uri.to_owned(), subscription);
+        self.subscriptions_changed.notify_one();
         Ok(Object::new())
     }
 

@@ -13,7 +13,7 @@ use std::task::Poll;
 use async_trait::async_trait;
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 use futures_util::task::AtomicWaker;
-use mcp_auth::{Caller, Grant};
+use mcp_auth::{Caller, Grant, GrantBasis};
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError};
 use mcp_transport::{ClientChannel, Responder};
@@ -56,6 +56,7 @@ struct LiveCall {
     work: BoxFuture<'static, Reply>,
     /// What allowed the call. A narrower key of the same user must not finish it.
     grant: Grant,
+    grant_basis: Option<GrantBasis>,
     is_spawned: bool,
     channel: Arc<RetryChannel>,
     unanswered: Vec<(String, Question)>,
@@ -146,14 +147,33 @@ impl Front {
             .map(|(_, question)| question.closed.clone().cancelled_owned());
         let all_closed = join_all(closing);
         let taken = CancellationToken::new();
+        let regranted = self
+            .clone()
+            .regranted(call.grant.clone(), call.grant_basis.clone());
         let parked = (call, taken.clone().drop_guard());
         self.parking.0.lock().insert(key.clone(), parked);
         let front = self.clone();
         self.gateway.pipeline.shutdown.spawn(async move {
-            taken.run_until_cancelled(all_closed).await;
+            tokio::select! {
+                () = taken.cancelled() => {}
+                _ = all_closed => {}
+                () = regranted => {}
+            }
             front.parking.0.lock().remove(&key);
         });
         Ok(format!("{HANDLE_PREFIX}{handle}"))
+    }
+
+    /// Waits until a reload takes `grant` away, after which nobody can resume its call.
+    async fn regranted(self: Arc<Self>, grant: Grant, mut basis: Option<GrantBasis>) {
+        let mut reloads = self.gateway.pipeline.servers.changes.subscribe();
+        let mut renewed = || {
+            self.gateway
+                .snapshot()
+                .authenticator
+                .renewed(basis.as_mut()?)
+        };
+        while renewed().is_none_or(|now| now == grant) && reloads.changed().await.is_ok() {}
     }
 
     /// Takes the call out of the table, and hands it the answers that `params` holds.
@@ -206,6 +226,7 @@ impl LiveCall {
         origin.client.channel = Some(channel.clone());
         Self {
             grant: origin.grant.clone(),
+            grant_basis: origin.grant_basis.clone(),
             work: Box::pin(admitted.answer()),
             is_spawned: false,
             channel,

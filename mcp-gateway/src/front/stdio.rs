@@ -192,7 +192,7 @@ impl StdioClient {
                 };
                 Ok(async move { front.serve_modern(admitted, &id, listener).await }.boxed())
             }
-            (Some(session), _) => Ok(session.clone().admit(requester, request, outbox)?.boxed()),
+            (Some(session), _) => Ok(session.clone().admit(requester, request, outbox)?.0.boxed()),
             (None, method::INITIALIZE) => self.initialize(requester, &request.params),
             (None, method::PING) => Ok(ready(Ok(Object::new())).boxed()),
             (None, _) => {

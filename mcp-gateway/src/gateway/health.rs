@@ -17,7 +17,7 @@ const TOKEN_STORE_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct DatabaseCheck(Mutex<Option<(Instant, bool)>>);
 
-/// Whether the stores that are in use answer a read.
+/// Whether the stores that are in use work.
 pub(crate) async fn is_database_up(gateway: &Gateway) -> bool {
     let mut last = gateway.database_check.0.lock().await;
     if let Some((_, is_up)) = last.filter(|(at, _)| at.elapsed() < CHECK_INTERVAL) {
@@ -27,8 +27,8 @@ pub(crate) async fn is_database_up(gateway: &Gateway) -> bool {
     let answer = tasks.map_err(|error| error.to_string()).and(tokens);
     let was_up = last.is_none_or(|(_, was_up)| was_up);
     match &answer {
-        Err(error) if was_up => tracing::error!("the database does not answer: {error}"),
-        Ok(()) if !was_up => tracing::info!("the database answers again"),
+        Err(error) if was_up => tracing::error!("the database cannot be used: {error}"),
+        Ok(()) if !was_up => tracing::info!("the database works again"),
         _ => {}
     }
     last.insert((Instant::now(), answer.is_ok())).1

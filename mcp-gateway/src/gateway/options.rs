@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcp_auth::{Key, MemoryTokenStore, TokenStore};
-use mcp_config::Config;
+use mcp_config::{Config, Secret};
 use mcp_tasks::Notifier;
 use mcp_transport::Connector;
 
@@ -23,6 +23,8 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// Seals session ids and input handles. They survive a restart only if the key does.
     pub secret_key: Key,
+    /// Keys and URLs that are not in the config. With `gateway.auth`, no reply shows them.
+    pub secrets: Vec<Secret>,
     /// Tells what this gateway stores from what others do in the same data directory: the path of
     /// its config file, say. With `None`, neither contested names nor the hashes of definitions are
     /// stored, so a tool that changes during a restart is trusted.
@@ -59,6 +61,7 @@ impl Options {
         Ok(Self {
             data_dir: std::path::absolute(data_dir)?,
             secret_key: Key::random().map_err(io::Error::other)?,
+            secrets: Vec::new(),
             identity: None,
             token_store: Arc::new(MemoryTokenStore::default()),
             sampler: None,

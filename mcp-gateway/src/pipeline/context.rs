@@ -1,12 +1,12 @@
 //! What one request carries from stage to stage.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
 use mcp_cache::{Catalog, CatalogCache};
 use mcp_transport::wire::{ListKind, Request};
-use mcp_transport::{Error, ErrorKind, Partition};
+use mcp_transport::{Error, ErrorKind, Partition, Room};
 
 use super::Pipeline;
 use crate::origin::no_such_server;
@@ -22,6 +22,7 @@ pub(crate) struct Context {
     pub(crate) snapshot: Arc<Snapshot>,
     /// Whether a client waits for the reply, or a task does.
     pub(super) purpose: Purpose,
+    room: OnceLock<Room>,
     /// The audit record, which is written when the context is dropped.
     pub(super) record: Recorder,
     /// The span under which requests to servers are traced.
@@ -43,6 +44,7 @@ impl Context {
             origin,
             snapshot,
             purpose: Purpose::Call,
+            room: OnceLock::new(),
             record: Recorder::discarding(),
             span: None,
             param_headers: None,
@@ -73,6 +75,12 @@ impl Context {
             self.record.begin_again();
         }
         is_newer
+    }
+
+    /// Where the reply is counted. Whoever keeps the reply for longer than the context keeps a clone.
+    pub(crate) fn room(&self) -> &Room {
+        self.room
+            .get_or_init(|| self.pipeline.admission.room(&self.origin.caller))
     }
 
     pub(super) fn is_modern(&self) -> bool {

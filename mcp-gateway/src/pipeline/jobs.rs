@@ -222,6 +222,7 @@ async fn run_in_background(
     mut request: Request,
     live: Arc<LiveCall>,
 ) -> Outcome {
+    live.keep(context.room().clone());
     // The caller's own capabilities still choose the connection.
     let client = absent_client(askable(&context), live);
     (context.purpose, context.origin.client.channel) = (Purpose::TaskResult, None);

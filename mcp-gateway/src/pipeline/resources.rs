@@ -102,7 +102,10 @@ async fn relay(
 
 /// `None` unless `uri` is a virtual path, and the caller has a workspace.
 async fn read_workspace_file(context: &Context, uri: &str) -> Option<Reply> {
-    let files = context.pipeline.servers.files(&context.origin)?;
+    let files = context
+        .pipeline
+        .servers
+        .files(&context.snapshot, &context.origin)?;
     let settings = context.snapshot.settings();
     let prefix = &settings.workspaces.virtual_prefix;
     // A link may have gained the fragment that names its server.
@@ -111,6 +114,9 @@ async fn read_workspace_file(context: &Context, uri: &str) -> Option<Reply> {
     Some(match outcome.await? {
         Ok(mut result) => {
             rename_contents(&mut result, path, uri);
+            if let Err(error) = remove_secrets(context, &mut result) {
+                return Some(Err(error.into()));
+            }
             if context.is_modern() {
                 result = result.with("ttlMs", 0).with("cacheScope", "private");
             }
@@ -122,6 +128,23 @@ async fn read_workspace_file(context: &Context, uri: &str) -> Option<Reply> {
         }
         Err(error) => Err(error.into()),
     })
+}
+
+/// A child may have written the operator's secrets into a file.
+fn remove_secrets(context: &Context, result: &mut Object) -> Result<(), RpcError> {
+    let (hidden, contents) = (
+        context.pipeline.servers.pool.hidden(),
+        result.get("contents"),
+    );
+    let filtered = hidden
+        .zip(contents)
+        .and_then(|(hidden, it)| hidden.apply(it.as_str().as_bytes()));
+    if let Some(filtered) = filtered {
+        let contents: Json = serde_json::from_slice(&filtered)
+            .map_err(|_| RpcError::internal("The file holds a secret"))?;
+        result.set("contents", contents);
+    }
+    Ok(())
 }
 
 /// The caller's catalog, once the servers that are starting have listed their URIs.

@@ -53,7 +53,7 @@ impl<'a> Translation<'a> {
     }
 
     fn files(context: &Context, server: &RunningServer) -> Option<ThreadTree> {
-        (context.pipeline.servers).files_on(&context.origin, server.entry())
+        (context.pipeline.servers).files_on(&context.snapshot, &context.origin, server.entry())
     }
 
     /// Puts the arguments of `call` into the server's words.

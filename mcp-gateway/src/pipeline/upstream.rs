@@ -48,6 +48,7 @@ pub(super) async fn send(
     let parent = context.span.as_ref();
     let mut span = parent.and_then(|it| ClientSpan::start(it, server.entry(), call.request));
     let mut call = call.counted_against(context.origin.caller.user());
+    call.room = Some(context.room());
     if let Some(span) = &span {
         call.request = &span.request;
     }

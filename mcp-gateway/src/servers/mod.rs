@@ -16,7 +16,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use mcp_auth::{Chain, CredentialSource, OAuthSource};
-use mcp_config::{Config, Credentials, Endpoint, Server, Settings};
+use mcp_config::{Config, Credentials, Endpoint, SecretFilter, Server, Settings};
 use mcp_transport::{MalwareCheck, PartitionKey, Pool, Target, Upstream, Workspaces, sampling};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -93,6 +93,10 @@ impl Servers {
     ) -> Vec<Arc<RunningServer>> {
         let (before, settings) = (self.snapshot(), &config.settings);
         self.pool.set_limits(settings.limits.clone());
+        self.pool.hide(settings.auth.as_ref().map(|_| {
+            let key = [self.options.secret_key.secret().clone()];
+            SecretFilter::of_operator(config, &[&self.options.secrets[..], &key].concat())
+        }));
         let mut osv = settings.osv.clone();
         osv.enabled &= self.options.may_ask_osv;
         self.malware_check.configure(&osv);

@@ -1,5 +1,6 @@
 //! Which connection, and which files, a request is entitled to.
 
+use mcp_auth::Caller;
 use mcp_config::{Endpoint, Isolation, Server};
 use mcp_transport::{Error, Partition, ThreadTree};
 
@@ -56,24 +57,46 @@ impl Servers {
         if let Some(session) = session {
             partition = partition.for_session(session.clone(), origin.client.capabilities.clone());
         }
-        Ok(match (credential, self.files_on(origin, server.entry())) {
+        let is_child = matches!(server.entry().endpoint, Endpoint::Stdio(_));
+        let files = is_child.then(|| self.tree(snapshot, caller, thread));
+        Ok(match (credential, files.flatten()) {
             (Some(credential), _) => credential.apply_to(partition),
             (None, Some(files)) => partition.in_workspace(files.workspace()),
             (None, None) => partition,
         })
     }
 
-    /// The files of the thread that `origin` names. The default thread has none.
-    pub(crate) fn files(&self, origin: &Origin) -> Option<ThreadTree> {
-        let caller = &origin.caller;
-        Some(self.workspaces.tree(caller.user(), caller.thread()?))
+    /// The files of the thread that `origin` names.
+    pub(crate) fn files(&self, snapshot: &Snapshot, origin: &Origin) -> Option<ThreadTree> {
+        self.tree(snapshot, &origin.caller, origin.caller.thread())
     }
 
-    /// [`Servers::files`], where `entry` runs a process of its own for the thread.
-    pub(crate) fn files_on(&self, origin: &Origin, entry: &Server) -> Option<ThreadTree> {
-        let is_per_thread = matches!(entry.isolation, Isolation::Thread | Isolation::Session);
+    /// [`Servers::files`], where `entry` runs a process that works in them.
+    pub(crate) fn files_on(
+        &self,
+        snapshot: &Snapshot,
+        origin: &Origin,
+        entry: &Server,
+    ) -> Option<ThreadTree> {
+        let is_per_thread = match entry.isolation {
+            Isolation::Thread | Isolation::Session => true,
+            Isolation::User => origin.caller.thread().is_none(),
+            _ => false,
+        };
         let has_workspace = is_per_thread && matches!(entry.endpoint, Endpoint::Stdio(_));
-        has_workspace.then(|| self.files(origin))?
+        has_workspace.then(|| self.files(snapshot, origin))?
+    }
+
+    /// The default thread has files only on a shared gateway, whose own directory is no user's.
+    fn tree(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        thread: Option<&str>,
+    ) -> Option<ThreadTree> {
+        let is_tenant = snapshot.settings().auth.is_some() && !caller.is_local();
+        let thread = thread.or(is_tenant.then_some("default"))?;
+        Some(self.workspaces.tree(caller.user(), thread))
     }
 }
 
@@ -83,7 +106,7 @@ mod tests {
     use crate::Options;
 
     #[tokio::test]
-    async fn only_a_named_thread_has_files() {
+    async fn without_auth_only_a_named_thread_has_files() {
         let options = Options::new(tempfile::tempdir().unwrap().path()).unwrap();
         let servers = Servers::new(&Default::default(), options.into(), Default::default());
         let has_files = |thread: Option<&str>| {
@@ -91,7 +114,7 @@ mod tests {
             if let Some(thread) = thread {
                 origin.caller = origin.caller.with_thread(thread).unwrap();
             }
-            servers.files(&origin).is_some()
+            servers.files(&servers.snapshot(), &origin).is_some()
         };
         let threads = [None, Some("default"), Some("one")];
         assert_eq!(threads.map(has_files), [false, false, true]);

@@ -84,6 +84,11 @@ impl Tasks {
         let mut tasks = store.find(&filter, scanned).await?;
         tasks.retain(|task| viewer.grant.admits(&task.spec.server, &task.spec.tool));
         tasks.truncate(limit);
+        if let Some(failure) = store.write_failure() {
+            tasks
+                .iter_mut()
+                .for_each(|task| task.state.note_write_failure(&failure));
+        }
         Ok(tasks)
     }
 }

@@ -23,12 +23,13 @@ impl Tasks {
         }
     }
 
-    /// Fails unless the task store answers a read in time, or has never been needed.
+    /// Fails unless the task store answers a read in time and takes writes, or has never been needed.
     pub(crate) async fn ping(&self) -> Result<(), StoreError> {
-        match self.open_store() {
-            Some(store) => promptly(store.count(&Filter::id(""))).await.map(drop),
-            None => Ok(()),
-        }
+        let Some(store) = self.open_store() else {
+            return self.open_failure.lock().clone().map_or(Ok(()), Err);
+        };
+        promptly(store.count(&Filter::id(""))).await?;
+        store.write_failure().map_or(Ok(()), Err)
     }
 
     pub(super) fn open_store(&self) -> Option<&dyn TaskStore> {

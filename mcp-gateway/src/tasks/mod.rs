@@ -32,10 +32,13 @@ use crate::shutdown::Shutdown;
 
 /// How soon a server that was held back for its tasks is let go.
 const BUSY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const OPEN_RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Tasks {
     pub(crate) busy: BusyUpstreams,
     running: OnceCell<Running>,
+    /// Why the store could not be opened. It is then tried until it can.
+    open_failure: Mutex<Option<StoreError>>,
     /// The webhook's notifier, which keeps its connections across reloads. Whoever configures the
     /// runtime holds this lock, so that an older config never replaces a newer.
     webhook: Mutex<KeptWebhook>,
@@ -64,6 +67,7 @@ impl Tasks {
         Arc::new(Self {
             busy: BusyUpstreams::default(),
             running: OnceCell::new(),
+            open_failure: Mutex::default(),
             webhook: Mutex::default(),
             worker: TaskTracker::new(),
             transport,
@@ -147,7 +151,13 @@ impl Tasks {
         if let Some(running) = self.running.get() {
             return Ok(running);
         }
-        let running = self.running.get_or_try_init(|| self.start()).await?;
+        let started = self.running.get_or_try_init(|| self.start()).await;
+        let running = started.inspect_err(|error| {
+            if self.have_storage() && self.open_failure.lock().replace(error.clone()).is_none() {
+                tracing::error!("no task can be followed for now: {error}");
+                self.start_in_background();
+            }
+        })?;
         // A reload may have come while it was being made.
         self.configure(&running.runtime);
         Ok(running)
@@ -178,8 +188,13 @@ impl Tasks {
     fn start_in_background(self: &Arc<Self>) {
         let tasks = self.clone();
         self.shutdown.spawn(async move {
-            if let Err(error) = tasks.runtime().await {
-                tracing::error!("no task can be followed: {error}");
+            let mut has_failed = false;
+            while tasks.have_storage() && tasks.runtime().await.is_err() {
+                has_failed = true;
+                tokio::time::sleep(OPEN_RETRY).await;
+            }
+            if has_failed && tasks.open_failure.lock().take().is_some() {
+                tracing::info!("the task store is open");
             }
         });
     }

@@ -43,4 +43,11 @@ impl TaskStorage {
             resumes: false,
         }
     }
+
+    /// Has the store opened with the gateway, and tried until that works.
+    #[must_use]
+    pub fn opened_at_start(mut self) -> Self {
+        self.resumes = true;
+        self
+    }
 }

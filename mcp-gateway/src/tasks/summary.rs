@@ -19,13 +19,12 @@ impl Tasks {
             return Vec::new();
         }
         let viewer = Viewer::in_thread_of(origin);
-        let newest = async |filter| {
-            self.find(&viewer, filter, MAX_TASKS)
-                .await
-                .unwrap_or_default()
-        };
-        let unfinished = newest(Filter::default().unfinished()).await;
-        let mut finished = newest(Filter::default()).await;
+        let newest = |filter| self.find(&viewer, filter, MAX_TASKS);
+        let both = tokio::try_join!(
+            newest(Filter::default().unfinished()),
+            newest(Filter::default())
+        );
+        let (unfinished, mut finished) = both.unwrap_or_default();
         finished.retain(|task| unfinished.iter().all(|other| other.spec.id != task.spec.id));
         let tasks = unfinished.iter().chain(&finished);
         tasks.take(MAX_TASKS).map(line).collect()

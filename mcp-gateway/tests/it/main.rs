@@ -45,6 +45,8 @@ mod modern_headers;
 mod naming;
 mod odd_replies;
 mod odd_servers;
+#[cfg(target_os = "linux")]
+mod outages;
 mod overload;
 mod parked_calls;
 mod personal;
@@ -74,6 +76,7 @@ mod supervision;
 mod support;
 mod tasks;
 mod telemetry;
+mod tenants;
 mod tls;
 mod tool_guards;
 mod tools;

@@ -293,10 +293,7 @@ async fn a_database_that_cannot_be_used_reveals_nothing() {
         format!("mysql://gateway:{password}@{address}/mcp"),
     ] {
         let code = audit
-            .run(
-                &marked_setup(),
-                &["serve", "--listen", "127.0.0.1:0", "--database", &url],
-            )
+            .run(&marked_setup(), &["tasks", "list", "--database", &url])
             .await;
         assert_eq!(code, Some(1));
         audit

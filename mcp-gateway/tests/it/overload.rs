@@ -146,17 +146,21 @@ async fn large_requests_in_memory_are_bounded_for_each_user_and_given_back() {
 }
 
 #[tokio::test]
-async fn a_reply_that_is_not_read_counts_until_its_client_leaves() {
+async fn a_list_that_is_not_read_counts_until_its_client_leaves() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script()
+        .add_resource("demo://a", &"x".repeat(8_000_000));
     let limits = json!({"max_message_bytes": 9_000_000, "max_buffered_bytes": 18_000_000});
-    let (mock, client) = start(limits).await;
-    let (mut calls, mut unread) = (Vec::new(), Vec::new());
-    for _ in 0..3 {
-        let sending = tokio::spawn(client.http_request(&hold()).send());
-        calls.push((sending, mock.next_call().await));
-    }
-    for (sending, call) in calls {
-        call.reply_text(&"x".repeat(8_000_000));
-        unread.push(sending.await.unwrap().unwrap());
+    let client = setup()
+        .server(&mock)
+        .limits(limits)
+        .serve()
+        .await
+        .connect(Era::Modern)
+        .await;
+    let (list, mut unread) = (Request::new("resources/list", json!({})), Vec::new());
+    for _ in 0..2 {
+        unread.push(client.http_request(&list).send().await.unwrap());
     }
     assert_shed(&client.send(echo()).await, 503, "max_buffered_bytes");
     client.send(by("modest", echo())).await.result();

@@ -15,6 +15,7 @@ async fn revoking_a_key_ends_its_streams_and_calls_and_no_others() {
         let (mut talking, talking_call) = begin_held(&ada, &mock, hold().progress(1)).await;
         talking_call.progress(1, "working");
         talking.until(PROGRESS).await;
+        let (_, left_call) = begin_held(&ada, &mock, hold()).await;
         let (kept, kept_call) = begin_held(&bob, &mock, hold()).await;
         let (ended_stream, mut kept_stream) = (ada.listen(&[]).await, bob.listen(&[]).await);
 
@@ -23,9 +24,8 @@ async fn revoking_a_key_ends_its_streams_and_calls_and_no_others() {
             assert_ends(exchange).await;
         }
         assert_eq!(ada.send(echo()).await.status, Some(401));
-        if era == Era::Modern {
-            silent_call.cancelled().await;
-            talking_call.cancelled().await;
+        for call in [silent_call, talking_call, left_call] {
+            call.cancelled().await;
         }
 
         kept_call.reply_text("done");
@@ -119,4 +119,25 @@ async fn a_call_that_begins_again_after_a_reload_has_the_new_grant() {
     hook.resume();
     exchange.finish().await.assert_error_names("Unknown tool");
     assert_eq!(production.count("tools/call"), 0);
+}
+
+#[tokio::test]
+async fn revoking_a_key_cancels_a_call_that_waits_for_its_answer() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STREAM);
+    let setup = setup().server(&mock).settings(keys_for(&["ada", "bob"]));
+    let gateway = setup.serve().await;
+    let (exchange, call) =
+        begin_held(&gateway.client(holder(Era::Modern, "ada")), &mock, hold()).await;
+    let revoke = async {
+        assert_eq!(
+            exchange.reply().await.result()["resultType"],
+            "input_required"
+        );
+        reload(&gateway, &setup.settings(keys_for(&["bob"]))).await;
+        call.cancelled().await;
+    };
+    tokio::join!(
+        call.ask(ELICITATION, question(ELICITATION)["params"].take()),
+        revoke
+    );
 }

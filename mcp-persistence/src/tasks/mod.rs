@@ -24,11 +24,11 @@ use sqlx::any::AnyRow;
 
 use self::claim::Claiming;
 use crate::commit::Write;
-use crate::database::Shared;
+use crate::database::Handle;
 use crate::engine::Engine;
 use crate::statement::Statement;
 
-pub(crate) struct SqlTaskStore(pub(crate) Arc<Shared>);
+pub(crate) struct SqlTaskStore(pub(crate) Arc<Handle>);
 
 #[async_trait]
 impl TaskStore for SqlTaskStore {
@@ -68,6 +68,10 @@ impl TaskStore for SqlTaskStore {
                 _ => return Ok(tasks),
             }
         }
+    }
+
+    fn write_failure(&self) -> Option<StoreError> {
+        self.0.health.write_failure.borrow().as_ref().map(failed)
     }
 
     async fn count(&self, filter: &Filter) -> Result<u64, StoreError> {

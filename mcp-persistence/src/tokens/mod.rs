@@ -11,15 +11,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_auth::{StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
-use sqlx::query_scalar;
+use sqlx::Row;
 
 use self::lease::Lease;
-use crate::database::Shared;
+use crate::database::Handle;
 use crate::statement::Statement;
 
 const TABLE: &str = "oauth_tokens";
 
-pub(crate) struct SqlTokenStore(pub(crate) Arc<Shared>);
+pub(crate) struct SqlTokenStore(pub(crate) Arc<Handle>);
 
 #[async_trait]
 impl TokenStore for SqlTokenStore {
@@ -27,11 +27,16 @@ impl TokenStore for SqlTokenStore {
         let database = &self.0;
         let id = database.cipher.row_name(&key.digest());
         let select =
-            query_scalar("SELECT sealed FROM oauth_tokens WHERE id = $1 AND sealed IS NOT NULL");
-        let select = select.bind(id.as_str()).fetch_optional(&database.pool);
-        let Some::<String>(sealed) = database.run(select).await.map_err(failed)? else {
+            Statement::new("SELECT sealed FROM oauth_tokens WHERE id = $1 AND sealed IS NOT NULL");
+        let Some(row) = database
+            .read(&select.bind(id.clone()))
+            .await
+            .map_err(failed)?
+            .pop()
+        else {
             return Ok(None);
         };
+        let sealed: String = row.try_get(0).map_err(failed)?;
         let content = database.cipher.open(TABLE, &id, &sealed);
         let record = content.and_then(|content| record::decode(&content));
         record.map(Some).map_err(|problem| {
@@ -43,7 +48,7 @@ impl TokenStore for SqlTokenStore {
 
     async fn lock(&self, key: &TokenKey) -> Result<Box<dyn TokenLock>, StoreError> {
         let id = self.0.cipher.row_name(&key.digest());
-        Ok(Box::new(Lease::acquire(self.0.clone(), id).await?))
+        Ok(Box::new(Lease::acquire(Arc::clone(&*self.0), id).await?))
     }
 }
 

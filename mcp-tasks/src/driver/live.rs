@@ -27,6 +27,7 @@ struct Heard {
     message: Option<String>,
     /// Set at the end: the outcome, if the call had one.
     end: Option<Option<Outcome>>,
+    kept: Option<Box<dyn Send>>,
 }
 
 struct Question {
@@ -55,6 +56,11 @@ impl LiveCall {
         let answer = (&mut waiting.0).await;
         waiting.1 = None;
         answer.map_err(|_| RpcError::internal("The task ended before it was answered"))
+    }
+
+    /// Keeps `guard` for as long as the call's outcome is in memory, which is until it is stored.
+    pub fn keep(&self, guard: impl Send + 'static) {
+        self.heard.lock().kept = Some(Box::new(guard));
     }
 
     /// Says how the call is doing, for the next poll to show.

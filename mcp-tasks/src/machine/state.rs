@@ -66,6 +66,13 @@ impl State {
         self.is_degraded
     }
 
+    /// Shows an unfinished task as degraded, because the store cannot be given news of it.
+    pub fn note_write_failure(&mut self, failure: &StoreError) {
+        if !self.status.is_terminal() {
+            (self.is_degraded, self.last_poll_error) = (true, Some(failure.to_string()));
+        }
+    }
+
     /// What it waits to be told, as the server put it.
     pub fn question(&self) -> Option<Json> {
         self.inquiry.open_question()

@@ -53,6 +53,11 @@ pub trait TaskStore: Send + Sync {
     /// An unreadable task is left out, here and in claims. Asking for it alone is an error.
     async fn find(&self, filter: &Filter, limit: usize) -> Result<Vec<Task>, StoreError>;
 
+    /// Why the store takes no writes, while it is full or read-only. It may still be read.
+    fn write_failure(&self) -> Option<StoreError> {
+        None
+    }
+
     /// How many tasks match.
     async fn count(&self, filter: &Filter) -> Result<u64, StoreError>;
 

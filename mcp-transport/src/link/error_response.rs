@@ -42,7 +42,7 @@ impl ErrorResponse {
             status,
             has_challenge,
             retry_after_seconds,
-            body: body.unwrap_or_else(|| FrameBuffer::new(limits).take()),
+            body: target.without_secrets(body.unwrap_or_else(|| FrameBuffer::new(limits).take())),
             redirect_origin: location.map(|url| url.origin().ascii_serialization()),
         }
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::http::Response;
 use crate::Error;
+use crate::session::Intake;
 use crate::wire::{SseDecoder, SseEvent, WireLimits};
 
 /// The events of one response.
@@ -35,6 +36,14 @@ impl Events {
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<SseEvent>, Error> {
+        self.next_within(&mut Intake::default()).await
+    }
+
+    /// The next event, which is read no faster than `intake` has room for it.
+    pub(super) async fn next_within(
+        &mut self,
+        intake: &mut Intake<'_>,
+    ) -> Result<Option<SseEvent>, Error> {
         loop {
             if let Some(event) = self.decoder.decode(&mut self.unread) {
                 return Ok(Some(event));
@@ -42,6 +51,7 @@ impl Events {
             if self.stops_at_limit && self.decoder.is_oversized() {
                 return Ok(self.decoder.finish());
             }
+            intake.make_room(self.decoder.buffered(), false).await;
             match self.response.chunk().await? {
                 Some(chunk) => self.unread = chunk,
                 None => return Ok(self.decoder.finish()),

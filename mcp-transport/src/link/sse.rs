@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::error_response::{ErrorResponse, session_lost};
 use super::events::Events;
 use super::http::{CLEANUP_TIMEOUT, Endpoint};
-use crate::session::{PendingCall, Router};
+use crate::session::{Intake, PendingCall, Router};
 use crate::wire::Message;
 use crate::{Delivery, Error, ErrorKind};
 
@@ -106,8 +106,9 @@ impl SseLink {
 
 async fn read_events(mut events: Events, router: Arc<Router>) {
     let reason = loop {
-        match events.next().await {
-            Ok(Some(event)) if event.name == "message" => router.receive(&event.data).await,
+        let intake = &mut Intake::shared(&router);
+        match events.next_within(intake).await {
+            Ok(Some(event)) if event.name == "message" => router.receive(event.data, intake).await,
             Ok(Some(_)) => {}
             Ok(None) => break Error::not_sent(ErrorKind::Closed, "the event stream ended"),
             Err(error) => break error.with_delivery(Delivery::NotSent),

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::process::{Launched, launch};
-use crate::session::{PendingCall, Router};
+use crate::session::{Intake, PendingCall, Router};
 use crate::wire::{LineDecoder, Message};
 use crate::{Error, ErrorKind};
 
@@ -167,8 +167,9 @@ async fn write_batch(stdin: &mut ChildStdin, batch: &mut VecDeque<Line>) -> Opti
 
 async fn read_lines(mut stdout: ChildStdout, router: Arc<Router>) {
     let mut decoder = LineDecoder::new(router.target.wire_limits());
-    let mut buffer = BytesMut::new();
+    let (mut buffer, mut intake) = (BytesMut::new(), Intake::shared(&router));
     loop {
+        intake.make_room(decoder.buffered(), false).await;
         if buffer.capacity() < READ_BYTES / 8 {
             buffer.reserve(READ_BYTES);
         }
@@ -177,10 +178,10 @@ async fn read_lines(mut stdout: ChildStdout, router: Arc<Router>) {
         };
         let mut chunk = buffer.split().freeze();
         while let Some(line) = decoder.decode(&mut chunk) {
-            router.receive(&line).await;
+            router.receive(line, &mut intake).await;
         }
     }
     if let Some(line) = decoder.finish() {
-        router.receive(&line).await;
+        router.receive(line, &mut intake).await;
     }
 }

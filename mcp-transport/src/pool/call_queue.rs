@@ -1,19 +1,14 @@
-//! Shares one server's calls among those who want them.
+//! Shares a number of places, such as one server's calls, among those who want them.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use mcp_config::fairness::is_within_share;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 const MAX_WAITING: usize = 1024;
-
-/// Whether someone who has `held` of a resource may take more of the `free` rest. Alone, they get
-/// eight ninths of it; rivals converge on equal shares, and some is always left for a newcomer.
-pub fn is_within_share(held: usize, free: usize) -> bool {
-    held < free.saturating_mul(8)
-}
 
 pub(super) struct CallQueue {
     capacity: usize,
@@ -60,6 +55,12 @@ impl CallQueue {
 
     pub(super) fn capacity(&self) -> usize {
         self.capacity
+    }
+
+    /// Whether places are held by more than one claimant.
+    pub(super) fn is_shared_now(&self) -> bool {
+        let state = self.state.lock();
+        state.accounts.values().filter(|it| it.running > 0).count() > 1
     }
 
     pub(super) async fn take<'a>(

@@ -4,6 +4,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use mcp_config::fairness::{eviction_order, is_within_share};
 use mcp_config::{Endpoint, Limits, Server};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -32,7 +33,7 @@ pub(super) struct Permit<'a> {
 }
 
 /// The holders that one cap counts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Scope {
     SameServer,
     SameOwnersProcesses,
@@ -98,36 +99,53 @@ impl ConnectionLimit {
                 .iter()
                 .filter(move |other| newcomer.competes_with(other, scope))
         };
-        let mut caps = newcomer.caps(limits).into_iter();
-        let Some((scope, cap, setting)) =
-            caps.find(|(scope, cap, _)| rivals(*scope).count() >= *cap)
-        else {
+        let owner = &*newcomer.slot.partition.key.owner;
+        let is_barred = |(scope, cap, _): &(Scope, usize, &str)| {
+            let own = rivals(*scope).filter(|it| !owner.is_empty() && it.owner() == owner);
+            let held = if *scope == Scope::SameOwnersProcesses {
+                0
+            } else {
+                own.count()
+            };
+            !is_within_share(held, cap.saturating_sub(rivals(*scope).count()))
+        };
+        let Some((scope, cap, setting)) = newcomer.caps(limits).into_iter().find(is_barred) else {
             taken.push(newcomer);
             return Ok(());
         };
 
         victim.take_if(|victim| !taken.iter().any(|other| Arc::ptr_eq(&other.slot, victim)));
         if victim.is_none() {
-            // Least recently used first, and home connections last.
-            let mut idle: Vec<_> = rivals(scope)
-                .filter_map(|o| {
-                    Some((
-                        (o.slot.partition.is_ownerless(), o.slot.idle_since()?),
-                        &o.slot,
-                    ))
+            // While there is room, it is only the newcomer's own share that is used up.
+            let is_full = rivals(scope).count() >= cap;
+            let (homes, owned): (Vec<_>, Vec<_>) = rivals(scope)
+                .filter(|it| is_full || it.owner() == owner)
+                .map(|it| {
+                    (
+                        it.owner(),
+                        it.slot.idle_since().map(|at| at.elapsed()),
+                        &it.slot,
+                    )
                 })
-                .collect();
-            idle.sort_by_key(|(order, _)| *order);
-            let mut idle = idle.into_iter().map(|(_, slot)| slot);
-            *victim = idle.find(|slot| slot.retire_if_idle()).cloned();
+                .partition(|(owner, ..)| owner.is_empty());
+            // Home connections are everyone's, and go last.
+            let mut order = eviction_order(owned, &owner)
+                .into_iter()
+                .chain(eviction_order(homes, &""));
+            *victim = order.find(|slot| slot.retire_if_idle()).cloned();
         }
-        let problem =
-            format!("all {cap} connections that `{setting}` allows are busy; try again shortly");
+        let problem = format!(
+            "the caller's share of the {cap} connections that `{setting}` allows is busy; try again shortly"
+        );
         Err(Error::not_sent(ErrorKind::Busy, problem))
     }
 }
 
 impl Holder {
+    fn owner(&self) -> &str {
+        &self.slot.partition.key.owner
+    }
+
     fn is_process(&self) -> bool {
         matches!(self.server.endpoint, Endpoint::Stdio(_))
     }

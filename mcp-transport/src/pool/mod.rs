@@ -13,25 +13,27 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-use mcp_config::Limits;
-use tokio::sync::{Semaphore, watch};
+use arc_swap::{ArcSwap, ArcSwapOption};
+use mcp_config::{Limits, SecretFilter};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use call_queue::is_within_share;
+use call_queue::CallQueue;
 use connection_limit::ConnectionLimit;
 pub use health::{Changes, State, Status};
 pub use partition::{Partition, PartitionKey};
 pub use upstream::{Pinned, Upstream};
 
-use crate::{Connector, StandardConnector};
+use crate::{Connector, ReplyMemory, StandardConnector};
 
 /// The limits and the lifetime that a set of upstreams share.
 pub struct Pool {
     connector: Arc<dyn Connector>,
     limits: ArcSwap<Limits>,
-    spawns: ArcSwap<Semaphore>,
+    spawns: ArcSwap<CallQueue>,
+    memory: Arc<ReplyMemory>,
+    hidden: Arc<ArcSwapOption<SecretFilter>>,
     connection_limit: ConnectionLimit,
     divergence: divergence::Divergence,
     stopping: CancellationToken,
@@ -48,7 +50,9 @@ impl Pool {
     pub fn with_connector(limits: Limits, connector: Arc<dyn Connector>) -> Arc<Self> {
         Arc::new(Self {
             connector,
-            spawns: ArcSwap::from_pointee(Semaphore::new(limits.max_concurrent_spawns)),
+            spawns: ArcSwap::from_pointee(CallQueue::new(limits.max_concurrent_spawns, true)),
+            memory: ReplyMemory::new(&limits),
+            hidden: Arc::default(),
             limits: ArcSwap::from_pointee(limits),
             connection_limit: ConnectionLimit::default(),
             divergence: Default::default(),
@@ -59,10 +63,27 @@ impl Pool {
 
     /// Applies new limits to whatever is started from now on.
     pub fn set_limits(&self, limits: Limits) {
+        self.memory.set_limits(&limits);
         let spawns = limits.max_concurrent_spawns;
         if self.limits.swap(Arc::new(limits)).max_concurrent_spawns != spawns {
-            self.spawns.store(Arc::new(Semaphore::new(spawns)));
+            self.spawns.store(Arc::new(CallQueue::new(spawns, true)));
         }
+    }
+
+    /// Removes `secrets` from all that any server says from now on. With some, the OAuth token that a
+    /// connection sends is removed too, unless it is one user's.
+    pub fn hide(&self, secrets: Option<SecretFilter>) {
+        self.hidden.store(secrets.map(Arc::new));
+    }
+
+    /// What [`Pool::hide`] was last given.
+    pub fn hidden(&self) -> Option<Arc<SecretFilter>> {
+        self.hidden.load_full()
+    }
+
+    /// The memory that the replies of its servers share.
+    pub fn memory(&self) -> &Arc<ReplyMemory> {
+        &self.memory
     }
 
     /// Whether a connection of this pool has its workspace at `directory`.

@@ -84,7 +84,9 @@ impl Channel {
             method::TASK_RESULT => request.params.text("taskId").map(Into::into),
             _ => None,
         };
-        let pending = Arc::new(PendingCall::new(id, progress_token, awaited_task));
+        // The reply of an earlier round must not keep this one waiting.
+        let room = call.room.inspect(|room| room.clear()).cloned();
+        let pending = Arc::new(PendingCall::new(id, progress_token, awaited_task, room));
         // Only these let a message about the call arrive elsewhere than on its own response.
         if self.link.has_shared_stream() || pending.progress_token.is_some() {
             pending.attach(call.client);
@@ -164,7 +166,7 @@ impl Exchange<'_> {
                 Err(error)
             }
             reply = pending.reply() => reply,
-            error = pending.timed_out(deadline, &self.channel.router.quiet_call) => {
+            error = pending.timed_out(deadline, &self.channel.router) => {
                 if self.request.client.is_some() {
                     let router = &self.channel.router;
                     let received = router.messages_received.load(Ordering::Relaxed);

@@ -209,7 +209,7 @@ impl Router {
                         .note_url_elicitation(request.params.get("elicitationId"), client);
                 }
 
-                calls.iter().for_each(|pending| pending.question_opened());
+                calls.iter().for_each(|pending| pending.excuse_silence());
                 self.spawn(self.clone().answer(id, request, calls, withdrawn));
             }
             // A legacy server knows no code for a missing capability.
@@ -239,7 +239,7 @@ impl Router {
             }
             () = withdrawn.cancelled() => None,
         };
-        calls.iter().for_each(|pending| pending.question_closed());
+        calls.iter().for_each(|pending| pending.end_excuse());
         self.questions.open.lock().remove(&id);
         if let Some(outcome) = outcome {
             self.send_later(Message::Response(id, outcome));

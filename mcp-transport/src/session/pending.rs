@@ -10,8 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use crate::wire::{Json, Outcome};
-use crate::{Client, Delivery, Error, ErrorKind};
+use super::Router;
+use super::intake::SMALL_BYTES;
+use crate::wire::{Frame, Json, Outcome};
+use crate::{Client, Delivery, Error, ErrorKind, Reservation, Room};
 
 pub(super) type Reply = Result<Outcome, Error>;
 
@@ -30,6 +32,8 @@ pub(crate) struct PendingCall {
     pub(super) progress_token: Option<Json>,
     /// For a legacy `tasks/result`, the task. The server's questions name it, so they need no guess.
     pub(super) awaited_task: Option<String>,
+    /// Where a large reply is counted.
+    pub(super) room: Option<Room>,
     client: OnceLock<Client>,
     delivery: AtomicU8,
     state: Mutex<State>,
@@ -44,7 +48,7 @@ struct State {
     reply: Option<Reply>,
     caller: Option<Waker>,
     last_activity: Option<Instant>,
-    open_questions: usize,
+    excuses: usize,
 }
 
 /// How long to wait for a reply.
@@ -61,11 +65,17 @@ pub(super) enum Deadline {
 }
 
 impl PendingCall {
-    pub(super) fn new(id: u64, progress_token: Option<Json>, awaited_task: Option<String>) -> Self {
+    pub(super) fn new(
+        id: u64,
+        progress_token: Option<Json>,
+        awaited_task: Option<String>,
+        room: Option<Room>,
+    ) -> Self {
         Self {
             id,
             progress_token,
             awaited_task,
+            room,
             client: OnceLock::new(),
             delivery: AtomicU8::new(QUEUED),
             state: Mutex::default(),
@@ -109,6 +119,17 @@ impl PendingCall {
     /// The link has proof that the request did not arrive whole.
     pub(crate) fn was_refused(&self) {
         self.delivery.store(WITHDRAWN, Ordering::SeqCst);
+    }
+
+    /// Counts `frame`, which holds the reply, in the call's room and no longer in `reserved`.
+    pub(super) fn count_reply(&self, frame: &Frame, reserved: &mut Option<Reservation>) {
+        let length = frame
+            .bytes()
+            .map(<[u8]>::len)
+            .filter(|it| *it > SMALL_BYTES);
+        if let Some((room, length)) = self.room.as_ref().zip(length) {
+            room.take_over(reserved.as_mut(), length);
+        }
     }
 
     /// Gives the caller its reply. The first one wins.
@@ -165,35 +186,36 @@ impl PendingCall {
         self.state.lock().last_activity = Some(Instant::now());
     }
 
-    /// Stops the quiet time: while the server waits for the client, its silence is not its fault.
-    pub(super) fn question_opened(&self) {
-        self.state.lock().open_questions += 1;
+    /// Stops the quiet time: while the server waits for the client or for us, its silence is not its fault.
+    pub(super) fn excuse_silence(&self) {
+        self.state.lock().excuses += 1;
     }
 
-    pub(super) fn question_closed(&self) {
+    pub(super) fn end_excuse(&self) {
         self.renew();
-        self.state.lock().open_questions -= 1;
+        self.state.lock().excuses -= 1;
     }
 
-    /// Waits out `deadline`, and meanwhile signals `quiet_call` whenever the server has long been quiet.
-    pub(super) async fn timed_out(&self, deadline: Deadline, quiet_call: &Notify) -> Error {
+    /// Waits out `deadline`, and meanwhile tells `router` whenever the server has long been quiet.
+    pub(super) async fn timed_out(&self, deadline: Deadline, router: &Router) -> Error {
         let problem = match deadline {
             Deadline::Unlimited => std::future::pending().await,
             Deadline::Fixed(limit, setting) => {
                 tokio::time::sleep(limit).await;
                 format!("timed out: no reply within {limit:?} (`{setting}`)")
             }
-            Deadline::Renewed { quiet, cap } => self.fell_silent(quiet, cap, quiet_call).await,
+            Deadline::Renewed { quiet, cap } => self.fell_silent(quiet, cap, router).await,
         };
         Error::not_sent(ErrorKind::Timeout, problem).with_delivery(self.withdraw())
     }
 
-    async fn fell_silent(&self, quiet: Duration, cap: Duration, quiet_call: &Notify) -> String {
+    async fn fell_silent(&self, quiet: Duration, cap: Duration, router: &Router) -> String {
         let started = Instant::now();
         let (mut now, last_moment) = (started, started + cap);
         loop {
+            let is_paused = router.is_paused.load(Ordering::Relaxed);
             let deadline = match &*self.state.lock() {
-                state if state.open_questions > 0 => now + quiet,
+                state if state.excuses > 0 || is_paused => now + quiet,
                 state => state.last_activity.unwrap_or(started) + quiet,
             };
             if deadline <= now {
@@ -207,7 +229,7 @@ impl PendingCall {
                 );
             }
             if now >= deadline - quiet + LONG_QUIET {
-                quiet_call.notify_one();
+                router.quiet_call.notify_one();
             }
             sleep_until(deadline.min(last_moment).min(now + LONG_QUIET)).await;
             now = Instant::now();

@@ -1,21 +1,21 @@
 //! Sends each message from a server to whoever waits for it, whatever the transport.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::PendingCall;
 use super::audience::Audience;
 use super::inputs::Questions;
 use super::pending_calls::{PendingCalls, our_id};
 use super::subscriptions::Watchers;
+use super::{Intake, PendingCall};
 use crate::link::LinkRequest;
 use crate::wire::names::{META, meta, method};
 use crate::wire::{Frame, Json, ListKinds, Malformed, Message, Notification, Outcome, Packet};
-use crate::{Delivery, Error, ErrorKind, Target};
+use crate::{Delivery, Error, ErrorKind, Reservation, Target};
 
 /// Cancellations and answers that wait for a server which is not reading.
 const MAX_OUTGOING: usize = 4096;
@@ -33,6 +33,8 @@ pub(crate) struct Router {
     pub(super) received_at_timeout: AtomicU64,
     /// Signalled when a call has long had no word from the server, or has timed out.
     pub(super) quiet_call: Notify,
+    /// Whether the reader of the shared stream waits for memory.
+    pub(super) is_paused: AtomicBool,
     noise_lines: AtomicU64,
     outgoing: mpsc::Sender<Message>,
     reason: OnceLock<Error>,
@@ -53,6 +55,7 @@ impl Router {
             messages_received: AtomicU64::new(0),
             received_at_timeout: AtomicU64::new(u64::MAX),
             quiet_call: Notify::new(),
+            is_paused: AtomicBool::new(false),
             noise_lines: AtomicU64::new(0),
             outgoing,
             reason: OnceLock::new(),
@@ -115,20 +118,28 @@ impl Router {
     }
 
     /// Routes a frame from a stream that all calls share.
-    pub(crate) async fn receive(self: &Arc<Self>, frame: &Frame) {
-        self.route(frame.parse(), frame, None).await;
+    pub(crate) async fn receive(self: &Arc<Self>, frame: Frame, intake: &mut Intake<'_>) {
+        let frame = &self.target.without_secrets(frame);
+        self.route(frame.parse(), frame, intake.take(), None).await;
     }
 
     /// Routes a frame from the response to `request`, whose own future must be the one that calls.
-    pub(crate) async fn receive_for(self: &Arc<Self>, frame: &Frame, request: &LinkRequest<'_>) {
+    pub(crate) async fn receive_for(
+        self: &Arc<Self>,
+        frame: Frame,
+        intake: &mut Intake<'_>,
+        request: &LinkRequest<'_>,
+    ) {
+        let (frame, mut reserved) = (&self.target.without_secrets(frame), intake.take());
         let owner = &request.pending;
         let routing = match frame.parse() {
             // The usual case needs neither the table nor the client.
             Packet::Single(Ok(Message::Response(id, outcome))) if our_id(&id) == Some(owner.id) => {
                 self.messages_received.fetch_add(1, Ordering::Relaxed);
+                owner.count_reply(frame, &mut reserved);
                 return owner.finish_inline(Ok(outcome));
             }
-            packet => Box::pin(self.route(packet, frame, Some(owner))),
+            packet => Box::pin(self.route(packet, frame, reserved, Some(owner))),
         };
         owner.attach(request.client);
         routing.await;
@@ -139,13 +150,19 @@ impl Router {
         self: &Arc<Self>,
         packet: Packet,
         frame: &Frame,
+        mut reserved: Option<Reservation>,
         owner: Option<&Arc<PendingCall>>,
     ) {
         for message in packet.into_messages() {
             self.messages_received
                 .fetch_add(u64::from(message.is_ok()), Ordering::Relaxed);
             match message {
-                Ok(Message::Response(id, outcome)) => self.on_response(&id, outcome, owner),
+                Ok(Message::Response(id, outcome)) => {
+                    if let Some(pending) = self.answered_by(&id, &outcome, owner) {
+                        pending.count_reply(frame, &mut reserved);
+                        pending.finish(Ok(outcome));
+                    }
+                }
                 Ok(Message::Request(id, request)) => self.on_request(id, request, owner),
                 Ok(Message::Notification(notification)) => {
                     self.on_notification(notification, owner);
@@ -157,12 +174,20 @@ impl Router {
         }
     }
 
-    fn on_response(&self, id: &Json, outcome: Outcome, owner: Option<&Arc<PendingCall>>) {
+    /// The request that a response answers.
+    fn answered_by(
+        &self,
+        id: &Json,
+        outcome: &Outcome,
+        owner: Option<&Arc<PendingCall>>,
+    ) -> Option<Arc<PendingCall>> {
         let mut pending_calls = self.pending_calls.lock();
+        let pending = pending_calls.get(id);
+        if is_anothers(pending.as_ref(), owner) {
+            return None;
+        }
         // A server that could not read our id can still refuse the request on its own response.
-        let pending = pending_calls
-            .get(id)
-            .or(owner.filter(|_| outcome.is_err()).cloned());
+        let pending = pending.or(owner.filter(|_| outcome.is_err()).cloned());
         // So can one on a shared stream, if there is only one request that it can have meant.
         let pending = pending.or_else(|| {
             let mut waiting = pending_calls.all().filter(|pending| {
@@ -170,10 +195,10 @@ impl Router {
             });
             waiting.next().filter(|_| waiting.next().is_none()).cloned()
         });
-        match pending {
-            Some(pending) => pending.finish(Ok(outcome)),
-            None => pending_calls.note_late_reply(id),
+        if pending.is_none() {
+            pending_calls.note_late_reply(id);
         }
+        pending
     }
 
     fn on_malformed(&self, malformed: Malformed, frame: &Frame, owner: Option<&Arc<PendingCall>>) {
@@ -213,7 +238,7 @@ impl Router {
             {
                 tell(notification)
             }
-            method::PROGRESS => self.on_progress(notification),
+            method::PROGRESS => self.on_progress(notification, owner),
             method::RESOURCE_UPDATED => self.watchers.deliver(&notification),
             method::LISTENING => {
                 let id = listen_id.or(owner.map(|pending| pending.id.into()));
@@ -235,9 +260,10 @@ impl Router {
         }
     }
 
-    fn on_progress(&self, mut notification: Notification) {
+    fn on_progress(&self, mut notification: Notification, owner: Option<&Arc<PendingCall>>) {
         let token = notification.params.get(meta::PROGRESS_TOKEN);
-        let Some(pending) = token.and_then(|token| self.pending_calls.lock().get(token)) else {
+        let pending = token.and_then(|token| self.pending_calls.lock().get(token));
+        let Some(pending) = pending.filter(|it| !is_anothers(Some(it), owner)) else {
             return;
         };
         pending.renew();
@@ -284,4 +310,11 @@ impl Router {
             channel.notify(notification);
         }
     }
+}
+
+/// Whether a message on the response to `owner` names `pending`, which is another request.
+fn is_anothers(pending: Option<&Arc<PendingCall>>, owner: Option<&Arc<PendingCall>>) -> bool {
+    pending
+        .zip(owner)
+        .is_some_and(|(pending, owner)| pending.id != owner.id)
 }

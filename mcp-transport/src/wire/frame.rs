@@ -101,6 +101,15 @@ impl FrameBuffer {
         }
     }
 
+    /// How many bytes it holds.
+    pub fn buffered(&self) -> usize {
+        match &self.content {
+            Content::Piece(bytes) => bytes.len(),
+            Content::Pieces(bytes) => bytes.len(),
+            Content::Oversized(_) => 0,
+        }
+    }
+
     /// Whether the frame has passed the size limit.
     pub fn is_oversized(&self) -> bool {
         matches!(self.content, Content::Oversized(_))

@@ -27,6 +27,11 @@ impl LineDecoder {
         None
     }
 
+    /// How many bytes it holds of the line that is being read.
+    pub fn buffered(&self) -> usize {
+        self.0.buffered()
+    }
+
     /// What is left at the end of a stream whose last line has no newline.
     pub fn finish(&mut self) -> Option<Frame> {
         Some(self.0.take()).filter(|line| !line.is_blank())

@@ -73,6 +73,11 @@ impl SseDecoder {
         self.retry
     }
 
+    /// How many bytes it holds of the event that is being read.
+    pub fn buffered(&self) -> usize {
+        self.data.buffered()
+    }
+
     /// Whether the event being read has passed the size limit.
     pub fn is_oversized(&self) -> bool {
         self.data.is_oversized()

@@ -74,17 +74,44 @@ async fn one_crash_is_one_failure_however_many_calls_it_ends() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_users_own_process_locks_out_only_that_user_but_a_remote_server_everyone() {
+async fn a_users_failures_lock_out_only_that_user_and_three_users_of_a_remote_server_everyone() {
     let (_, pool) = World::pool(|_| {});
     let local = start(&pool, "local", |_| {});
     let remote = start(&pool, "remote", |server| {
         server.endpoint = Remote::new("unused").into()
     });
-    for (upstream, locks_out_others) in [(local, false), (remote, true)] {
+    for (upstream, can_be_down) in [(local, false), (remote, true)] {
         fail(&upstream, "ann", "crash", 3).await;
         assert!(is_refused(&upstream, "ann").await);
-        assert_eq!(is_refused(&upstream, "bob").await, locks_out_others);
+        assert!(!is_refused(&upstream, "bob").await);
+        for user in ["cy", "dee", "eve"] {
+            fail(&upstream, user, "timeout", 1).await;
+        }
+        assert_eq!(is_refused(&upstream, "bob").await, can_be_down);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_cannot_be_reached_is_down_for_everyone() {
+    let (world, pool) = World::pool(|_| {});
+    *world.is_down.lock() = true;
+    let upstream = start(&pool, "a", |it| it.endpoint = Remote::new("unused").into());
+    fail(&upstream, "ann", "ok", 3).await;
+    assert!(is_refused(&upstream, "bob").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_probe_holds_the_others_back_for_five_seconds_at_most() {
+    let (_, pool) = World::pool(|_| {});
+    let upstream = start(&pool, "a", |_| {});
+    fail(&upstream, "", "timeout", 3).await;
+    sleep(SECOND * 60).await;
+    let others = async {
+        sleep(SECOND * 5).await;
+        join_all((0..3).map(|_| call(&upstream, "", "100"))).await
+    };
+    let (probe, others) = tokio::join!(call(&upstream, "", "1000"), others);
+    assert!(probe.is_ok() && others.iter().all(Result::is_ok));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,17 +1,19 @@
-//! The program behind `cargo xtask bench chaos` and `bench tasks`. It needs Linux, for `/proc` and
-//! for adopting orphans.
+//! The program behind `cargo xtask bench chaos`, `bench tasks` and a part of `bench overload`. It needs
+//! Linux, for `/proc` and for adopting orphans.
 //!
 //! The servers are the test kit's mocks, so every side effect is recorded in this process, where
 //! no fault can lose the record. The seed fixes the calls and the faults, but not how they interleave.
 
 mod census;
 mod clients;
+mod database;
 mod edits;
 mod faults;
 mod fleet;
 mod ledger;
 mod run;
 mod tasks;
+mod tenants;
 mod verdict;
 
 use std::path::PathBuf;
@@ -20,7 +22,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
-use testkit::Setup;
+use serde_json::json;
+use testkit::{Postgres, Setup};
 
 #[derive(Parser)]
 enum Program {
@@ -28,6 +31,8 @@ enum Program {
     Calls(Options),
     /// Tasks through three gateways while they and their database are killed.
     Tasks(tasks::Options),
+    /// One user takes all that they can of each shared thing.
+    Tenants(tenants::Options),
 }
 
 #[derive(clap::Args)]
@@ -49,6 +54,7 @@ async fn main() -> ExitCode {
     let outcome = match Program::parse() {
         Program::Calls(options) => supervise(options).await,
         Program::Tasks(options) => tasks::supervise(options).await,
+        Program::Tenants(options) => tenants::run(options).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -61,13 +67,23 @@ async fn main() -> ExitCode {
 
 async fn supervise(options: Options) -> anyhow::Result<()> {
     let _orphanage = census::Orphanage::open()?;
-    // It starts with no servers, which shows how many descriptors it needs for itself.
-    let setup = Setup::new(&options.gateway);
+    let mut postgres = Postgres::start()
+        .await
+        .context("this run needs `initdb` on PATH")?;
+    // It starts with no servers and no database, which shows how many descriptors it needs for itself.
+    postgres.crash();
+    let setup = Setup::new(&options.gateway).settings(json!({"database": postgres.url()}));
     let gateway = setup.serve().await;
 
     // Far slower than any machine that the run can pass on.
     let limit = Duration::from_secs(360 + options.calls as u64 / 50);
-    let run = run::run(setup, gateway.clone(), options.seed, options.calls);
+    let run = run::run(
+        setup,
+        gateway.clone(),
+        postgres,
+        options.seed,
+        options.calls,
+    );
     // A task, because the test kit reports what it objects to by panicking.
     let outcome = tokio::time::timeout(limit, tokio::spawn(run)).await;
     std::fs::write(&options.log, gateway.log())?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::bail;
 use fastrand::Rng;
 use futures_util::future::join_all;
-use testkit::{Gateway, Setup};
+use testkit::{Gateway, Postgres, Setup};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +18,7 @@ use crate::clients::{CLIENTS, Caller, THREADS, USERS};
 use crate::fleet::Fleet;
 use crate::ledger::Ledger;
 use crate::verdict::{Sample, Verdict};
-use crate::{edits, faults};
+use crate::{database, edits, faults};
 
 /// The longest backoff, and then some.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
@@ -27,6 +27,7 @@ const RELEASE_LIMIT: Duration = Duration::from_secs(20);
 pub(crate) async fn run(
     empty: Setup,
     gateway: Gateway,
+    mut postgres: Postgres,
     seed: u64,
     calls: usize,
 ) -> anyhow::Result<()> {
@@ -44,9 +45,10 @@ pub(crate) async fn run(
     );
 
     let (mut random, done) = (Rng::with_seed(seed), CancellationToken::new());
-    let (faults, edits, samples) = tokio::try_join!(
+    let (faults, edits, outages, samples) = tokio::try_join!(
         faults::inflict(&fleet, &gateway, random.fork(), &done),
         edits::inflict(&fleet, &gateway, random.fork(), &done),
+        database::inflict(&mut postgres, &gateway, random.fork(), &done),
         load(&callers, random.fork(), calls, (pid, &ledger), &done),
     )?;
     println!("Faults under load: {}", tally(faults));
@@ -55,6 +57,7 @@ pub(crate) async fn run(
     let mut verdict = Verdict::default();
     let unserved = recover(&callers, &fleet, calls).await;
     verdict.none("callers that a server never served again", &unserved);
+    outages.judge(&mut verdict);
     verdict.memory(&samples, calls);
 
     // Nothing may hide behind the exit: the gateway must let go of everything while it still runs.

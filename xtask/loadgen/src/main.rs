@@ -7,6 +7,7 @@ mod crowd;
 mod load;
 mod protocol;
 mod proxy;
+mod results;
 mod samples;
 mod upstream;
 mod users;
@@ -26,6 +27,8 @@ enum Program {
     Load(load::Options),
     /// Runs many clients, well or badly behaved, and prints what became of them as JSON.
     Crowd(crowd::Options),
+    /// Makes many calls at once, and follows each to its result.
+    Results(results::Options),
     /// Has many users each list and search their tools.
     Users(users::Options),
     /// Begins many sessions on one connection, lists the tools in each, and leaves them idle.
@@ -52,6 +55,10 @@ async fn main() -> anyhow::Result<()> {
         }
         Program::Crowd(options) => {
             println!("{}", serde_json::to_string(&crowd::run(options).await?)?);
+            Ok(())
+        }
+        Program::Results(options) => {
+            println!("{}", results::run(options).await?);
             Ok(())
         }
         Program::Users(options) => {

@@ -34,6 +34,11 @@ pub(super) struct Only {
 }
 
 impl Only {
+    /// The same choice, for another program.
+    pub(super) fn arguments(&self) -> impl Iterator<Item = String> {
+        self.only.iter().map(|text| format!("--only={text}"))
+    }
+
     pub(super) fn wants(&self, row: &str) -> bool {
         let is_in_name = |text: &String| row.to_lowercase().contains(&text.to_lowercase());
         self.only.is_empty() || self.only.iter().any(is_in_name)

@@ -16,7 +16,6 @@ const SESSIONS: &str = "Memory for each of 10,000 idle legacy sessions";
 
 const LIST: [&str; 2] = ["--list", "10"];
 const SESSION_COUNT: u32 = 10_000;
-const USER_COUNT: u32 = 200;
 const KEY_PREFIX: &str = "bench-3b1f6c0e9d2a47588c41f7aa02d96e35-";
 const RESULT_BYTES: u32 = 50_000_000;
 /// An allocator hands memory back some seconds after it was freed.
@@ -48,11 +47,31 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
     if options.only.wants(SESSIONS) {
         settling.push(sessions(rig, &remote)?);
     }
-    for (shared_tools, written) in [(10, "10"), (10_000, "10,000")] {
+    for (users, shared_tools, at_most) in
+        [(200, 10, 20.0), (200, 10_000, 20.0), (1000, 10_000, 200.0)]
+    {
         let name =
-            format!("Memory for {USER_COUNT} users with a tool of their own, beside {written}");
+            format!("Memory for {users} users with a tool of their own, beside {shared_tools}");
         if options.only.wants(&name) {
-            settling.push(personal_catalogs(rig, shared_tools, name)?);
+            settling.push(personal_catalogs(
+                rig,
+                (users, shared_tools),
+                name,
+                at_most,
+            )?);
+        }
+    }
+    let streaming = rig.http_upstream(&["--events"])?;
+    let in_background = json!({ "url": upstream.url, "background_tools": ["echo"] });
+    for (way, entry) in [
+        ("JSON", &remote),
+        ("events", &json!({ "url": streaming.url })),
+        ("stdio", &rig.stdio_entry()),
+        ("background calls", &in_background),
+    ] {
+        let name = format!("Memory for 100 results of 30 MiB at once, {way}");
+        if options.only.wants(&name) {
+            many_large_results(rig, entry, &name, table)?;
         }
     }
     for (transport, entry) in [("HTTP", &remote), ("stdio", &rig.stdio_entry())] {
@@ -164,10 +183,15 @@ fn sessions(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
 }
 
 /// Each user lists and searches `shared_tools`, and one that is listed only with their credential.
-fn personal_catalogs(rig: &Rig, shared_tools: usize, name: String) -> anyhow::Result<Settling> {
+fn personal_catalogs(
+    rig: &Rig,
+    (user_count, shared_tools): (u32, usize),
+    name: String,
+    at_most: f64,
+) -> anyhow::Result<Settling> {
     let shared = rig.http_upstream(&["--tools", &(shared_tools - 1).to_string()])?;
     let personal = rig.http_upstream(&["--tools", "1", "--personal-tool"])?;
-    let users = || 0..=USER_COUNT;
+    let users = || 0..=user_count;
     let key = |user| json!({ "key": format!("{KEY_PREFIX}{user}"), "user": format!("u{user}") });
     let token = |user| (format!("u{user}"), json!(format!("Bearer token-of-{user}")));
     let tokens = serde_json::Map::from_iter(users().map(token));
@@ -192,14 +216,14 @@ fn personal_catalogs(rig: &Rig, shared_tools: usize, name: String) -> anyhow::Re
     // The first user pays for what all share: the written list and the index.
     visit(0, 1)?;
     let before = resident(&gateway, "RssAnon")?;
-    visit(1, USER_COUNT)?;
+    visit(1, user_count)?;
     Ok(Settling {
         name,
         gateway,
         before,
         bytes_per_unit: MIB,
         unit: "MiB",
-        at_most: 20.0,
+        at_most,
     })
 }
 
@@ -229,4 +253,40 @@ fn large_result(
         unit,
         at_most: 0.1,
     })
+}
+
+/// They all arrive together, after every call has been admitted.
+fn many_large_results(
+    rig: &Rig,
+    entry: &Value,
+    name: &str,
+    table: &mut Table,
+) -> anyhow::Result<()> {
+    let gateway = rig.gateway(&config(entry))?;
+    let server = gateway.serve()?;
+    rig.start_client("results", &server.url, &["--count=1", "--padding=1"])?
+        .json_output(PATIENCE)?;
+    // A child sleeps for each call in turn.
+    let delay = if entry.get("url").is_some() {
+        "--delay-ms=1000"
+    } else {
+        "--delay-ms=0"
+    };
+    let arguments = ["--count=100", "--padding=31457280", delay];
+    let calls = || {
+        rig.start_client("results", &server.url, &arguments)?
+            .json_output(PATIENCE)
+    };
+    let (growth, _) = peak_growth(&server, calls)?;
+    let peak = Figure {
+        value: growth / (512.0 * MIB),
+        at_most: Some(2.0),
+        unit: "× the limit",
+    };
+    table.add(
+        name,
+        &peak,
+        &format!("{:.0} MiB more than before", growth / MIB),
+    );
+    Ok(())
 }

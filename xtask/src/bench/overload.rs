@@ -42,7 +42,6 @@ pub(super) fn run(workspace: &Workspace, options: &Options, is_dev: bool) -> any
         .iter()
         .filter(|it| options.only.wants(it.name))
         .collect();
-    ensure!(!scenes.is_empty(), "--only matches no scene");
 
     println!("| Scene | The crowd | The other user | Growth | Verdict |\n|---|---|---|--:|---|");
     let mut failed = 0;
@@ -58,8 +57,23 @@ pub(super) fn run(workspace: &Workspace, options: &Options, is_dev: bool) -> any
         );
         failed += usize::from(!faults.is_empty());
     }
+    let shares = shared_things(workspace, &rig, options, is_dev);
     ensure!(failed == 0, "the gateway failed in {failed} of the scenes");
-    Ok(())
+    shares
+}
+
+/// The scenes that need mocks, which can tell whose process or session a call arrives in.
+fn shared_things(
+    workspace: &Workspace,
+    rig: &Rig,
+    options: &Options,
+    is_dev: bool,
+) -> anyhow::Result<()> {
+    let [_, chaos] = workspace.build(["mcp-gateway", "chaos"])?;
+    let mut command = Command::new(chaos);
+    command.args(["tenants", "--gateway"]).arg(rig.binary());
+    command.args(options.only.arguments());
+    process::run(command.args(is_dev.then_some("--small")))
 }
 
 fn verdict(faults: &[String]) -> String {

@@ -51,6 +51,10 @@ impl Rig {
         })
     }
 
+    pub(super) fn binary(&self) -> &Path {
+        &self.gateway
+    }
+
     /// The wrapper that pins the proxy being measured.
     pub(super) fn on_proxy_core(&self) -> [&str; 3] {
         ["taskset", "--cpu-list", &self.proxy_core]

@@ -3,16 +3,17 @@
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
 use crate::eventually;
-use crate::process::is_installed;
+use crate::process::{is_installed, to_pid};
 
 /// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65534;
+pub(crate) const NOBODY: u32 = 65534;
 
 /// A server that ends when it is dropped.
 pub struct Postgres {
@@ -53,8 +54,26 @@ impl Postgres {
         format!("postgres://postgres@localhost:5432/{database}?host={socket}")
     }
 
+    /// The directory of its socket.
+    pub fn socket_directory(&self) -> &Path {
+        self.home.path()
+    }
+
+    /// Sends `signal` to the server and to each process that it has started. It needs Linux.
+    pub fn signal_all(&self, signal: Signal) {
+        let server = self.server.as_ref().expect("a running server");
+        let _ = kill_process(Pid::from_child(server), signal);
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", server.id()));
+        for child in children.unwrap_or_default().split_whitespace() {
+            let _ = kill_process(to_pid(child.parse().expect("a number")), signal);
+        }
+    }
+
     /// An immediate shutdown: transactions are cut off, and the next start replays the log.
     pub fn crash(&mut self) {
+        if self.server.is_some() {
+            self.signal_all(Signal::CONT);
+        }
         if let Some(mut server) = self.server.take() {
             let _ = kill_process(Pid::from_child(&server), Signal::QUIT);
             let _ = server.wait();

@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
 use http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use mcp_auth::{AuthError, Identity};
 use mcp_transport::wire::RpcError;
 use serde_json::json;
@@ -19,7 +19,9 @@ use tokio::sync::watch;
 
 use super::App;
 use super::reply::{HttpError, StreamKind};
+use super::request_head::RequestHead;
 use crate::Gateway;
+use crate::front::Front;
 use crate::telemetry::Denial;
 
 pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
@@ -27,7 +29,10 @@ pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 /// The token of a request that has exactly one.
 pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let mut values = headers.get_all(AUTHORIZATION).iter();
-    let value = values.next().filter(|_| values.next().is_none())?;
+    token_in(values.next().filter(|_| values.next().is_none())?)
+}
+
+fn token_in(value: &HeaderValue) -> Option<&str> {
     let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
@@ -100,6 +105,44 @@ pub(super) fn record_stranger(gateway: &Gateway, method: &Method, error: &AuthEr
     (gateway.telemetry()).denied(Denial::Authentication, None, method.as_str(), &why);
 }
 
+/// What it takes to notice that a request's token has been revoked.
+pub(super) struct Revocation {
+    front: Arc<Front>,
+    authorization: Option<HeaderValue>,
+    identity: Identity,
+    generation: u64,
+}
+
+impl Revocation {
+    pub(super) fn of(app: &App, head: &RequestHead) -> Self {
+        Self {
+            front: app.front.clone(),
+            authorization: head.headers.get(AUTHORIZATION).cloned(),
+            identity: head.requester.identity.clone(),
+            generation: head.snapshot.generation,
+        }
+    }
+
+    pub(super) async fn wait(self) {
+        let gateway = &self.front.gateway;
+        let mut reloads = gateway.pipeline.servers.changes.subscribe();
+        if gateway.snapshot().generation != self.generation {
+            reloads.mark_changed();
+        }
+        let token = self
+            .authorization
+            .as_ref()
+            .and_then(token_in)
+            .map(Into::into);
+        let mut proof = Proof {
+            token,
+            identity: self.identity,
+            reloads,
+        };
+        proof.lapsed(gateway, StreamKind::Reply).await;
+    }
+}
+
 /// What a response in progress rests on.
 struct Proof {
     token: Option<String>,
@@ -152,7 +195,7 @@ fn is_same(one: &Identity, other: &Identity) -> bool {
     one.grant == other.grant && one.may_act_as_user == other.may_act_as_user
 }
 
-fn challenge(gateway: &Gateway, host: Option<&http::HeaderValue>, error: &AuthError) -> Response {
+fn challenge(gateway: &Gateway, host: Option<&HeaderValue>, error: &AuthError) -> Response {
     let body = RpcError::invalid_request(format!("Not authenticated: {error}"));
     if *error == AuthError::Unavailable {
         return HttpError::new(StatusCode::SERVICE_UNAVAILABLE, body).into_response();
@@ -201,7 +244,7 @@ fn issuer(gateway: &Gateway) -> Option<String> {
 }
 
 /// Where clients reach the gateway, with no final slash.
-pub(super) fn base_url(gateway: &Gateway, host: Option<&http::HeaderValue>) -> Option<String> {
+pub(super) fn base_url(gateway: &Gateway, host: Option<&HeaderValue>) -> Option<String> {
     if let Some(base) = gateway.snapshot().public_base() {
         return Some(base);
     }

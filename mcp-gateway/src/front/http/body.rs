@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::App;
 use super::reply::HttpError;
 use super::request_head::RequestHead;
-use crate::admission::UNCOUNTED_BYTES;
+use crate::admission::{UNCOUNTED_BYTES, attach};
 use crate::front::wire_limits;
 
 const BODY_SILENCE: Duration = Duration::from_secs(30);
@@ -53,8 +53,7 @@ pub(super) async fn read_json(
         if buffer.is_oversized() {
             (permit, discarded) = (None, discarded + length);
         } else if received > UNCOUNTED_BYTES {
-            let held = permit
-                .get_or_insert_with(|| admission.byte_counter(&head.requester.caller).permit());
+            let held = permit.get_or_insert_with(|| admission.byte_permit(&head.requester.caller));
             if let Err(failure) = admission.admit_bytes(limits, held, received) {
                 (permit, frame) = (None, Err(failure));
             }
@@ -62,7 +61,7 @@ pub(super) async fn read_json(
     }
     let frame = frame?.take();
     Ok(match permit {
-        Some(permit) => frame.with_owner(|bytes| permit.attached_to(bytes)),
+        Some(permit) => frame.with_owner(|bytes| attach(permit, bytes)),
         None => frame,
     })
 }

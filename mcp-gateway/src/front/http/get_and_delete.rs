@@ -9,9 +9,10 @@ use http::StatusCode;
 use http::header::ALLOW;
 use mcp_transport::wire::{RpcError, headers};
 
-use super::App;
 use super::reply::{HttpError, StreamKind, events};
 use super::request_head::RequestHead;
+use super::sessions::unknown_session;
+use super::{App, resume};
 
 /// Without a session there is nothing to stream or to delete.
 fn only_post(head: &RequestHead) -> Option<Response> {
@@ -32,11 +33,16 @@ pub(super) async fn get(
     let caller = &head.requester.caller;
     let admission = app.front.admission();
     let permit = admission.admit_stream(head.snapshot.limits(), caller)?;
-    let (replaced, bytes) = (
-        app.sessions.replace_stream(&head),
-        admission.byte_counter(caller),
+    if !resume::restore(&app.front, &head, &session).await {
+        app.sessions.delete(&head, &session);
+        return Err(unknown_session());
+    }
+    let (replaced, room) = (app.sessions.replace_stream(&head), admission.room(caller));
+    let (origin, outbox) = (
+        session.origin_of(head.requester.clone()),
+        session.outbox.clone(),
     );
-    let (origin, outbox) = (session.origin_of(head.requester), session.outbox.clone());
+    let resume_points = resume::events(app.front.clone(), &head, session.clone());
     let ended = async move {
         let _permit = permit;
         tokio::select! {
@@ -46,10 +52,11 @@ pub(super) async fn get(
         }
     };
     let messages = stream::unfold(outbox, async |outbox| Some((outbox.next().await?, outbox)));
+    let all = stream::select(resume_points, messages.map(|it| it.to_event()));
     Ok(events(
-        messages.take_until(ended),
+        all.take_until(ended),
         StreamKind::Notifications,
-        bytes,
+        room,
     ))
 }
 

@@ -17,6 +17,7 @@ mod post;
 mod problem;
 mod reply;
 mod request_head;
+mod resume;
 mod sessions;
 mod sign_in;
 mod tasks;

@@ -9,12 +9,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all, ready};
 use http::StatusCode;
 
-use mcp_transport::ClientId;
 use mcp_transport::wire::headers::{self, ParamHeaders};
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{Json, Malformed, Message, Packet, Request, RpcError};
+use mcp_transport::{ClientId, Room};
 
 use super::App;
+use super::authenticate::Revocation;
 use super::body::read_json;
 use super::reply::{Answers, HttpError, Shape, StreamKind, Work, json};
 use super::request_head::RequestHead;
@@ -81,31 +82,33 @@ async fn on_request(
     let is_listen = request.method() == method::LISTEN;
     let has_session = || head.headers.contains_key(headers::SESSION_ID);
     let (id, to_client) = (id.clone(), outbox.clone());
-    let (shape, future) = if hop.is_modern() || (!has_session() && head.claims_later_version()) {
-        (
-            Shape::Modern,
-            modern(app, head, (id, request), &hop, to_client)?,
-        )
-    } else {
-        let work = legacy(
-            app,
-            head,
-            head.session(app)?,
-            (&id, request),
-            &hop,
-            to_client,
-        )?;
-        let answers = |reply| match reply {
-            Some(reply) => Answers::One(id, reply),
-            None => Answers::Several(Vec::new()),
+    let (shape, (future, room)) =
+        if hop.is_modern() || (!has_session() && head.claims_later_version()) {
+            (
+                Shape::Modern,
+                modern(app, head, (id, request), &hop, to_client)?,
+            )
+        } else {
+            let (work, room) = legacy(
+                app,
+                head,
+                head.session(app)?,
+                (&id, request),
+                &hop,
+                to_client,
+            )?;
+            let answers = |reply| match reply {
+                Some(reply) => Answers::One(id, reply),
+                None => Answers::Several(Vec::new()),
+            };
+            (Shape::Legacy, (work.map(answers).boxed(), room))
         };
-        (Shape::Legacy, work.map(answers).boxed())
-    };
     let work = Work {
         future: Some(future),
         outbox,
         shape,
-        bytes: app.front.admission().byte_counter(&head.requester.caller),
+        room,
+        revocation: (shape == Shape::Legacy).then(|| Revocation::of(app, head)),
     };
     let mut response = work.respond(head.accepts_events()).await;
     if let Some(kind) = response
@@ -145,7 +148,7 @@ fn modern(
     (id, request): (Json, Request),
     hop: &HopMeta,
     outbox: Arc<Outbox>,
-) -> Result<BoxFuture<'static, Answers>, HttpError> {
+) -> Result<(BoxFuture<'static, Answers>, Room), HttpError> {
     let version = hop.version()?;
     let mut claimed = head.headers.get_all(headers::VERSION).iter();
     if claimed.next().is_none_or(|claimed| *claimed != *version) || claimed.next().is_some() {
@@ -173,10 +176,12 @@ fn modern(
         outbox,
         progress_token,
     };
-    Ok(Box::pin(async move {
+    let room = admitted.context.room().clone();
+    let work = async move {
         let reply = front.serve_modern((admitted, permit), &id, listener).await;
         Answers::One(id, reply)
-    }))
+    };
+    Ok((Box::pin(work), room))
 }
 
 /// Admits a request of `session`, and returns the work of answering it, which ends with `None` if
@@ -188,9 +193,10 @@ fn legacy(
     (id, request): (&Json, Request),
     hop: &HopMeta,
     outbox: Arc<Outbox>,
-) -> Result<impl Future<Output = Option<Reply>> + use<>, HttpError> {
+) -> Result<(impl Future<Output = Option<Reply>> + use<>, Room), HttpError> {
     let (running, requester) = (session.running.clone(), head.amended(app, hop)?);
-    Ok(running.run(id, session.admit(requester, request, outbox)?))
+    let (work, room) = session.admit(requester, request, outbox)?;
+    Ok((running.run(id, work), room))
 }
 
 fn on_other(session: &Session, head: &RequestHead, message: Message) {
@@ -226,7 +232,7 @@ async fn on_batch(
                     outbox.clone(),
                 );
                 answers.push(match work {
-                    Ok(work) => work
+                    Ok((work, _)) => work
                         .map(|it| Some(Message::Response(id, outcome_of(it?))))
                         .boxed(),
                     Err(refused) => refuse(id, refused.error),
@@ -247,7 +253,9 @@ async fn on_batch(
         future,
         outbox,
         shape,
-        bytes: app.front.admission().byte_counter(&head.requester.caller),
+        // Its replies leave together, so one that kept its own room could starve the next.
+        room: app.front.admission().room(&head.requester.caller),
+        revocation: Some(Revocation::of(app, head)),
     }
     .respond(head.accepts_events())
     .await)

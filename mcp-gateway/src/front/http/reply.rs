@@ -12,12 +12,14 @@ use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, StatusCode};
+use mcp_transport::Room;
 use mcp_transport::wire::{Json, Message, RpcError};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::admission::{ByteCounter, UNCOUNTED_BYTES};
+use super::authenticate::Revocation;
+use crate::admission::{UNCOUNTED_BYTES, count_reply};
 use crate::failure::{Reply, outcome_of};
 use crate::front::outbox::Outbox;
 use crate::front::requester::RequesterError;
@@ -103,10 +105,10 @@ pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
 }
 
 /// A large result leaves from the very buffer that it arrived in.
-fn json_in_pieces(status: StatusCode, message: &Message, bytes: &ByteCounter) -> Response {
+fn json_in_pieces(status: StatusCode, message: &Message, room: &Room) -> Response {
     let mut pieces = message.to_pieces();
     let length = pieces.iter().map(Bytes::len).sum();
-    let last = pieces.pop().map(|last| bytes.count(length, last));
+    let last = pieces.pop().map(|last| count_reply(room, length, last));
     let pieces = pieces.into_iter().chain(last).map(Ok::<_, Infallible>);
     let mut response = json(status, Body::from_stream(stream::iter(pieces)));
     response.headers_mut().insert(CONTENT_LENGTH, length.into());
@@ -135,7 +137,9 @@ pub(super) struct Work {
     pub(super) future: Option<BoxFuture<'static, Answers>>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) shape: Shape,
-    pub(super) bytes: ByteCounter,
+    pub(super) room: Room,
+    /// Ends a legacy call that has outlived its response. A modern one does not.
+    pub(super) revocation: Option<Revocation>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -167,7 +171,7 @@ impl Work {
             }
             Answers::Several(responses) if !responses.is_empty() && self.outbox.is_empty() => {
                 let body = Message::batch_to_line(&responses);
-                json(StatusCode::OK, self.bytes.count(body.len(), body))
+                json(StatusCode::OK, count_reply(&self.room, body.len(), body))
             }
             answers => {
                 self.future = Some(Box::pin(std::future::ready(answers)));
@@ -185,7 +189,7 @@ impl Work {
         };
         let status = self.status_of(response);
         if response.size() > UNCOUNTED_BYTES {
-            json_in_pieces(status, response, &self.bytes)
+            json_in_pieces(status, response, &self.room)
         } else {
             json(status, response.to_bytes())
         }
@@ -207,7 +211,7 @@ impl Work {
 
     /// The work moves to a task, so that it ends on time however slowly the client reads.
     fn stream(mut self) -> Response {
-        let (future, outbox) = (self.future.take(), self.outbox.clone());
+        let (future, outbox) = (self.detach(), self.outbox.clone());
         let task = tokio::spawn(async move {
             if let Some(future) = future {
                 for response in future.await.into_messages() {
@@ -217,11 +221,25 @@ impl Work {
             outbox.close();
         });
         let cancels_on_drop = (self.shape == Shape::Modern).then(|| AbortOnDropHandle::new(task));
-        let bytes = self.bytes.clone();
+        let room = self.room.clone();
         let messages = stream::unfold((self, cancels_on_drop), async |state| {
             Some((state.0.outbox.next().await?, state))
         });
-        events(messages, StreamKind::Reply, bytes)
+        events(messages.map(|it| it.to_event()), StreamKind::Reply, room)
+    }
+
+    /// The work, for a task of its own.
+    fn detach(&mut self) -> Option<BoxFuture<'static, Answers>> {
+        let future = self.future.take()?;
+        let Some(revocation) = self.revocation.take() else {
+            return Some(future);
+        };
+        Some(Box::pin(async {
+            tokio::select! {
+                answers = future => answers,
+                () = revocation.wait() => Answers::Several(Vec::new()),
+            }
+        }))
     }
 }
 
@@ -229,7 +247,7 @@ impl Drop for Work {
     /// A modern client cancels by leaving. A legacy one must say so, and its call goes on.
     fn drop(&mut self) {
         self.outbox.close();
-        if let (Some(future), Ok(runtime)) = (self.future.take(), Handle::try_current())
+        if let (Some(future), Ok(runtime)) = (self.detach(), Handle::try_current())
             && self.shape != Shape::Modern
         {
             runtime.spawn(future);
@@ -244,19 +262,17 @@ pub(super) enum StreamKind {
     Notifications,
 }
 
+/// A response of whole `events`.
 pub(super) fn events(
-    messages: impl Stream<Item = Message> + Send + 'static,
+    events: impl Stream<Item = Bytes> + Send + 'static,
     kind: StreamKind,
-    bytes: ByteCounter,
+    room: Room,
 ) -> Response {
-    let chunks = stream::unfold(messages.boxed(), async |mut messages| {
-        let chunk = match timeout(KEEP_ALIVE, messages.next()).await {
-            Ok(message) => message?.to_event(),
-            Err(_) => COMMENT,
-        };
-        Some((chunk, messages))
+    let chunks = stream::unfold(events.boxed(), async |mut events| {
+        let chunk = timeout(KEEP_ALIVE, events.next()).await;
+        Some((chunk.unwrap_or(Some(COMMENT))?, events))
     });
-    let chunks = chunks.map(move |chunk| Ok::<_, Infallible>(bytes.count(chunk.len(), chunk)));
+    let chunks = chunks.map(move |it| Ok::<_, Infallible>(count_reply(&room, it.len(), it)));
     let headers = [
         (CONTENT_TYPE, "text/event-stream"),
         (CACHE_CONTROL, "no-cache, no-transform"),

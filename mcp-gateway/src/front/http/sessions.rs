@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use http::StatusCode;
+use mcp_config::fairness::eviction_order;
 use mcp_transport::wire::headers::SESSION_ID;
 use mcp_transport::wire::{Json, Object, RpcError};
 use parking_lot::Mutex;
@@ -27,6 +28,8 @@ use crate::{Failure, Origin};
 const MEMORY: Duration = Duration::from_secs(60 * 60);
 const TOMBSTONE: Duration = Duration::from_secs(24 * 60 * 60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// A full table forgets one entry in this many.
+const EVICTED_SHARE: usize = 8;
 /// Keeps the id, which travels in a header, well inside what proxies accept.
 const MAX_SEALED_BYTES: usize = 1536;
 
@@ -37,7 +40,7 @@ type Key = [u8; 32];
 #[derive(Default)]
 pub(super) struct Sessions {
     live: DashMap<Key, Entry>,
-    deleted: DashMap<Key, Instant>,
+    deleted: DashMap<Key, (Arc<str>, Instant)>,
     /// One eviction makes room for many, so one at a time is enough.
     evicting: Mutex<()>,
 }
@@ -89,13 +92,9 @@ impl Sessions {
         head: &RequestHead,
         id: &str,
     ) -> Result<Arc<Session>, HttpError> {
-        let unknown = || {
-            let error = RpcError::invalid_request("Session not found; send `initialize` again");
-            HttpError::new(StatusCode::NOT_FOUND, error)
-        };
         let key = key(head, id);
         if self.deleted.contains_key(&key) {
-            return Err(unknown());
+            return Err(unknown_session());
         }
         if let Some(mut entry) = self.live.get_mut(&key) {
             entry.last_used = Instant::now();
@@ -109,9 +108,9 @@ impl Sessions {
                 .object()
                 .ok()
         });
-        let sealed = sealed.ok_or_else(unknown)?;
-        let nonce = sealed.text("nonce").ok_or_else(unknown)?;
-        self.make_room(head.snapshot.limits().max_sessions)?;
+        let sealed = sealed.ok_or_else(unknown_session)?;
+        let nonce = sealed.text("nonce").ok_or_else(unknown_session)?;
+        self.make_room(head)?;
         let mut origin = Origin::new(head.requester.caller.clone(), greet(&sealed)?);
         origin.grant = head.requester.identity.grant.clone();
         origin.server.clone_from(&head.server);
@@ -141,24 +140,35 @@ impl Sessions {
 
     pub(super) fn delete(&self, head: &RequestHead, session: &Session) {
         let key = key_of(head);
-        if self.deleted.len() >= head.snapshot.limits().max_sessions {
-            let cutoff = median(self.deleted.iter().map(|entry| *entry.value()).collect());
-            self.deleted.retain(|_, at| Some(*at) > cutoff);
+        let (limit, user) = (head.snapshot.limits().max_sessions, session.user());
+        if self.deleted.len() >= limit {
+            let entries = self.deleted.iter();
+            let entries = entries.map(|it| (it.0.clone(), Some(it.1.elapsed()), *it.key()));
+            for key in eviction_order(entries, &user)
+                .iter()
+                .take(limit.div_ceil(EVICTED_SHARE))
+            {
+                self.deleted.remove(key);
+            }
         }
-        self.deleted.insert(key, Instant::now());
+        self.deleted.insert(key, (user, Instant::now()));
         self.live.remove(&key);
         session.running.cancel_all();
         session.hang_up();
     }
 
     /// Forgetting an idle session costs little, since its id still works.
-    fn make_room(&self, limit: usize) -> Result<(), HttpError> {
-        let _turn = self.evicting.lock();
-        if self.live.len() >= limit {
-            let idle = self.live.iter().filter(|entry| entry.is_idle());
-            let cutoff = median(idle.map(|entry| entry.last_used).collect());
-            self.live
-                .retain(|_, entry| !entry.is_idle() || Some(entry.last_used) > cutoff);
+    fn make_room(&self, head: &RequestHead) -> Result<(), HttpError> {
+        let (_turn, limit) = (self.evicting.lock(), head.snapshot.limits().max_sessions);
+        if let Some(excess) = self.live.len().checked_sub(limit) {
+            let entries = self.live.iter().map(|it| {
+                let idle = it.is_idle().then(|| it.last_used.elapsed());
+                (it.session.user(), idle, *it.key())
+            });
+            let order = eviction_order(entries, &head.requester.caller.shared_user());
+            for key in order.iter().take(excess + limit.div_ceil(EVICTED_SHARE)) {
+                self.live.remove_if(key, |_, entry| entry.is_idle());
+            }
         }
         if self.live.len() < limit {
             Ok(())
@@ -171,7 +181,7 @@ impl Sessions {
     pub(super) async fn expire(&self) -> Infallible {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            self.deleted.retain(|_, at| at.elapsed() < TOMBSTONE);
+            self.deleted.retain(|_, (_, at)| at.elapsed() < TOMBSTONE);
             self.live.retain(|_, entry| {
                 if !entry.is_idle() {
                     entry.last_used = Instant::now();
@@ -180,6 +190,11 @@ impl Sessions {
             });
         }
     }
+}
+
+pub(super) fn unknown_session() -> HttpError {
+    let error = RpcError::invalid_request("Session not found; send `initialize` again");
+    HttpError::new(StatusCode::NOT_FOUND, error)
 }
 
 fn binding(head: &RequestHead) -> [&str; 4] {
@@ -203,11 +218,6 @@ fn key(head: &RequestHead, id: &str) -> Key {
         digest.update(part);
     }
     digest.chain_update(id).finalize().into()
-}
-
-fn median(mut times: Vec<Instant>) -> Option<Instant> {
-    times.sort_unstable();
-    times.get(times.len().saturating_sub(1) / 2).copied()
 }
 
 fn name_and_version(info: &Object) -> Object {

@@ -79,7 +79,8 @@ pub(crate) fn promote(context: &Context, found: &mut ToolSet) {
 
 pub(super) fn promote_names(context: &Context, catalog_hash: u64, names: &[&str]) {
     let (origin, promotions) = (&context.origin, &context.pipeline.catalogs.promotions);
-    let is_news = applies(context) && promotions.add(&origin.caller, catalog_hash, names);
+    let is_news = applies(context)
+        && promotions.add(origin.caller.user(), &origin.caller, catalog_hash, names);
     if is_news
         && !context.is_modern()
         && !origin.is_watched
@@ -119,7 +120,7 @@ fn tool_set<'a>(
         loading: loading.map(|server| server.name().to_owned()).collect(),
         unknown: Vec::new(),
         is_cut_short: false,
-        catalog_hash: catalog_hash(catalog),
+        catalog_hash: catalog_hash(context, catalog),
     }
 }
 

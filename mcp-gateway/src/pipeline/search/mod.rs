@@ -33,7 +33,7 @@ pub(super) fn is_deferred(context: &Context, catalog: &Catalog, route: &Route) -
 /// The deferred tools that the caller's thread has found in `catalog`.
 pub(super) fn promoted(context: &Context, catalog: &Catalog) -> Promoted {
     let promotions = &context.pipeline.catalogs.promotions;
-    promotions.of(&context.origin.caller, catalog_hash(catalog))
+    promotions.of(&context.origin.caller, catalog_hash(context, catalog))
 }
 
 /// Refuses a direct call of a tool whose schema the model has not been shown.
@@ -77,7 +77,13 @@ pub(super) fn usable<'a>(
     })
 }
 
-/// What promotions are tied to.
-fn catalog_hash(catalog: &Catalog) -> u64 {
-    catalog.merged().fingerprint(ListKind::Tools)
+/// What promotions are tied to: the tools in the caller's grant.
+fn catalog_hash(context: &Context, catalog: &Catalog) -> u64 {
+    let origin = &context.origin;
+    if origin.grant.is_everything() {
+        return catalog.merged().fingerprint(ListKind::Tools);
+    }
+    catalog.fingerprint_for(ListKind::Tools, &origin.grant, |it| {
+        origin.admits(catalog, it)
+    })
 }

@@ -50,7 +50,7 @@ pub(crate) async fn host_prompt(context: &Context, message: Option<&str>) -> Hos
         .map(|(route, _)| route.name())
         .take(context.snapshot.settings().tool_search.auto_promote_top_k)
         .collect();
-    promote_names(context, catalog_hash(&catalog), &promoted);
+    promote_names(context, catalog_hash(context, &catalog), &promoted);
     HostPrompt {
         deferred_tools: section("available-deferred-tools", &names),
         routing_hints: routing_hints(context, &catalog),

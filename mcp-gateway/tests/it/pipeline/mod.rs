@@ -101,6 +101,12 @@ async fn background_calls_use_their_own_users_share_of_a_server() {
         gateway.call_tool(&greedy, "s_job", &long).await.unwrap();
     }
     sleep(SECOND * 10).await;
+    // They leave a quarter free, of which their user may have the rest of a share.
+    assert_eq!(servers.count("tools/call"), 6);
+    let _plain = [
+        begin(&gateway, "greedy", 600).await,
+        begin(&gateway, "greedy", 600).await,
+    ];
     assert_eq!(servers.count("tools/call"), 8);
     let refused = gateway.call_tool(&greedy, "s_work", json!({})).await;
     assert!(refused.unwrap_err().is_shed());

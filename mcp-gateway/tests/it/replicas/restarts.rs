@@ -96,3 +96,18 @@ async fn a_call_whose_replica_dies_is_not_sent_to_another() {
     assert_eq!(client.reach("mock_echo").await, ["mock", "echo"]);
     assert_eq!(mock.count("tools/call"), 3);
 }
+
+#[tokio::test]
+async fn the_users_of_a_frozen_replica_move_to_another() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let Some(cluster) = Cluster::start(|setup| setup.server(&mock)).await else {
+        return;
+    };
+    let clients =
+        join_all((0..USERS).map(|number| cluster.connect(user(ERAS[number % 2], number)))).await;
+    cluster.replicas[1].gateway.signal(Signal::STOP);
+    for reached in join_all(clients.iter().map(|it| it.reach("mock_echo"))).await {
+        assert_eq!(reached, ["mock", "echo"]);
+    }
+    assert_eq!(mock.count("tools/call"), USERS);
+}

@@ -100,10 +100,8 @@ async fn arguments_are_kept_when_asked_for_and_then_without_secrets() {
         request,
         json!({"secrets": {"github": "hush-of-the-caller"}}),
     );
-    assert_eq!(
-        client.send(request).await.structured()["arguments"],
-        arguments
-    );
+    client.send(request).await.result();
+    assert_eq!(mock.last("tools/call")["params"]["arguments"], arguments);
     let kept =
         json!({"city": "Oslo", "password": "[REDACTED]", "notes": ["[REDACTED]", "[REDACTED]"]});
     assert_newest(&gateway, json!({"arguments": kept})).await;

@@ -16,6 +16,8 @@ use super::dial::Stream;
 use super::failure::FailedAttempt;
 use super::request::RequestBody;
 
+const STREAM_WINDOW_BYTES: u32 = 512 * 1024;
+
 /// hyper's half of the connection, which a task polls. It is shared because only it knows the
 /// server's `SETTINGS_MAX_CONCURRENT_STREAMS`. `None` once it has ended.
 type Driver = Arc<Mutex<Option<Connection<Stream, RequestBody, TokioExecutor>>>>;
@@ -43,6 +45,9 @@ impl Http2Connection {
         let mut builder = Builder::new(TokioExecutor::new());
         // Until the server has named its limit, a second stream might have to wait.
         builder.initial_max_send_streams(1);
+        // A stream that waits for memory keeps its window, and must not use up the connection's.
+        builder.initial_stream_window_size(STREAM_WINDOW_BYTES);
+        builder.initial_connection_window_size(i32::MAX.unsigned_abs());
         let (sender, driver) = builder.handshake(stream).await?;
         let driver = Arc::new(Mutex::new(Some(driver)));
         tokio::spawn(drive(driver.clone()));

@@ -19,6 +19,7 @@ use super::failure::broken;
 use super::pool::{ConnectionPool, Lease};
 use super::request::Address;
 use crate::Error;
+use crate::session::Intake;
 use crate::wire::{Frame, FrameBuffer, WireLimits};
 
 /// Dropping it before the end of its body closes the HTTP/1 connection or resets the HTTP/2 stream.
@@ -106,16 +107,31 @@ impl Response {
     }
 
     /// Reads the body, and stops reading once it is over the limit.
-    pub(in crate::link) async fn read_body(mut self, limits: WireLimits) -> Result<Frame, Error> {
+    pub(in crate::link) async fn read_body(self, limits: WireLimits) -> Result<Frame, Error> {
+        self.read_body_within(limits, &mut Intake::default()).await
+    }
+
+    /// [`Self::read_body`], no faster than `intake` has room.
+    pub(in crate::link) async fn read_body_within(
+        mut self,
+        limits: WireLimits,
+        intake: &mut Intake<'_>,
+    ) -> Result<Frame, Error> {
         let length = match &self.0.body {
             Source::Plain(plain) => plain.body.size_hint().exact(),
             Source::Processed(_) => None,
         };
         let mut body = FrameBuffer::new(limits).expecting(length);
+        if let Some(length) = length {
+            intake
+                .make_room(length.try_into().unwrap_or(usize::MAX), true)
+                .await;
+        }
         while !body.is_oversized()
             && let Some(chunk) = self.chunk().await?
         {
             body.push(chunk);
+            intake.make_room(body.buffered(), false).await;
         }
         Ok(body.take())
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::LinkRequest;
 use super::error_response::{ErrorResponse, session_lost};
 use super::http::{CLEANUP_TIMEOUT, Endpoint, Response};
-use crate::session::{PendingCall, Router};
+use crate::session::{Intake, PendingCall, Router};
 use crate::wire::headers::{self, ParamHeaders};
 use crate::wire::names::method;
 use crate::wire::{Message, Request, Version};
@@ -80,8 +80,12 @@ impl StreamableLink {
         if response.status() == StatusCode::ACCEPTED && self.version.get().is_some() {
             return Ok(());
         }
-        let body = response.read_body(self.router.target.wire_limits()).await?;
-        self.router.receive_for(&body, sent).await;
+        let (limits, intake) = (
+            self.router.target.wire_limits(),
+            &mut Intake::of(&self.router, &sent.pending),
+        );
+        let body = response.read_body_within(limits, intake).await?;
+        self.router.receive_for(body, intake, sent).await;
         if sent.pending.is_finished() {
             return Ok(());
         }

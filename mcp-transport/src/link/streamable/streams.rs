@@ -14,6 +14,7 @@ use crate::link::LinkRequest;
 use crate::link::error_response::{ErrorResponse, session_lost};
 use crate::link::events::Events;
 use crate::link::http::{CLEANUP_TIMEOUT, Response};
+use crate::session::Intake;
 use crate::wire::{ListKinds, SseDecoder};
 use crate::{Delivery, Error, ErrorKind};
 
@@ -51,12 +52,13 @@ impl StreamableLink {
         loop {
             let mut events = Events::new(response, self.router.target.wire_limits());
             let failure = loop {
-                match events.next().await {
+                let intake = &mut Intake::of(&self.router, &sent.pending);
+                match events.next_within(intake).await {
                     Ok(Some(event)) if event.name == "endpoint" => {
                         let problem = "the server speaks HTTP+SSE; set `type` to \"sse\"";
                         return Err(Error::not_sent(ErrorKind::Rejected, problem));
                     }
-                    Ok(Some(event)) => self.router.receive_for(&event.data, sent).await,
+                    Ok(Some(event)) => self.router.receive_for(event.data, intake, sent).await,
                     Ok(None) => {
                         let problem = "the server ended the stream without a reply";
                         break Error::maybe_sent(ErrorKind::Closed, problem);
@@ -143,9 +145,10 @@ impl StreamableLink {
             match stream {
                 Ok(response) => {
                     let mut events = Events::shared(response, self.router.target.wire_limits());
-                    while let Ok(Some(event)) = events.next().await {
+                    let intake = &mut Intake::shared(&self.router);
+                    while let Ok(Some(event)) = events.next_within(intake).await {
                         let heard = self.router.messages_received.load(Ordering::Relaxed);
-                        self.router.receive(&event.data).await;
+                        self.router.receive(event.data, intake).await;
                         if self.router.messages_received.load(Ordering::Relaxed) != heard {
                             backoff.reset();
                         }

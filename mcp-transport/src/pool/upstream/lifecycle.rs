@@ -139,14 +139,20 @@ impl Upstream {
 
         let spawns = self.pool.spawns.load_full();
         let _turn = match self.server().endpoint {
-            // Home connections are as many as there are servers, so they can all wait their turn.
-            Endpoint::Stdio(_) if slot.partition.is_ownerless() => spawns.acquire().await.ok(),
             Endpoint::Stdio(_) => {
+                // Home connections are as many as there are servers, so they can all wait their turn.
+                let is_home = slot.partition.is_ownerless();
+                let longest_wait = || {
+                    if is_home {
+                        Duration::MAX
+                    } else {
+                        limits.queue_wait
+                    }
+                };
                 let problem =
                     "`limits.max_concurrent_spawns` processes are starting; try again shortly";
-                let turn = timeout(limits.queue_wait, spawns.acquire()).await;
-                turn.map_err(|_| Error::not_sent(ErrorKind::Busy, problem))?
-                    .ok()
+                let turn = spawns.take(&slot.partition.key.owner, longest_wait).await;
+                Some(turn.map_err(|_| Error::not_sent(ErrorKind::Busy, problem))?)
             }
             _ => None,
         };
@@ -171,6 +177,8 @@ impl Upstream {
         target.workspace.clone_from(&slot.partition.workspace);
         target.roots = (slot.partition.key.roots.as_ref()).and_then(|roots| roots.object().ok());
         target.capabilities.clone_from(&slot.partition.capabilities);
+        target.owner.clone_from(&slot.partition.key.owner);
+        target.has_operators_credential = slot.partition.headers.is_none();
         target.headers = slot.partition.headers.clone().or(target.headers);
         if !slot.partition.is_home() {
             let (upstream, slot) = (Arc::downgrade(self), Arc::downgrade(slot));

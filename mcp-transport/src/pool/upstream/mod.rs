@@ -10,7 +10,7 @@ use mcp_config::{Endpoint, Limits, RemoteTransport, Server};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::breaker::{BreakerPermit, Breakers};
+use super::breaker::{Blame, BreakerPermit, Breakers};
 use super::call_queue::{CallQueue, QueueError, QueuedCall};
 use super::health::Health;
 use super::slot::{Lease, Slot};
@@ -35,9 +35,9 @@ pub struct Upstream {
     target: Target,
     slots: DashMap<PartitionKey, Arc<Slot>>,
     queue: CallQueue,
+    /// Passed before `queue` by calls that nobody waits for, so that they leave a quarter of it free.
+    background: CallQueue,
     breakers: Breakers,
-    /// The owner under which failures are counted when they are everyone's.
-    everyone: Arc<str>,
     health: Arc<Health>,
     was_unreachable: AtomicBool,
     eras: KnownEras,
@@ -61,6 +61,7 @@ impl Upstream {
         let listener = health.clone();
         target.on_lists_changed = Some(Arc::new(move |kinds| listener.lists_changed(kinds)));
         target.limits = pool.limits.load_full();
+        (target.memory, target.hidden) = (pool.memory.clone(), pool.hidden.clone());
         let max_calls = server
             .max_concurrency
             .unwrap_or(target.limits.max_calls_per_server);
@@ -69,8 +70,11 @@ impl Upstream {
             target,
             slots: DashMap::new(),
             queue: CallQueue::new(max_calls, server.max_concurrency.is_some()),
+            background: CallQueue::new(
+                (max_calls - max_calls.div_ceil(4)).max(1),
+                server.max_concurrency.is_some(),
+            ),
             breakers: Breakers::default(),
-            everyone: Arc::default(),
             health,
             personal_changes: broadcast::Sender::new(PERSONAL_CHANGES),
             eras: KnownEras::default(),
@@ -97,11 +101,16 @@ impl Upstream {
         partition: &Partition,
         call: Call<'_>,
     ) -> Result<(Lease, Outcome), Error> {
-        let permit = self.breakers.admit(self.blamed_for(partition))?;
         let claimant = Some(call.claimant).filter(|claimant| !claimant.is_empty());
-        let _running = self
-            .wait_in_queue(claimant.unwrap_or(&partition.key.owner))
-            .await?;
+        let claimant = claimant.unwrap_or(&partition.key.owner);
+        let permit = self
+            .breakers
+            .admit(claimant, !self.is_own_process(partition))?;
+        let mut _in_background = None;
+        if call.is_patient {
+            _in_background = Some(Box::pin(self.wait_in(&self.background, claimant)).await?);
+        }
+        let _running = self.wait_in(&self.queue, claimant).await?;
         let (lease, reply) = self.send(partition, call).await?;
         self.judge(permit, &lease, reply.as_ref().err());
         Ok((lease, reply?))
@@ -153,55 +162,62 @@ impl Upstream {
         }
     }
 
-    /// A user's own process fails for that user alone; a remote server fails for everyone.
-    fn blamed_for<'a>(&'a self, partition: &'a Partition) -> &'a Arc<str> {
-        match self.server().endpoint {
-            Endpoint::Stdio(_) => &partition.key.owner,
-            _ => &self.everyone,
-        }
+    fn is_own_process(&self, partition: &Partition) -> bool {
+        matches!(self.server().endpoint, Endpoint::Stdio(_)) && !partition.is_ownerless()
     }
 
     fn judge(&self, permit: BreakerPermit<'_>, lease: &Lease, error: Option<&Error>) {
         use ErrorKind::{Closed, Faulted, SessionLost, Setup, Timeout, Unreachable};
-        match error.map(Error::kind) {
-            None => permit.succeeded(),
-            Some(Setup | Unreachable | Closed | Timeout | SessionLost | Faulted) => {
-                // A failed connection reports itself.
-                if let Some(error) = error.filter(|_| !lease.slot.has_failed()) {
-                    self.log_failure(error, "a call failed");
-                }
-                if !lease.slot.has_failed() || lease.slot.take_blame() {
-                    permit.failed(self.pool.limits.load().breaker_cooldown);
-                }
-            }
-            Some(_) => {}
+        let (Some(error), slot) = (error, &lease.slot) else {
+            return permit.succeeded();
+        };
+        if !matches!(
+            error.kind(),
+            Setup | Unreachable | Closed | Timeout | SessionLost | Faulted
+        ) {
+            return;
         }
+        // A failed connection reports itself, and is one failure however many calls it ends.
+        if !slot.has_failed() {
+            self.log_failure(error, "a call failed");
+        } else if !slot.take_blame() {
+            return;
+        }
+        let is_everyones = slot.partition.is_ownerless();
+        let blame = match slot.opened.get() {
+            _ if self.is_own_process(&slot.partition) => Blame::User,
+            _ if error.kind() == Unreachable => Blame::Server,
+            Some(Err(_)) if is_everyones => Blame::Server,
+            // Any of the users with a call in flight may have caused the crash.
+            _ if is_everyones && slot.has_failed() && self.queue.is_shared_now() => return,
+            _ => Blame::UserOrServer,
+        };
+        permit.failed(blame, error, self.pool.limits.load().breaker_cooldown);
     }
 
-    async fn wait_in_queue<'a>(&'a self, claimant: &'a str) -> Result<QueuedCall<'a>, Error> {
+    async fn wait_in<'a>(
+        &self,
+        queue: &'a CallQueue,
+        claimant: &'a str,
+    ) -> Result<QueuedCall<'a>, Error> {
         let longest_wait = || self.pool.limits.load().queue_wait;
-        self.queue
-            .take(claimant, longest_wait)
-            .await
-            .map_err(|reason| {
-                let setting = match self.server().max_concurrency {
-                    Some(_) => "max_concurrency",
-                    None => "limits.max_calls_per_server",
-                };
-                let cap = self.queue.capacity();
-                let problem = format!(
-                    "the caller's share of the {cap} calls that `{setting}` allows is in use; \
+        queue.take(claimant, longest_wait).await.map_err(|reason| {
+            let setting = match self.server().max_concurrency {
+                Some(_) => "max_concurrency",
+                None => "limits.max_calls_per_server",
+            };
+            let cap = self.queue.capacity();
+            let problem = format!(
+                "the caller's share of the {cap} calls that `{setting}` allows is in use; \
                  try again shortly"
-                );
-                let kind = match reason {
-                    // A server that takes one call at a time is not overloaded by a second.
-                    QueueError::TimedOut if self.server().max_concurrency.is_some() => {
-                        ErrorKind::Busy
-                    }
-                    _ => ErrorKind::Overloaded,
-                };
-                Error::not_sent(kind, problem)
-            })
+            );
+            let kind = match reason {
+                // A server that takes one call at a time is not overloaded by a second.
+                QueueError::TimedOut if self.server().max_concurrency.is_some() => ErrorKind::Busy,
+                _ => ErrorKind::Overloaded,
+            };
+            Error::not_sent(kind, problem)
+        })
     }
 
     /// Passes a notification to `partition`'s connection, if it has one open.
@@ -306,8 +322,8 @@ impl Upstream {
         self.slots.len()
     }
 
-    /// How many of its breakers have opened and seen no success since. A local server has one for
-    /// each owner.
+    /// How many of its breakers have opened and seen no success since. There is one for each
+    /// user, and one for everyone.
     pub fn open_breaker_count(&self) -> usize {
         self.breakers.open_count()
     }

@@ -33,9 +33,6 @@ const HALF_OF_CAPACITY: Option<f64> = Some(0.1);
 /// A connection that has carried a large request keeps a large read buffer.
 const WITH_READ_BUFFER: f64 = 512.0;
 
-/// A result is never refused, so each call that was admitted may hold one until its client is dropped.
-const WITH_A_RESULT: f64 = 10.0 * 1024.0;
-
 const FLOOD: Scene = Scene {
     name: "Ten times the calls that the gateway admits",
     clients: [200, 4000],
@@ -112,7 +109,6 @@ pub(super) const SCENES: [Scene; 12] = [
     Scene {
         name: "Clients that never read an 8 MB result",
         crowd: &["--manner=deaf", "--tool=other_echo", "--padding=8000000"],
-        kib_per_client: WITH_A_RESULT,
         ..STALL
     },
     Scene {
@@ -123,7 +119,6 @@ pub(super) const SCENES: [Scene; 12] = [
             "--padding=8000000",
             "--delay-ms=1500",
         ],
-        kib_per_client: WITH_A_RESULT,
         ..STALL
     },
     Scene {

@@ -16,7 +16,8 @@ use crate::{Client, Front, Mock, Port, Route, within};
 /// What a gateway is started with. Clones, and gateways started from them, share one directory.
 #[derive(Clone)]
 pub struct Setup {
-    binary: PathBuf,
+    /// The binary, after whatever runs it.
+    program: Vec<OsString>,
     directory: Arc<TempDir>,
     config_name: &'static str,
     pub(super) address: String,
@@ -53,7 +54,7 @@ impl Setup {
     /// OSV is switched off there, so that no config can reach the real one.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let setup = Self {
-            binary: binary.into(),
+            program: vec![binary.into().into()],
             directory: Arc::new(TempDir::new().expect("a temporary directory")),
             config_name: "servers.json",
             address: "127.0.0.1:0".into(),
@@ -115,6 +116,12 @@ impl Setup {
     /// Sets a variable in the gateway's environment.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Has `wrapper`, which must become the command that follows it, run the gateway.
+    pub fn under(mut self, wrapper: &[&str]) -> Self {
+        self.program.splice(..0, wrapper.iter().map(Into::into));
         self
     }
 
@@ -191,8 +198,8 @@ impl Setup {
     }
 
     pub(super) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
-        command.args(arguments);
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]).args(arguments);
         command.arg("--config").arg(self.config_path());
         command.arg("--data-dir").arg(self.data_dir());
         command.env_clear().envs(&self.env);
