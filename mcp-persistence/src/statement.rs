@@ -1,8 +1,10 @@
 //! SQL with its parameters, in a form that can be queued and run more than once.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mcp_transport::wire::Json;
 use sqlx::any::AnyRow;
 use sqlx::{Any, AssertSqlSafe, Executor, query, raw_sql};
 
@@ -21,6 +23,8 @@ pub(crate) struct Statement {
 pub(crate) enum Value {
     Number(Option<i64>),
     Text(Option<String>),
+    /// A part of a large text, without a copy of it.
+    Part(Json, Range<usize>),
 }
 
 impl Statement {
@@ -57,6 +61,7 @@ impl Statement {
             query = match value {
                 Value::Number(number) => query.bind(*number),
                 Value::Text(text) => query.bind(text.as_deref()),
+                Value::Part(whole, place) => query.bind(&whole.as_str()[place.clone()]),
             };
         }
         query.fetch_all(executor).await

@@ -34,6 +34,9 @@ const MASK: &str = "[REDACTED]";
 pub struct Redactor {
     /// Shared, so that every connection to a server can hold a clone.
     values: Arc<Vec<Secret>>,
+    /// Those of [`Redactor::with`]. A server may have thousands of users' values, and a connection
+    /// that adds its own must not copy them.
+    added: Vec<Secret>,
 }
 
 impl Redactor {
@@ -41,6 +44,7 @@ impl Redactor {
     pub fn for_server(server: &Server) -> Self {
         Self {
             values: Arc::new(suspects::of(server, Evidence::Length)),
+            added: Vec::new(),
         }
     }
 
@@ -49,16 +53,16 @@ impl Redactor {
     pub fn for_credentials(server: &Server) -> Self {
         Self {
             values: Arc::new(suspects::of(server, Evidence::Look)),
+            added: Vec::new(),
         }
     }
 
     /// Also knows `secret`, and its token alone if it reads like `Bearer TOKEN`.
     #[must_use]
     pub fn with(mut self, secret: &Secret) -> Self {
-        let known = Arc::make_mut(&mut self.values);
         for value in suspects::forms_of(secret.expose()) {
-            if !known.contains(&value) {
-                known.push(value);
+            if !self.added.contains(&value) {
+                self.added.push(value);
             }
         }
         self
@@ -92,7 +96,8 @@ impl Redactor {
         text: &'t str,
         shaped: impl IntoIterator<Item = Range<usize>>,
     ) -> Cow<'t, str> {
-        replace(text, occurrences(text, &self.values).chain(shaped), MASK)
+        let known = occurrences(text, &self.values).chain(occurrences(text, &self.added));
+        replace(text, known.chain(shaped), MASK)
     }
 }
 

@@ -4,7 +4,7 @@
 use mcp_transport::wire::Json;
 
 use super::columns::{key, number};
-use crate::statement::Statement;
+use crate::statement::{Statement, Value};
 
 /// A stored format: [`parts`] counts on it.
 const PART_BYTES: usize = 256 * 1024;
@@ -20,11 +20,16 @@ pub(super) fn replace(id: &str, result: &Json) -> Vec<Statement> {
     let insert =
         Statement::new("INSERT INTO task_results (task_id, part, content) VALUES ($1, $2, $3)");
     let (mut statements, insert) = (vec![delete.bind(key(id))], insert.bind(key(id)));
-    let (mut rest, mut part) = (result.as_str(), 0);
-    while !rest.is_empty() {
-        let (content, tail) = rest.split_at(rest.floor_char_boundary(PART_BYTES));
-        statements.push(insert.clone().bind(part).bind(content.to_owned()));
-        (rest, part) = (tail, part + 1);
+    let (text, mut start, mut part) = (result.as_str(), 0, 0);
+    while start < text.len() {
+        let end = text.floor_char_boundary(start + PART_BYTES);
+        statements.push(
+            insert
+                .clone()
+                .bind(part)
+                .bind(Value::Part(result.clone(), start..end)),
+        );
+        (start, part) = (end, part + 1);
     }
     statements
 }

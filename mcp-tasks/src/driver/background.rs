@@ -29,7 +29,7 @@ pub struct BackgroundDriver {
     transport: Arc<dyn TaskTransport>,
     /// Each starts at its first poll, so that nothing runs for a task that could not be stored.
     unstarted: Mutex<HashMap<String, Call>>,
-    running: LiveCalls,
+    running: LiveCalls<Snapshot>,
     /// The tasks in either, until their ends are stored.
     held: watch::Sender<HashSet<String>>,
 }
@@ -80,8 +80,9 @@ impl TaskDriver for BackgroundDriver {
         let mut unstarted = self.unstarted.lock();
         if let Some(call) = unstarted.remove(&task.id) {
             // The call runs an embedder's code, and the task must end even if that panics.
-            let outcome =
-                |ended: Result<_, _>| Some(ended.unwrap_or(Err(RpcError::internal(PANICKED))));
+            let outcome = |ended: Result<_, _>| {
+                Snapshot::of_call(ended.unwrap_or(Err(RpcError::internal(PANICKED))))
+            };
             let call = |live| {
                 AssertUnwindSafe(call(live))
                     .catch_unwind()
@@ -91,15 +92,14 @@ impl TaskDriver for BackgroundDriver {
             self.running.start(&task.id, nudge, call);
         }
         Ok(match self.running.progress(&task.id) {
-            Some(Progress::Running(snapshot) | Progress::Asking(snapshot)) => snapshot,
-            Some(Progress::Ended(Some(outcome))) => Snapshot::of_call(outcome),
-            _ => Snapshot::failed(INTERRUPTED),
+            Some(Progress::Running(it) | Progress::Asking(it) | Progress::Ended(it)) => it,
+            None => Snapshot::failed(INTERRUPTED),
         })
     }
 
     async fn cancel(&self, task: &TaskSpec) -> Result<Option<Snapshot>, DriverError> {
-        if let Some(Progress::Ended(Some(outcome))) = self.running.progress(&task.id) {
-            return Ok(Some(Snapshot::of_call(outcome)));
+        if let Some(Progress::Ended(snapshot)) = self.running.progress(&task.id) {
+            return Ok(Some(snapshot));
         }
         self.release(&task.id);
         Ok(Some(Snapshot::cancelled()))

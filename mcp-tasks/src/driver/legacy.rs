@@ -19,7 +19,8 @@ const NAME: &str = "tasks-2025-11-25";
 /// questions during a `tasks/result`, so one is kept open once the job needs input.
 pub struct LegacyDriver {
     transport: Arc<dyn TaskTransport>,
-    waiting: LiveCalls,
+    /// Each ends with its outcome, if the server gave one.
+    waiting: LiveCalls<Option<Outcome>>,
 }
 
 impl LegacyDriver {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use mcp_transport::wire::names::{META, meta};
@@ -25,8 +25,6 @@ struct Heard {
     /// The transport bounds how many a server can have open.
     questions: Vec<Question>,
     message: Option<String>,
-    /// Set at the end: the outcome, if the call had one.
-    end: Option<Option<Outcome>>,
     kept: Option<Box<dyn Send>>,
 }
 
@@ -79,28 +77,34 @@ impl Drop for Waiting<'_> {
     }
 }
 
-pub(super) enum Progress {
+pub(super) enum Progress<End> {
     Running(Snapshot),
     Asking(Snapshot),
-    Ended(Option<Outcome>),
+    Ended(End),
 }
 
 /// By task id. An outcome stays until it is forgotten, since the write of it may have to be repeated.
-#[derive(Default)]
-pub(super) struct LiveCalls(Mutex<HashMap<String, Running>>);
+pub(super) struct LiveCalls<End>(Mutex<HashMap<String, Running<End>>>);
 
-struct Running {
+struct Running<End> {
     live: Arc<LiveCall>,
+    end: Arc<OnceLock<End>>,
     _call: AbortOnDropHandle<()>,
 }
 
-impl LiveCalls {
+impl<End> Default for LiveCalls<End> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<End: Clone + Send + Sync + 'static> LiveCalls<End> {
     /// Starts `call`, unless the task has one.
     pub(super) fn start(
         &self,
         id: &str,
         nudge: &Nudge,
-        call: impl FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Option<Outcome>>,
+        call: impl FnOnce(Arc<LiveCall>) -> BoxFuture<'static, End>,
     ) {
         let mut calls = self.0.lock();
         let Entry::Vacant(place) = calls.entry(id.into()) else {
@@ -110,25 +114,25 @@ impl LiveCalls {
             heard: Mutex::default(),
             nudge: nudge.clone(),
         });
-        let (call, ending) = (call(live.clone()), live.clone());
+        let (call, end) = (call(live.clone()), Arc::<OnceLock<End>>::default());
+        let (ending, nudge) = (end.clone(), nudge.clone());
         let _call = AbortOnDropHandle::new(tokio::spawn(async move {
-            let outcome = call.await;
-            ending.heard.lock().end = Some(outcome);
-            ending.nudge.now();
+            let _ = ending.set(call.await);
+            nudge.now();
         }));
-        place.insert(Running { live, _call });
+        place.insert(Running { live, end, _call });
     }
 
     fn get(&self, id: &str) -> Option<Arc<LiveCall>> {
         Some(self.0.lock().get(id)?.live.clone())
     }
 
-    pub(super) fn progress(&self, id: &str) -> Option<Progress> {
-        let live = self.get(id)?;
-        let mut heard = live.heard.lock();
-        if let Some(end) = &heard.end {
+    pub(super) fn progress(&self, id: &str) -> Option<Progress<End>> {
+        if let Some(end) = self.0.lock().get(id)?.end.get() {
             return Some(Progress::Ended(end.clone()));
         }
+        let live = self.get(id)?;
+        let mut heard = live.heard.lock();
         heard.questions.retain(|open| !open.answer.is_closed());
         let questions = heard.questions.iter();
         let requests = questions.fold(Object::new(), |all, q| all.with(&q.key, q.request.clone()));

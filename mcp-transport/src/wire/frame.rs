@@ -81,7 +81,8 @@ impl FrameBuffer {
         let expected = self.expected_bytes.filter(|expected| *expected >= length);
         let capacity = match expected {
             Some(expected) => expected.min(length.saturating_mul(GROWTH * GROWTH)),
-            None => length.saturating_mul(GROWTH),
+            // Few sizes, so that the allocator can give one frame's old buffer to the next.
+            None => GROWTH.saturating_pow(length.ilog(GROWTH) + 1),
         };
         let capacity = capacity.min(self.limits.max_bytes);
         match &mut self.content {
