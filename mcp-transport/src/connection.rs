@@ -137,7 +137,7 @@ impl Workspace {
 /// What to connect to. Clones share what earlier connections learnt about the server.
 ///
 /// An [`Upstream`](crate::Upstream) sets `limits` and `on_lists_changed` itself, and takes
-/// `workspace`, `capabilities` and `roots` from each [`Partition`](crate::Partition).
+/// `capabilities`, `roots` and any `workspace` from each [`Partition`](crate::Partition).
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Target {
@@ -163,8 +163,6 @@ pub struct Target {
     pub offers_apps: bool,
     /// Whether a legacy server that opens no session is of no use: it could not hear an answer.
     pub(crate) needs_session: bool,
-    /// Whom the connection counts against.
-    pub(crate) owner: Arc<str>,
     pub(crate) memory: Arc<ReplyMemory>,
     /// What is removed from all that the server says.
     pub(crate) hidden: Arc<ArcSwapOption<SecretFilter>>,
@@ -188,7 +186,6 @@ impl Target {
             malware_check: None,
             offers_apps: false,
             needs_session: false,
-            owner: Arc::default(),
             memory: ReplyMemory::new(&Limits::default()),
             hidden: Arc::default(),
             has_operators_credential: true,

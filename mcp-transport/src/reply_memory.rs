@@ -2,24 +2,26 @@
 //!
 //! A reader stops until there is room. One that does not know how long its message is grows by steps
 //! only while that leaves room for a whole message, and otherwise takes a whole one's room at once.
-//! So some reader can always finish, and none waits for another that waits.
+//! So some reader can always finish, and none waits for another that waits. An eighth more than the
+//! limit is kept for the modest results of users who hold nothing.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use mcp_config::Limits;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+/// The reserve is this part of the limit, and one result may have this part of the reserve.
+const RESERVE_SHARE: usize = 8;
+const MODEST_SHARE: usize = 16;
+
 /// What each user's replies hold of `limits.max_buffered_bytes`.
 #[derive(Debug, Default)]
 pub struct ReplyMemory {
     ledger: Mutex<Ledger>,
-    /// Changed only under the lock.
-    total: AtomicUsize,
     freed: Notify,
 }
 
@@ -27,15 +29,29 @@ pub struct ReplyMemory {
 struct Ledger {
     limit: usize,
     largest_message: usize,
-    by_user: HashMap<Arc<str>, usize>,
+    total: usize,
+    /// The part of `total` that is being read into the reserve.
+    in_reserve: usize,
+    by_account: HashMap<Account, usize>,
+}
+
+/// Whom bytes count against.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Account {
+    User(Arc<str>),
+    /// A user's background calls, whose results may wait long for the database.
+    Background(Arc<str>),
+    /// A stream on which the next message may be for any of several accounts.
+    Unknown,
 }
 
 /// Bytes that count against a user until this is dropped.
 #[derive(Debug)]
 pub struct Reservation {
     memory: Arc<ReplyMemory>,
-    user: Arc<str>,
+    account: Account,
     bytes: usize,
+    is_in_reserve: bool,
 }
 
 /// Where the reply to one request is counted, until the last clone is dropped.
@@ -58,39 +74,29 @@ impl ReplyMemory {
 
     /// A room for a request of `user`, to go into its [`Call`](crate::Call).
     pub fn room(self: &Arc<Self>, user: Arc<str>) -> Room {
-        Room(Arc::new(Mutex::new(self.nothing_for(user))))
+        Room(Arc::new(Mutex::new(self.nothing_for(Account::User(user)))))
     }
 
-    /// How many bytes all replies hold.
-    pub fn total(&self) -> usize {
-        self.total.load(Relaxed)
+    /// The same for a call that nobody waits for. Those leave half of the limit free.
+    pub fn background_room(self: &Arc<Self>, user: Arc<str>) -> Room {
+        Room(Arc::new(Mutex::new(
+            self.nothing_for(Account::Background(user)),
+        )))
     }
 
-    /// Whether `user` holds more than waiting for room would have given them. Only replies that came
-    /// from no server, such as lists, can do that.
-    pub fn is_overdrawn_by(&self, user: &str) -> bool {
-        self.total() > 0 && {
-            let ledger = self.ledger.lock();
-            let is_over = |own: &usize| {
-                self.total() > ledger.limit.saturating_add(ledger.largest_message)
-                    || *own > ledger.limit - ledger.largest_message
-            };
-            ledger.by_user.get(user).is_some_and(is_over)
-        }
-    }
-
-    pub(crate) fn nothing_for(self: &Arc<Self>, user: Arc<str>) -> Reservation {
-        let (memory, bytes) = (self.clone(), 0);
+    pub(crate) fn nothing_for(self: &Arc<Self>, account: Account) -> Reservation {
         Reservation {
-            memory,
-            user,
-            bytes,
+            memory: self.clone(),
+            account,
+            bytes: 0,
+            is_in_reserve: false,
         }
     }
 }
 
 impl Reservation {
-    pub(crate) fn bytes(&self) -> usize {
+    /// How many they are.
+    pub fn bytes(&self) -> usize {
         self.bytes
     }
 
@@ -110,48 +116,67 @@ impl Reservation {
     fn try_grow(&mut self, length: usize, is_whole: bool) -> bool {
         let memory = self.memory.clone();
         let mut ledger = memory.ledger.lock();
-        let largest = ledger.largest_message;
-        // A user who holds something leaves their rivals a share, and room for any one message.
-        let spared = match ledger
-            .by_user
-            .get(&self.user)
-            .map_or(0, |own| own - self.bytes)
-        {
-            0 => 0,
-            own => largest.max(own / 8),
+        let (limit, largest, reserve) = (
+            ledger.limit,
+            ledger.largest_message,
+            ledger.limit / RESERVE_SHARE,
+        );
+        let own = ledger
+            .by_account
+            .get(&self.account)
+            .map_or(0, |own| own - self.bytes);
+        let others = ledger.total - self.bytes;
+        let others_in_reserve = ledger.in_reserve - if self.is_in_reserve { self.bytes } else { 0 };
+        // Whoever holds something leaves their rivals a share, and room for any one message.
+        let spared = match self.account {
+            Account::User(_) if own == 0 => 0,
+            Account::Background(_) => limit / 2,
+            _ => largest.max(own / 8),
         };
-        let free = ledger
-            .limit
-            .saturating_sub(memory.total() - self.bytes + spared);
-        let wanted = match length.saturating_mul(2) {
-            _ if is_whole => length.min(largest),
-            step if step.saturating_add(largest) <= free => step.min(largest),
-            _ => largest,
-        };
-        let fits = wanted <= free || wanted <= self.bytes;
-        if fits {
-            self.set_in(&mut ledger, wanted);
+        let free = limit.saturating_sub(others - others_in_reserve + spared);
+        let step = if is_whole {
+            length
+        } else {
+            length.saturating_mul(2)
         }
-        fits
+        .min(largest);
+        let wanted = if is_whole || step.saturating_add(largest) <= free {
+            step
+        } else {
+            largest
+        };
+        if wanted <= free || (wanted <= self.bytes && !self.is_in_reserve) {
+            self.set_in(&mut ledger, wanted, false);
+        } else if spared == 0
+            && step <= reserve / MODEST_SHARE
+            && others_in_reserve + step <= reserve
+            && (others + step).saturating_sub(limit) <= reserve
+        {
+            self.set_in(&mut ledger, step, true);
+        } else {
+            return false;
+        }
+        true
     }
 
     fn release(&mut self) {
         if self.bytes > 0 {
             let memory = self.memory.clone();
-            self.set_in(&mut memory.ledger.lock(), 0);
+            self.set_in(&mut memory.ledger.lock(), 0, false);
         }
     }
 
-    fn set_in(&mut self, ledger: &mut Ledger, bytes: usize) {
+    fn set_in(&mut self, ledger: &mut Ledger, bytes: usize, is_in_reserve: bool) {
         let before = std::mem::replace(&mut self.bytes, bytes);
-        let own = ledger.by_user.entry(self.user.clone()).or_default();
+        let own = ledger.by_account.entry(self.account.clone()).or_default();
         *own = *own - before + bytes;
         if *own == 0 {
-            ledger.by_user.remove(&self.user);
+            ledger.by_account.remove(&self.account);
         }
-        self.memory
-            .total
-            .store(self.memory.total() - before + bytes, Relaxed);
+        ledger.total = ledger.total - before + bytes;
+        ledger.in_reserve -= if self.is_in_reserve { before } else { 0 };
+        ledger.in_reserve += if is_in_reserve { bytes } else { 0 };
+        self.is_in_reserve = is_in_reserve;
         if bytes < before {
             self.memory.freed.notify_waiters();
         }
@@ -165,14 +190,12 @@ impl Drop for Reservation {
 }
 
 impl Room {
-    /// Counts the `bytes` of a message that is about to be written, in place of as many that were read.
+    /// Takes up to `bytes` out of the room, for a message that is about to be written.
     pub fn hand_over(&self, bytes: usize) -> Reservation {
         let mut read = self.0.lock();
-        let (memory, rest) = (read.memory.clone(), read.bytes.saturating_sub(bytes));
-        let (mut written, mut ledger) =
-            (memory.nothing_for(read.user.clone()), memory.ledger.lock());
-        read.set_in(&mut ledger, rest);
-        written.set_in(&mut ledger, bytes);
+        let mut written = read.memory.nothing_for(read.account.clone());
+        written.bytes = bytes.min(read.bytes);
+        read.bytes -= written.bytes;
         written
     }
 
@@ -182,17 +205,17 @@ impl Room {
         let memory = held.memory.clone();
         let mut ledger = memory.ledger.lock();
         if let Some(reserved) = reserved.filter(|it| Arc::ptr_eq(&it.memory, &memory)) {
-            reserved.set_in(&mut ledger, 0);
+            reserved.set_in(&mut ledger, 0, false);
         }
-        held.set_in(&mut ledger, bytes);
+        held.set_in(&mut ledger, bytes, false);
     }
 
     pub(crate) fn clear(&self) {
         self.0.lock().release();
     }
 
-    pub(crate) fn user(&self) -> Arc<str> {
-        self.0.lock().user.clone()
+    pub(crate) fn account(&self) -> Account {
+        self.0.lock().account.clone()
     }
 }
 
@@ -216,20 +239,50 @@ mod tests {
         ReplyMemory::new(&limits)
     }
 
-    #[test]
-    fn one_user_leaves_room_for_anothers_largest_message() {
-        let memory = memory(500);
-        let take = |user: &str, length, is_whole| {
-            let mut reservation = memory.nothing_for(user.into());
+    /// All the messages of `length` that `account` is given room for.
+    fn fill(
+        memory: &Arc<ReplyMemory>,
+        account: &Account,
+        length: usize,
+        is_whole: bool,
+    ) -> Vec<Reservation> {
+        let take = || {
+            let mut reservation = memory.nothing_for(account.clone());
             reservation
                 .try_grow(length, is_whole)
                 .then_some(reservation)
         };
-        let greedy = Vec::from_iter(std::iter::from_fn(|| take("ada", 40, true)));
-        assert!(greedy.len() == 10 && !memory.is_overdrawn_by("ada"));
-        assert_eq!(take("bob", 1, false).unwrap().bytes, 100);
-        drop(greedy);
-        assert!(memory.total() == 0 && memory.ledger.lock().by_user.is_empty());
+        std::iter::from_fn(take).collect()
+    }
+
+    fn user(name: &str) -> Account {
+        Account::User(name.into())
+    }
+
+    #[test]
+    fn nobody_takes_the_room_for_anothers_largest_message() {
+        for (account, count) in [
+            (user("ada"), 10),
+            (Account::Unknown, 10),
+            (Account::Background("bob".into()), 6),
+        ] {
+            let memory = memory(500);
+            let greedy = fill(&memory, &account, 40, true);
+            assert_eq!(greedy.len(), count);
+            assert!(!fill(&memory, &user("bob"), 100, true).is_empty());
+            drop(greedy);
+            let ledger = memory.ledger.lock();
+            assert!(ledger.total == 0 && ledger.by_account.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_modest_result_passes_when_several_users_hold_everything() {
+        let memory = memory(1000);
+        let _held = ["ada", "cy"].map(|name| fill(&memory, &user(name), 100, true));
+        assert_eq!(memory.ledger.lock().total, 1000);
+        assert_eq!(fill(&memory, &user("bob"), 3, false).len(), 1);
+        assert_eq!(fill(&memory, &user("bob"), 30, false).len(), 0);
     }
 
     #[tokio::test(start_paused = true)]
@@ -241,7 +294,11 @@ mod tests {
             let readers = (0..60).map(|_| {
                 let mut random = random.fork();
                 async move {
-                    let mut reservation = memory.nothing_for(random.u8(..3).to_string().into());
+                    let mut reservation = memory.nothing_for(match random.u8(..9) {
+                        0 => Account::Unknown,
+                        1 => Account::Background("2".into()),
+                        number => user(&number.to_string()),
+                    });
                     let (length, is_known) = (random.usize(1..=100), random.bool());
                     for read in (1..=length).step_by(7) {
                         if read > reservation.bytes {
@@ -249,7 +306,7 @@ mod tests {
                                 .grow(if is_known { length } else { read }, is_known)
                                 .await;
                         }
-                        assert!(memory.total() <= limit);
+                        assert!(memory.ledger.lock().total <= limit + limit / RESERVE_SHARE);
                         tokio::time::sleep(Duration::from_millis(random.u64(..9))).await;
                     }
                 }

@@ -114,11 +114,13 @@ mod tests {
         let uuid = "0b9d3c1e-52f7-4a86-9e04-7c1d5a38f6b2";
         let hidden = json!({
             "GITHUB_TOKEN": "f81d4fae7dec11d0a765", "DB_PASSWORD": "Tr0ub\"4dor&3",
+            "APP_PASSWORD": "qhzvkcmwplxtbrdn", "SLASH_SECRET": "/k3j-Secret-778",
             "MAPS_KEY": "9c1185a5c5e9fc546128", "UNTELLING": "ghp_16C7e42F292c6912E7710c838347Ae178B4a",
         });
         let shown = json!({
             "WORKSPACE_ID": uuid, "AWS_ACCESS_KEY_ID": "7d793037a0760186574b", "PROJECT_KEY": "PLATFORM2",
             "POSTGRES_PASSWORD": "postgres", "TOKEN_URL": "https://id.test/oauth2/v1", "PIN": "12345678",
+            "API_KEY_EXPIRES": "2027-01-01", "PASSWORD_HASH_ALGORITHM": "argon2id", "TOKEN_ADDRESS": "0xa0b86991c6218b36c1d1",
             "PUBLIC_KEY": "2c26b46b68ffc68ff99b", "TOKEN_FILE": "secrets/token2.txt", "AUTH_MODE": "oauth2-pkce",
         });
         let args = json!([
@@ -127,6 +129,7 @@ mod tests {
             "postgres://app:pw-8c41x7@db/app"
         ]);
         let file = json!({"mcpServers": {
+            "hook": {"command": "a", "env": {"WEBHOOK_URL": "https://hooks.test/T01/Zq3vB8mK2xW9pL4nR7tY"}},
             "one": {"command": "a", "env": hidden}, "two": {"command": "b", "env": shown, "args": args},
         }});
         let config = Config::parse(
@@ -151,6 +154,7 @@ mod tests {
             apply(args.clone()).unwrap(),
             json!([args[0], args[1], "postgres://app:[REDACTED]@db/app"])
         );
+        assert_eq!(apply("Zq3vB8mK2xW9pL4nR7tY".into()), Some(MASK.into()));
         // The `f` of a form feed begins the first secret.
         assert_eq!(apply("\u{c}81d4fae7dec11d0a765".into()), Some(MASK.into()));
     }

@@ -26,10 +26,10 @@ const CREDENTIAL_WORDS: &str = "jwt pat pin pw pwd sig";
 const SETTING_WORDS: &str = "accept agent encoding host lang language level locale mode \
     model port region timeout transport type tz version";
 /// A name whose last word is one of these says where a credential is, or whose.
-const POINTER_WORDS: &str = "dir domain endpoint file header id ids method name path prefix \
+const POINTER_WORDS: &str = "address dir domain endpoint file header id ids method name path prefix \
     scope scopes uri url user username";
 /// A shorter value of only letters, or only digits, also occurs by chance.
-const SHORTEST_PHRASE: usize = 20;
+const SHORTEST_PHRASE: usize = 14;
 const COMMON_VALUES: &str = "true false none null development production";
 
 /// What it takes for a value to count, when its name says nothing.
@@ -207,7 +207,8 @@ impl Suspects {
     fn credential(&mut self, value: &str) {
         let harmless = value.len() < SHORTEST_CREDENTIAL
             || is_listed(COMMON_VALUES, &value.to_ascii_lowercase())
-            || is_path(value);
+            || (is_path(value)
+                && (self.evidence != Evidence::Certainty || value.rfind('/') != Some(0)));
         if !harmless {
             self.certain(value);
         }
@@ -229,13 +230,11 @@ impl Suspects {
 
     /// Whether `name` marks its `value` as a credential.
     fn is_named(&self, name: &str, value: &str) -> bool {
-        let is_pointer = || {
-            words_of(name)
-                .last()
-                .is_some_and(|it| is_listed(POINTER_WORDS, &it))
-        };
+        let last = words_of(name).last();
+        let is_pointer = || last.as_ref().is_some_and(|it| is_listed(POINTER_WORDS, it));
         let is_telling = || {
-            (names::tells_of_secret(name) || is_token_like(value))
+            ((names::tells_of_secret(name) && last.as_deref().is_some_and(names_credential))
+                || is_token_like(value))
                 && !(is_pointer() || names_setting(name) || name.to_lowercase().contains("publi"))
         };
         names_credential(name) && (self.evidence != Evidence::Certainty || is_telling())
@@ -243,7 +242,11 @@ impl Suspects {
 
     /// A variable, a header or a query parameter.
     fn named(&mut self, name: &str, value: &str) {
-        self.url(value);
+        // Whoever knows the end of a webhook's URL can post to it.
+        if self.url(value) && name.to_lowercase().contains("webhook") {
+            let end = value.rsplit('/').next().filter(|it| is_token_like(it));
+            end.inspect(|it| self.credential(it));
+        }
         if self.is_named(name, value) {
             self.credential(value);
         } else if may_be_secret(name, value) {

@@ -10,7 +10,7 @@ use mcp_auth::{Caller, RateLimiter};
 use mcp_config::Limits;
 use mcp_transport::wire::ListKind;
 use mcp_transport::wire::names::method;
-use mcp_transport::{ReplyMemory, Room};
+use mcp_transport::{Reservation, Room};
 
 pub(crate) use self::quota::Permit;
 use self::quota::{Usage, UserQuota};
@@ -24,22 +24,24 @@ pub(crate) const UNCOUNTED_BYTES: usize = 16 * 1024;
 pub(crate) struct Admission {
     requests: Arc<UserQuota>,
     streams: Arc<UserQuota>,
-    /// Those of requests. A reply never waits for them, since its own request is among them.
+    /// Those of requests, and of the replies that have not waited for memory, such as lists.
     bytes: Arc<UserQuota>,
-    replies: Arc<ReplyMemory>,
     rates: RateLimiter,
     /// How many connections the process has descriptors for. An HTTP front sets it.
     pub(crate) connection_ceiling: OnceLock<usize>,
     telemetry: Arc<Telemetry>,
 }
 
+/// Counts a caller's large replies until they are written.
+#[derive(Clone)]
+pub(crate) struct ReplyCounter(Arc<UserQuota>, Caller, Option<Room>);
+
 impl Admission {
-    pub(crate) fn new(replies: Arc<ReplyMemory>, telemetry: Arc<Telemetry>) -> Self {
+    pub(crate) fn new(telemetry: Arc<Telemetry>) -> Self {
         Self {
             requests: Arc::default(),
             streams: Arc::default(),
             bytes: Arc::default(),
-            replies,
             rates: RateLimiter::default(),
             connection_ceiling: OnceLock::new(),
             telemetry,
@@ -84,8 +86,7 @@ impl Admission {
         permit: &mut Permit,
         bytes: usize,
     ) -> Result<(), Failure> {
-        let mut before = permit.add(bytes.saturating_sub(permit.amount()));
-        before.total += self.replies.total();
+        let before = permit.add(bytes.saturating_sub(permit.amount()));
         self.recorded(check_bytes(before, limits), permit.caller(), "request")
     }
 
@@ -116,9 +117,9 @@ impl Admission {
         self.bytes.permit(caller)
     }
 
-    /// A room for the reply to one request of `caller`.
-    pub(crate) fn room(&self, caller: &Caller) -> Room {
-        self.replies.room(caller.shared_user())
+    /// `room` is where the reply was counted as it was read, if it is kept there.
+    pub(crate) fn reply_counter(&self, caller: &Caller, room: Option<Room>) -> ReplyCounter {
+        ReplyCounter(self.bytes.clone(), caller.clone(), room)
     }
 
     pub(crate) fn max_connections(&self, limits: &Limits) -> usize {
@@ -132,9 +133,6 @@ impl Admission {
         let per_user = limits.max_requests_per_user;
         if per_user.is_some_and(|most| before.own >= most) {
             return Err(Failure::over_quota("limits.max_requests_per_user", 1));
-        }
-        if self.replies.is_overdrawn_by(caller.user()) {
-            return Err(Failure::overloaded("limits.max_buffered_bytes"));
         }
         check_bytes(self.bytes.usage(caller), limits)?;
         Ok(permit)
@@ -184,12 +182,23 @@ impl Admission {
     }
 }
 
-/// Counts `size` in `room` until `last`, the end of a reply, has been written.
-pub(crate) fn count_reply(room: &Room, size: usize, last: Bytes) -> Bytes {
-    if size <= UNCOUNTED_BYTES {
-        return last;
+impl ReplyCounter {
+    /// Counts `size` until `last`, the end of a reply, has been written. What has not waited for
+    /// memory is not refused either. It keeps its user's new requests out instead.
+    pub(crate) fn count(&self, size: usize, last: Bytes) -> Bytes {
+        if size <= UNCOUNTED_BYTES {
+            return last;
+        }
+        let (reserved, mut rest) = (
+            self.2.as_ref().map(|room| room.hand_over(size)),
+            self.0.permit(&self.1),
+        );
+        let unreserved = size - reserved.as_ref().map_or(0, Reservation::bytes);
+        if unreserved > UNCOUNTED_BYTES {
+            rest.add(unreserved);
+        }
+        attach((reserved, rest), last)
     }
-    attach(room.hand_over(size), last)
 }
 
 /// The same bytes, which keep `guard` until the last of them is dropped.

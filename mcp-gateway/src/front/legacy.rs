@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use futures_util::future::try_join_all;
 use mcp_auth::Caller;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
@@ -188,15 +187,18 @@ impl Session {
     }
 
     /// Takes up the subscriptions that the client made in another process.
-    pub(super) async fn subscribe_again(
-        &self,
-        requester: Requester,
-        uris: &[String],
-    ) -> Result<(), Failure> {
-        let context = Context::new(&self.gateway.pipeline, self.origin_of(requester));
-        try_join_all(uris.iter().map(|uri| self.subscribe(&context, uri)))
-            .await
-            .map(drop)
+    pub(super) fn subscribe_again(&self, requester: Requester, uris: Vec<String>) {
+        let (origin, pipeline) = (self.origin_of(requester), &self.gateway.pipeline);
+        self.subscriptions
+            .lock()
+            .extend(uris.into_iter().map(|uri| {
+                let outbox = self.outbox.clone();
+                let sink = move |it| outbox.offer_once(it);
+                (
+                    uri.clone(),
+                    subscribe::eventually(pipeline, origin.clone(), uri, sink),
+                )
+            }));
     }
 
     async fn subscribe(&self, context: &Context, uri: &str) -> Reply {

@@ -94,7 +94,7 @@ impl Gateway {
             options.clone(),
         );
         let pipeline = Arc::new(Pipeline {
-            admission: Admission::new(servers.pool.memory().clone(), telemetry.clone()),
+            admission: Admission::new(telemetry.clone()),
             sign_ins: SignIns::new(servers.clone(), reloader.clone()),
             own_tools: own_tools::all(&options),
             servers,

@@ -79,8 +79,16 @@ impl Context {
 
     /// Where the reply is counted. Whoever keeps the reply for longer than the context keeps a clone.
     pub(crate) fn room(&self) -> &Room {
-        self.room
-            .get_or_init(|| self.pipeline.admission.room(&self.origin.caller))
+        self.room.get_or_init(|| {
+            let (memory, user) = (
+                self.pipeline.servers.pool.memory(),
+                self.origin.caller.shared_user(),
+            );
+            match self.purpose {
+                Purpose::TaskResult => memory.background_room(user),
+                _ => memory.room(user),
+            }
+        })
     }
 
     pub(super) fn is_modern(&self) -> bool {

@@ -222,10 +222,10 @@ async fn run_in_background(
     mut request: Request,
     live: Arc<LiveCall>,
 ) -> Outcome {
-    live.keep(context.room().clone());
     // The caller's own capabilities still choose the connection.
-    let client = absent_client(askable(&context), live);
+    let client = absent_client(askable(&context), live.clone());
     (context.purpose, context.origin.client.channel) = (Purpose::TaskResult, None);
+    live.keep(context.room().clone());
     (request.params).edit(META, |members| members.set(meta::PROGRESS_TOKEN, 1));
     let call = Call::new(&request).for_client(&client);
     let call = call.mirroring(tool.route.param_headers()).patient();

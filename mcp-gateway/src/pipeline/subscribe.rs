@@ -67,6 +67,33 @@ pub(crate) async fn subscribe(
     Ok(subscription)
 }
 
+/// [`subscribe`] for a client that has been told that it is subscribed, so it is tried until it works.
+pub(crate) fn eventually(
+    pipeline: &Arc<Pipeline>,
+    origin: Origin,
+    uri: String,
+    sink: impl Fn(Notification) + Clone + Send + Sync + 'static,
+) -> Subscription {
+    let ((subscription, dropped), stages) = (Subscription::new(), pipeline.clone());
+    let attempts = async move {
+        let _held = loop {
+            let context = Context::new(&stages, origin.clone());
+            match subscribe(&context, &uri, sink.clone()).await {
+                Ok(held) => break held,
+                Err(_) => tokio::time::sleep(RENEWAL_RETRY).await,
+            }
+        };
+        std::future::pending().await
+    };
+    pipeline.shutdown.spawn(async move {
+        tokio::select! {
+            () = attempts => {}
+            () = dropped => {}
+        }
+    });
+    subscription
+}
+
 impl Subscriber {
     /// Subscribes on the server as it now runs.
     async fn open(&self) -> Result<(Arc<Upstream>, Subscription), Failure> {

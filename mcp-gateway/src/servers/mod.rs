@@ -16,8 +16,10 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use mcp_auth::{Chain, CredentialSource, OAuthSource};
-use mcp_config::{Config, Credentials, Endpoint, SecretFilter, Server, Settings};
-use mcp_transport::{MalwareCheck, PartitionKey, Pool, Target, Upstream, Workspaces, sampling};
+use mcp_config::{Config, Credentials, Endpoint, Isolation, SecretFilter, Server, Settings};
+use mcp_transport::{
+    MalwareCheck, PartitionKey, Pool, Target, Upstream, Workspace, Workspaces, sampling,
+};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -31,6 +33,7 @@ use crate::telemetry::Telemetry;
 
 /// Longer than a token request may take.
 const LONGEST_RENEWAL: Duration = Duration::from_secs(20);
+const WORKSPACES: &str = "workspaces";
 
 pub(crate) struct Servers {
     snapshot: ArcSwap<Snapshot>,
@@ -67,7 +70,7 @@ impl Servers {
                 Some(connector) => Pool::with_connector(limits, connector),
                 None => Pool::new(limits),
             },
-            workspaces: Workspaces::new(options.data_dir.join("workspaces")),
+            workspaces: Workspaces::new(options.data_dir.join(WORKSPACES)),
             malware_check: Arc::default(),
             token_sources: Mutex::default(),
             options,
@@ -105,6 +108,8 @@ impl Servers {
             let kept = before.server(&entry.name).filter(|running| {
                 running.upstream.runs(entry, &settings.limits)
                     && (has_same_model || entry.sampling.is_none())
+                    && needs_common_workspace(entry, before.settings())
+                        == needs_common_workspace(entry, settings)
                     && restarting != Some(&entry.name)
             });
             kept.cloned()
@@ -133,6 +138,10 @@ impl Servers {
         let mut target = Target::new(entry.clone());
         target.malware_check = Some(self.malware_check.clone());
         target.offers_apps = true;
+        if needs_common_workspace(entry, settings) {
+            let root = options.data_dir.join(WORKSPACES);
+            target.workspace = Some(Workspace::new(&root, root.join("shared")));
+        }
         target.sampler = sampler.and_then(|s| sampling::responder(entry, s, default_model));
         if let Some(chain) = &chain {
             target.headers = Some(CredentialHeaders::new(chain.own()));
@@ -167,4 +176,10 @@ impl Servers {
         let renewals = join_all(sources.iter().map(|source| source.finish()));
         let _ = tokio::time::timeout(LONGEST_RENEWAL, renewals).await;
     }
+}
+
+/// Whether `entry` runs one child for all users, which must not work where the gateway keeps its files.
+fn needs_common_workspace(entry: &Server, settings: &Settings) -> bool {
+    let is_child = matches!(entry.endpoint, Endpoint::Stdio(_));
+    is_child && entry.isolation == Isolation::Shared && settings.auth.is_some()
 }

@@ -29,7 +29,8 @@ async fn each_cap_on_processes_evicts_the_longest_idle_and_refuses_when_all_are_
         };
         let gateway = setup.serve().await;
         wait_for_state(&gateway, "mock", "ready").await;
-        let [a, b, c, d] = ["a", "b", "c", "d"].map(|thread| caller(&gateway, "ada", thread));
+        // No other user may fill a cap.
+        let [a, b, c, d] = ["a", "b", "c", "d"].map(|thread| caller(&gateway, "local", thread));
         let mut held = Vec::new();
         for client in [&a, &b, &c] {
             held.push(begin_held(client, &mock, hold()).await);

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use mcp_config::fairness::{eviction_order, is_within_share};
-use mcp_config::{Endpoint, Limits, Server};
+use mcp_config::{Endpoint, LOCAL_USER, Limits, Server};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
@@ -101,13 +101,14 @@ impl ConnectionLimit {
         };
         let owner = &*newcomer.slot.partition.key.owner;
         let is_barred = |(scope, cap, _): &(Scope, usize, &str)| {
-            let own = rivals(*scope).filter(|it| !owner.is_empty() && it.owner() == owner);
-            let held = if *scope == Scope::SameOwnersProcesses {
-                0
-            } else {
-                own.count()
-            };
-            !is_within_share(held, cap.saturating_sub(rivals(*scope).count()))
+            let free = cap.saturating_sub(rivals(*scope).count());
+            // The local user is alone, and home connections are everyone's.
+            if *scope == Scope::SameOwnersProcesses || matches!(owner, "" | LOCAL_USER) {
+                return free == 0;
+            }
+            let held = rivals(*scope).filter(|it| it.owner() == owner).count();
+            // A connection can stay busy for hours, so under a small cap too the last is kept free.
+            !is_within_share(held, free) || (free == 1 && held > 1)
         };
         let Some((scope, cap, setting)) = newcomer.caps(limits).into_iter().find(is_barred) else {
             taken.push(newcomer);

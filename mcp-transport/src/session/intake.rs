@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::{PendingCall, Router};
 use crate::Reservation;
+use crate::reply_memory::Account;
 
 /// A message of up to this size never waits. The limits on calls bound their number.
 pub(super) const SMALL_BYTES: usize = 64 * 1024;
@@ -21,7 +22,7 @@ pub(crate) struct Intake<'a> {
 struct Pause<'a>(&'a Router, Option<&'a PendingCall>);
 
 impl<'a> Intake<'a> {
-    /// For a stream that all calls share. It counts against the connection's owner.
+    /// For a stream that all calls share.
     pub(crate) fn shared(router: &'a Router) -> Self {
         Self {
             router: Some(router),
@@ -47,10 +48,16 @@ impl<'a> Intake<'a> {
     }
 
     async fn wait(&mut self, router: &Router, length: usize, is_whole: bool) {
-        let (target, room) = (&router.target, self.owner.and_then(|it| it.room.as_ref()));
+        let owner = self.owner;
         let reservation = self.reservation.get_or_insert_with(|| {
-            let user = room.map_or_else(|| target.owner.clone(), |room| room.user());
-            target.memory.nothing_for(user)
+            let account = owner.map_or_else(
+                || sole_account(router),
+                |it| Some(it.room.as_ref()?.account()),
+            );
+            router
+                .target
+                .memory
+                .nothing_for(account.unwrap_or(Account::Unknown))
         });
         let _pause = Pause::begin(router, self.owner);
         reservation.grow(length, is_whole).await;
@@ -60,6 +67,17 @@ impl<'a> Intake<'a> {
     pub(super) fn take(&mut self) -> Option<Reservation> {
         self.reservation.take()
     }
+}
+
+/// The account of the calls in flight, if they all have the same.
+fn sole_account(router: &Router) -> Option<Account> {
+    let calls = router.pending_calls.lock();
+    let mut accounts = calls
+        .all()
+        .filter_map(|it| Some(it.room.as_ref()?.account()));
+    accounts
+        .next()
+        .filter(|first| accounts.all(|it| it == *first))
 }
 
 impl<'a> Pause<'a> {

@@ -33,11 +33,14 @@ pub(super) async fn get(
     let caller = &head.requester.caller;
     let admission = app.front.admission();
     let permit = admission.admit_stream(head.snapshot.limits(), caller)?;
-    if !resume::restore(&app.front, &head, &session).await {
+    if !resume::restore(&app.front, &head, &session) {
         app.sessions.delete(&head, &session);
         return Err(unknown_session());
     }
-    let (replaced, room) = (app.sessions.replace_stream(&head), admission.room(caller));
+    let (replaced, bytes) = (
+        app.sessions.replace_stream(&head),
+        admission.reply_counter(caller, None),
+    );
     let (origin, outbox) = (
         session.origin_of(head.requester.clone()),
         session.outbox.clone(),
@@ -56,7 +59,7 @@ pub(super) async fn get(
     Ok(events(
         all.take_until(ended),
         StreamKind::Notifications,
-        room,
+        bytes,
     ))
 }
 

@@ -107,7 +107,7 @@ async fn on_request(
         future: Some(future),
         outbox,
         shape,
-        room,
+        bytes: (app.front.admission()).reply_counter(&head.requester.caller, Some(room)),
         revocation: (shape == Shape::Legacy).then(|| Revocation::of(app, head)),
     };
     let mut response = work.respond(head.accepts_events()).await;
@@ -254,7 +254,10 @@ async fn on_batch(
         outbox,
         shape,
         // Its replies leave together, so one that kept its own room could starve the next.
-        room: app.front.admission().room(&head.requester.caller),
+        bytes: app
+            .front
+            .admission()
+            .reply_counter(&head.requester.caller, None),
         revocation: Some(Revocation::of(app, head)),
     }
     .respond(head.accepts_events())

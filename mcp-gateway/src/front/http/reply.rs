@@ -12,14 +12,13 @@ use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt, stream};
 use http::header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, StatusCode};
-use mcp_transport::Room;
 use mcp_transport::wire::{Json, Message, RpcError};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::authenticate::Revocation;
-use crate::admission::{UNCOUNTED_BYTES, count_reply};
+use crate::admission::{ReplyCounter, UNCOUNTED_BYTES};
 use crate::failure::{Reply, outcome_of};
 use crate::front::outbox::Outbox;
 use crate::front::requester::RequesterError;
@@ -105,10 +104,10 @@ pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
 }
 
 /// A large result leaves from the very buffer that it arrived in.
-fn json_in_pieces(status: StatusCode, message: &Message, room: &Room) -> Response {
+fn json_in_pieces(status: StatusCode, message: &Message, bytes: &ReplyCounter) -> Response {
     let mut pieces = message.to_pieces();
     let length = pieces.iter().map(Bytes::len).sum();
-    let last = pieces.pop().map(|last| count_reply(room, length, last));
+    let last = pieces.pop().map(|last| bytes.count(length, last));
     let pieces = pieces.into_iter().chain(last).map(Ok::<_, Infallible>);
     let mut response = json(status, Body::from_stream(stream::iter(pieces)));
     response.headers_mut().insert(CONTENT_LENGTH, length.into());
@@ -137,7 +136,7 @@ pub(super) struct Work {
     pub(super) future: Option<BoxFuture<'static, Answers>>,
     pub(super) outbox: Arc<Outbox>,
     pub(super) shape: Shape,
-    pub(super) room: Room,
+    pub(super) bytes: ReplyCounter,
     /// Ends a legacy call that has outlived its response. A modern one does not.
     pub(super) revocation: Option<Revocation>,
 }
@@ -171,7 +170,7 @@ impl Work {
             }
             Answers::Several(responses) if !responses.is_empty() && self.outbox.is_empty() => {
                 let body = Message::batch_to_line(&responses);
-                json(StatusCode::OK, count_reply(&self.room, body.len(), body))
+                json(StatusCode::OK, self.bytes.count(body.len(), body))
             }
             answers => {
                 self.future = Some(Box::pin(std::future::ready(answers)));
@@ -189,7 +188,7 @@ impl Work {
         };
         let status = self.status_of(response);
         if response.size() > UNCOUNTED_BYTES {
-            json_in_pieces(status, response, &self.room)
+            json_in_pieces(status, response, &self.bytes)
         } else {
             json(status, response.to_bytes())
         }
@@ -221,11 +220,11 @@ impl Work {
             outbox.close();
         });
         let cancels_on_drop = (self.shape == Shape::Modern).then(|| AbortOnDropHandle::new(task));
-        let room = self.room.clone();
+        let bytes = self.bytes.clone();
         let messages = stream::unfold((self, cancels_on_drop), async |state| {
             Some((state.0.outbox.next().await?, state))
         });
-        events(messages.map(|it| it.to_event()), StreamKind::Reply, room)
+        events(messages.map(|it| it.to_event()), StreamKind::Reply, bytes)
     }
 
     /// The work, for a task of its own.
@@ -266,13 +265,13 @@ pub(super) enum StreamKind {
 pub(super) fn events(
     events: impl Stream<Item = Bytes> + Send + 'static,
     kind: StreamKind,
-    room: Room,
+    bytes: ReplyCounter,
 ) -> Response {
     let chunks = stream::unfold(events.boxed(), async |mut events| {
         let chunk = timeout(KEEP_ALIVE, events.next()).await;
         Some((chunk.unwrap_or(Some(COMMENT))?, events))
     });
-    let chunks = chunks.map(move |it| Ok::<_, Infallible>(count_reply(&room, it.len(), it)));
+    let chunks = chunks.map(move |it| Ok::<_, Infallible>(bytes.count(it.len(), it)));
     let headers = [
         (CONTENT_TYPE, "text/event-stream"),
         (CACHE_CONTROL, "no-cache, no-transform"),

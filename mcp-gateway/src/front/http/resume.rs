@@ -22,8 +22,8 @@ const MAX_SEALED_BYTES: usize = 4096;
 const PURPOSE: &str = "subscriptions";
 
 /// Subscribes `session` to what the request's `Last-Event-ID` names, unless it has had a stream here.
-/// False if some of that cannot be had.
-pub(super) async fn restore(front: &Front, head: &RequestHead, session: &Session) -> bool {
+/// False if there was more than an id can name.
+pub(super) fn restore(front: &Front, head: &RequestHead, session: &Session) -> bool {
     let binding = [PURPOSE, head.header(&SESSION_ID).unwrap_or_default()];
     let id = head
         .header(&LAST_EVENT_ID)
@@ -34,10 +34,8 @@ pub(super) async fn restore(front: &Front, head: &RequestHead, session: &Session
     let Ok(uris) = serde_json::from_slice::<Vec<String>>(&sealed) else {
         return false;
     };
-    session
-        .subscribe_again(head.requester.clone(), &uris)
-        .await
-        .is_ok()
+    session.subscribe_again(head.requester.clone(), uris);
+    true
 }
 
 /// An event for the subscriptions as they are, if the client needs one, and one for each change.

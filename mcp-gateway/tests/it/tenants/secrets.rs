@@ -90,6 +90,23 @@ async fn the_gateways_own_keys_and_oauth_token_are_removed_too() {
 }
 
 #[tokio::test]
+async fn a_child_that_all_users_share_does_not_work_where_the_keys_are() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    let [_, bob] = ada_and_bob(
+        &shared()
+            .server_with(&mock, json!({"isolation": "shared"}))
+            .serve()
+            .await,
+    );
+    let (_exchange, call) = begin_held(&bob, &mock, hold()).await;
+    assert!(
+        call.peer.cwd.ends_with("workspaces/shared"),
+        "{:?}",
+        call.peer.cwd
+    );
+}
+
+#[tokio::test]
 async fn a_caller_who_names_no_thread_works_in_a_workspace_of_their_own() {
     each(["thread", "user", "session"], async |isolation| {
         let mock = Mock::start("mock", Upstream::LEGACY_STDIO);

@@ -47,12 +47,12 @@ async fn busy_threads_leave_a_connection_for_another_user() {
         [Upstream::LEGACY_STDIO, Upstream::LEGACY_HTTP],
         async |upstream| {
             let mock = Mock::start("mock", upstream);
-            let gateway = with_room_for(10, &mock).serve().await;
+            let gateway = with_room_for(4, &mock).serve().await;
             let mut held = Vec::new();
-            for thread in 0..8 {
+            for thread in 0..2 {
                 held.push(begin_held(&in_thread(&gateway, "ada", thread), &mock, hold()).await);
             }
-            in_thread(&gateway, "ada", 8)
+            in_thread(&gateway, "ada", 2)
                 .send(echo())
                 .await
                 .assert_error_names("share");

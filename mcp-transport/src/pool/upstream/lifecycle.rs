@@ -174,10 +174,9 @@ impl Upstream {
             target.needs_session = true;
         }
         target.offers_apps &= !slot.partition.key.lacks_apps;
-        target.workspace.clone_from(&slot.partition.workspace);
+        target.workspace = slot.partition.workspace.clone().or(target.workspace);
         target.roots = (slot.partition.key.roots.as_ref()).and_then(|roots| roots.object().ok());
         target.capabilities.clone_from(&slot.partition.capabilities);
-        target.owner.clone_from(&slot.partition.key.owner);
         target.has_operators_credential = slot.partition.headers.is_none();
         target.headers = slot.partition.headers.clone().or(target.headers);
         if !slot.partition.is_home() {
