@@ -57,7 +57,10 @@ async fn a_process_that_has_served_goes_an_idle_time_after_its_variant_came_and_
     let served = upstream.call(&home, Call::new(&request).for_client(&modern));
     served.await.unwrap().unwrap();
     sleep(2 * idle).await;
-    call(&upstream, "", "0").await.unwrap();
+    let legacy = Client::new(Version::LEGACY);
+    let variant = upstream.in_era_of(&legacy, home);
+    let served = upstream.call(&variant, Call::new(&request).for_client(&legacy));
+    served.await.unwrap().unwrap();
     sleep(idle - SECOND).await;
     assert_eq!(world.open(), [0, 1]);
     sleep(2 * idle).await;
