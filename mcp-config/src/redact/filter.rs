@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Input, MatchKind};
 use url::form_urlencoded;
 
+use super::sieve::Sieve;
 use super::{MASK, suspects};
 use crate::{Config, Secret};
+
+/// Up to about this many texts, the finder is quick by itself.
+const FEW: usize = 32;
 
 /// Replaces exact secrets with `[REDACTED]`, however a JSON string spells them.
 ///
@@ -18,7 +22,10 @@ use crate::{Config, Secret};
 /// assert_eq!(filter.apply(br#""is s3cr3t\/4f1c""#).unwrap(), br#""is [REDACTED]""#);
 /// assert_eq!(filter.apply(br#""is public""#), None);
 /// ```
-pub struct SecretFilter(Option<AhoCorasick>);
+pub struct SecretFilter {
+    finder: Option<AhoCorasick>,
+    sieve: Option<Sieve>,
+}
 
 impl SecretFilter {
     /// A filter for exactly these `secrets`.
@@ -29,12 +36,14 @@ impl SecretFilter {
             .filter(|it| !it.is_empty());
         let spellings = BTreeSet::from_iter(secrets.flat_map(spellings));
         let mut builder = AhoCorasick::builder();
-        Self(
-            builder
+        Self {
+            sieve: (spellings.len() > FEW)
+                .then(|| Sieve::new(spellings.iter().map(String::as_bytes))),
+            finder: builder
                 .match_kind(MatchKind::LeftmostLongest)
                 .build(spellings)
                 .ok(),
-        )
+        }
     }
 
     /// A filter for what is surely a secret in `config`, and for the `others`, which may be URLs.
@@ -45,10 +54,14 @@ impl SecretFilter {
     /// `json` without the secrets, or `None` if it has none.
     pub fn apply(&self, json: &[u8]) -> Option<Vec<u8>> {
         // Only gigabytes of secrets fail to build, and nothing passes then.
-        let Some(finder) = &self.0 else {
+        let Some(finder) = &self.finder else {
             return Some(Vec::new());
         };
-        let mut secrets = finder.find_iter(json).peekable();
+        let start = self
+            .sieve
+            .as_ref()
+            .map_or(Some(0), |it| it.earliest(json))?;
+        let mut secrets = finder.find_iter(Input::new(json).range(start..)).peekable();
         secrets.peek()?;
         let (mut filtered, mut done) = (Vec::with_capacity(json.len()), 0);
         for secret in secrets {
@@ -137,7 +150,8 @@ mod tests {
             "c.json".as_ref(),
             &Environment::default(),
         );
-        let filter = SecretFilter::of_operator(&config.unwrap(), &[]);
+        let many = Vec::from_iter((0..FEW).map(|it| format!("key-of-user-{it}").into()));
+        let filter = SecretFilter::of_operator(&config.unwrap(), &many);
         let apply = |value: serde_json::Value| {
             let filtered = filter.apply(value.to_string().as_bytes())?;
             serde_json::from_slice::<serde_json::Value>(&filtered).ok()

@@ -3,6 +3,7 @@
 mod filter;
 mod names;
 mod shapes;
+mod sieve;
 pub(crate) mod suspects;
 pub(crate) mod written;
 

@@ -12,6 +12,8 @@ use super::table::{Figure, Table, median};
 use crate::process::Server;
 
 const KEY: &str = "bench-3b1f6c0e9d2a47588c41f7aa02d96e35";
+/// Makes a counter look like a random key.
+const SCRAMBLER: u128 = 0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835;
 const FLOOR: &str = "Bare hyper proxy: 100 B call, modern, HTTP";
 const ABOVE_FLOOR: &str = "100 B call, modern, HTTP, against the bare hyper proxy";
 const LARGE_CATALOG: &str = "Call with 30,000 tools on 300 servers";
@@ -33,8 +35,8 @@ enum Route {
     Http,
     /// nginx cannot start a child, so it keeps its HTTP upstream.
     Stdio,
-    /// HTTP, for a caller with an API key and a credential of their own.
-    Personal,
+    /// HTTP, for one of this many users, each with an API key and a credential of their own.
+    Personal(u64),
 }
 
 const SMALL: Row = Row {
@@ -46,7 +48,7 @@ const SMALL: Row = Row {
     load: &[],
 };
 
-const ROWS: [Row; 9] = [
+const ROWS: [Row; 11] = [
     SMALL,
     Row {
         name: "100 B call, legacy, HTTP",
@@ -73,7 +75,7 @@ const ROWS: [Row; 9] = [
     Row {
         name: "100 B call, modern, API key and per-user credential",
         at_most: 2.5,
-        route: Route::Personal,
+        route: Route::Personal(1),
         load: &["--key", KEY],
         ..SMALL
     },
@@ -81,7 +83,7 @@ const ROWS: [Row; 9] = [
         name: "100 B call, legacy, API key and per-user credential",
         at_most: 2.5,
         era: "legacy",
-        route: Route::Personal,
+        route: Route::Personal(1),
         load: &["--key", KEY],
         ..SMALL
     },
@@ -89,6 +91,20 @@ const ROWS: [Row; 9] = [
         name: "256 KiB call",
         at_most: 1.8,
         load: &["--bytes", "262144"],
+        ..SMALL
+    },
+    Row {
+        name: "256 KiB call, searched for the secrets of 1 user",
+        at_most: 1.8,
+        route: Route::Personal(1),
+        load: &["--key", KEY, "--bytes", "262144"],
+        ..SMALL
+    },
+    Row {
+        name: "256 KiB call, searched for the secrets of 1,000 users",
+        at_most: 1.8,
+        route: Route::Personal(1000),
+        load: &["--key", KEY, "--bytes", "262144"],
         ..SMALL
     },
     Row {
@@ -146,14 +162,22 @@ impl Bench<'_> {
         let upstream = self.rig.http_upstream(row.upstream)?;
         let mut entry = match row.route {
             Route::Stdio => self.rig.stdio_entry(),
-            Route::Http | Route::Personal => json!({ "url": upstream.url }),
+            Route::Http | Route::Personal(_) => json!({ "url": upstream.url }),
         };
         // The upstream speaks both eras, and should hear the same one from both proxies.
         entry["protocol"] = row.era.into();
         let mut settings = json!({});
-        if row.route == Route::Personal {
-            entry["user_auth"] = json!({ "users": { "ada": "Bearer ada-90c4e1d7b25f4a63" } });
-            settings["auth"] = json!({ "keys": [{ "key": KEY, "user": "ada" }] });
+        if let Route::Personal(users) = row.route {
+            let hex = |seed: u64| format!("{:032x}", u128::from(seed + 1).wrapping_mul(SCRAMBLER));
+            let key = |user| json!({ "key": if user == 0 { KEY.into() } else { hex(user) }, "user": format!("u{user}") });
+            let token = |user| {
+                (
+                    format!("u{user}"),
+                    json!(format!("Bearer {}", hex(users + user))),
+                )
+            };
+            entry["user_auth"] = json!({ "users": Map::from_iter((0..users).map(token)) });
+            settings["auth"] = json!({ "keys": Vec::from_iter((0..users).map(key)) });
         }
         let config = json!({ "mcpServers": { "bench": entry }, "gateway": settings });
         let pair = Pair {
