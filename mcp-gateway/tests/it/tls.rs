@@ -152,8 +152,8 @@ async fn without_verification_a_certificate_with_a_short_key_is_accepted() {
     );
     let (ours, theirs) = (port.address.port(), mock.address().port());
     let script = format!(
-        r#"openssl req -new -newkey rsa:1024 -nodes -subj /CN=old -keyout key.pem |
-            openssl x509 -req -signkey key.pem -out cert.pem
+        r#"openssl req -new -newkey rsa:1024 -nodes -subj /CN=old -keyout key.pem -out request.pem
+        openssl x509 -req -in request.pem -signkey key.pem -out cert.pem
         exec node -e "const [key, cert] = ['key.pem', 'cert.pem'].map((it) => fs.readFileSync(it));
             tls.createServer({{ key, cert, ciphers: 'DEFAULT@SECLEVEL=0' }}, (it) =>
                 stream.pipeline(it, net.connect({theirs}, '127.0.0.1'), it, () => {{}})).listen({ours}, '127.0.0.1')""#
