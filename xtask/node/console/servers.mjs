@@ -24,7 +24,8 @@ const showsState = (tab, state) => tab.sees(state, tab.page.locator("h1"));
 
 /** @param {Scene} scene */
 export async function statesErrorsAndWarnings({ tab }) {
-  const states = { everything: "Ready", wiki: "Needs login", broken: "Failed", odd: "1 warning" };
+  // Odd has an unknown key, and a schema that is both repaired and named as one a model may refuse.
+  const states = { everything: "Ready", wiki: "Needs login", broken: "Failed", odd: "3 warnings" };
   for (const [name, state] of Object.entries({ ...states, constructor: "Disabled" })) {
     await tab.sees(state, rowOf(tab, name));
   }
