@@ -161,7 +161,7 @@ pub struct Target {
     /// Whether a connection declares MCP Apps, unless its partition is
     /// [without](crate::Partition::without_apps) them.
     pub offers_apps: bool,
-    /// Whether a legacy server that opens no session is of no use: it could not hear an answer.
+    /// Whether only a real legacy session is of use, since the server also speaks the modern era.
     pub(crate) needs_session: bool,
     pub(crate) memory: Arc<ReplyMemory>,
     /// What is removed from all that the server says.

@@ -121,6 +121,25 @@ async fn a_server_whose_legacy_side_is_stateless_is_bridged() {
 }
 
 #[tokio::test]
+async fn a_server_that_answers_initialize_with_the_modern_revision_is_bridged() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script().intercept(|request| {
+        let result = json!({"protocolVersion": "2026-07-28", "capabilities": {"tools": {}}});
+        let body = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+        let opened = HttpReply::new(200, "application/json", body.to_string());
+        match request.kind() {
+            "initialize" => Some(opened.header("mcp-session-id", "unused")),
+            "notifications/initialized" => Some(HttpReply::new(202, "text/plain", "")),
+            _ => None,
+        }
+    });
+    let gateway = setup().server(&mock).serve().await;
+    let legacy = gateway.connect(Profile::capable(Era::Legacy)).await;
+    assert_eq!(legacy.send(ask(&[ELICITATION])).await.asked.len(), 1);
+    assert_eq!(mock.count("notifications/initialized"), 0);
+}
+
+#[tokio::test]
 async fn a_server_that_is_only_modern_is_tried_once_and_no_error_is_shown() {
     each(Upstream::of(Era::Modern), async |upstream| {
         let mock = Mock::start("mock", upstream);

@@ -223,7 +223,10 @@ pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
         let problem = format!("the server chose protocol version {date:?}, which we do not speak");
         rejected(channel, &problem)
     })?;
-    // A server that completes a handshake is in the legacy era, whatever date it names.
+    if version.is_modern() && channel.target().needs_session {
+        return Err(rejected(channel, "it names no legacy revision"));
+    }
+    // Any other server that completes a handshake is in the legacy era, whatever date it names.
     let version = version.min(Version::LEGACY);
     if let Link::Streamable(link) = &*channel.link {
         link.set_legacy_version(version);
