@@ -58,7 +58,13 @@ impl StreamableLink {
         }
         let add_headers = |headers: &mut HeaderMap| match sent.mirrored {
             Some(params) => add_modern_headers(request, params, headers),
-            None if request.method() == method::INITIALIZE => {}
+            None if request.method() == method::INITIALIZE => {
+                // A server that is known to be modern may route every POST by this header.
+                if self.router.target.needs_session {
+                    let name = HeaderValue::from_static(method::INITIALIZE);
+                    headers.insert(headers::METHOD, name);
+                }
+            }
             None => self.add_session_headers(headers),
         };
         let response = self.endpoint.post(&sent.message, &add_headers).await;
