@@ -93,6 +93,19 @@ impl Chain {
         self.layers.from_context.is_some() || !self.layers.forward_headers.is_empty()
     }
 
+    /// Whether some of `supplied` goes into the credential, which no later request could then have.
+    pub fn uses(&self, supplied: &Supplied) -> bool {
+        let layers = &self.layers;
+        let is_forwarded =
+            |name: &String| supplied.headers.contains_key(&name.to_ascii_lowercase());
+        let mut keys = layers
+            .from_context
+            .iter()
+            .flat_map(|it| it.headers.values());
+        layers.forward_headers.iter().any(is_forwarded)
+            || keys.any(|key| supplied.secrets.contains_key(&plain_key(key)))
+    }
+
     /// The gateway's own credential, for discovery: the two lowest layers.
     pub fn own(self: &Arc<Self>) -> Credential {
         Credential {

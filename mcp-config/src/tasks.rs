@@ -28,6 +28,8 @@ pub struct Tasks {
     pub result_preview_max_chars: usize,
     /// Deletes a task this long after it has finished.
     pub expire_after: Duration,
+    /// How long a gateway that is stopping waits for its background jobs.
+    pub drain: Duration,
     /// Where events are posted.
     pub webhook: Option<Webhook>,
 }
@@ -45,6 +47,7 @@ impl Default for Tasks {
             max_result_bytes: 65_536,
             result_preview_max_chars: 2000,
             expire_after: Duration::from_secs(7 * 86_400),
+            drain: Duration::from_secs(300),
             webhook: None,
         }
     }
@@ -58,6 +61,8 @@ pub struct Webhook {
     pub url: Secret,
     /// The signing key: `whsec_` and then base64.
     pub secret: Secret,
+    /// How many failed tries give an event up. With `None`, only time does.
+    pub max_attempts: Option<u32>,
 }
 
 impl Webhook {
@@ -66,6 +71,7 @@ impl Webhook {
         Self {
             url: url.into(),
             secret: secret.into(),
+            max_attempts: None,
         }
     }
 }
@@ -84,6 +90,8 @@ pub struct TaskToolset {
     pub cancel_tool: String,
     /// Answers a job that waits for input.
     pub input_tool: Option<String>,
+    /// The argument of the submit tool by which its server knows a repeat, and gives the same job.
+    pub idempotency_argument: Option<String>,
 }
 
 impl TaskToolset {
@@ -95,6 +103,7 @@ impl TaskToolset {
             status_tool: status_tool.into(),
             cancel_tool: cancel_tool.into(),
             input_tool: None,
+            idempotency_argument: None,
         }
     }
 

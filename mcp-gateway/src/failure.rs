@@ -173,7 +173,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first_text = |result: &Object| {
             let block = result.get("content")?.array()?.first()?.object().ok()?;
-            Some(block.text("text")?.into_owned())
+            Some(block.lossy_text("text")?.into_owned())
         };
         match self.outcome() {
             Ok(result) => f.write_str(&first_text(result).unwrap_or_default()),

@@ -34,6 +34,9 @@ pub struct Origin {
     /// Whether tool search applies, where it is on. Without it, every tool is listed and can be
     /// called at once, which suits a caller that is no model.
     pub uses_tool_search: bool,
+    /// Makes a call that starts a task safe to repeat: the same key from the same user gives the same
+    /// task.
+    pub idempotency_key: Option<Arc<str>>,
     /// What `grant` rests on, if the config gave it.
     pub(crate) grant_basis: Option<GrantBasis>,
     /// Whether a front tells the client when this caller's lists change.
@@ -54,6 +57,7 @@ impl Origin {
             server: None,
             session: None,
             uses_tool_search: true,
+            idempotency_key: None,
             grant_basis: None,
             is_watched: false,
             trace_headers: None,

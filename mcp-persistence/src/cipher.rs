@@ -1,5 +1,7 @@
 //! Encrypting a row's content, and naming a row without showing what it is about.
 
+use std::sync::OnceLock;
+
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::hmac;
@@ -8,12 +10,16 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use mcp_auth::Key;
 
 const FORMAT: &str = "v1";
+const KEY_TABLE: &str = "gateway_key";
+const ROW_NAMES: &str = "row_names";
 
 /// Seals content as `v1.<key id>.<base64 of the nonce, the ciphertext and the tag>`.
 pub(crate) struct Cipher {
     key_id: String,
     content: RandomizedNonceKey,
-    names: hmac::Key,
+    /// The key for row names: derived from the secret key, unless the database keeps an earlier one.
+    derived_names: [u8; 32],
+    kept_names: OnceLock<Vec<u8>>,
 }
 
 impl Cipher {
@@ -21,7 +27,8 @@ impl Cipher {
         Ok(Self {
             key_id: hex::encode(&key.derive("database key id")[..8]),
             content: RandomizedNonceKey::new(&AES_256_GCM, &key.derive("database content"))?,
-            names: hmac::Key::new(hmac::HMAC_SHA256, &key.derive("database row names")),
+            derived_names: key.derive("database row names"),
+            kept_names: OnceLock::new(),
         })
     }
 
@@ -31,7 +38,35 @@ impl Cipher {
 
     /// Keyed, so that a reader of the table cannot test a guess at `subject`.
     pub(crate) fn row_name(&self, subject: &[u8]) -> String {
-        hex::encode(hmac::sign(&self.names, subject))
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.names());
+        hex::encode(hmac::sign(&key, subject))
+    }
+
+    fn names(&self) -> &[u8] {
+        self.kept_names
+            .get()
+            .map_or(&self.derived_names, Vec::as_slice)
+    }
+
+    /// What lets this cipher name rows as `earlier` does.
+    pub(crate) fn seal_row_names_of(&self, earlier: &Self) -> Result<String, Unspecified> {
+        self.seal(KEY_TABLE, ROW_NAMES, earlier.names().to_vec())
+    }
+
+    /// Names rows by what [`Cipher::seal_row_names_of`] gave.
+    pub(crate) fn use_row_names(&self, sealed: &str) -> Result<(), &'static str> {
+        let names = self.open(KEY_TABLE, ROW_NAMES, sealed)?;
+        self.kept_names.get_or_init(|| names);
+        Ok(())
+    }
+
+    /// A condition that holds while the database is sealed with this key. Every write of ciphertext
+    /// has it, so that a gateway which outlives a rotation stores nothing that others cannot open.
+    pub(crate) fn is_current(&self) -> String {
+        format!(
+            "EXISTS (SELECT 1 FROM gateway_key WHERE key_id = '{}')",
+            self.key_id
+        )
     }
 
     /// Text that opens only as the content of `row` in `table`.

@@ -19,15 +19,16 @@ use crate::cipher::Cipher;
 use crate::commit::Queue;
 use crate::engine::Engine;
 use crate::health::{Health, is_write_failure};
-use crate::tasks::SqlTaskStore;
+use crate::tasks::{Scope, SqlTaskStore};
 use crate::tokens::SqlTokenStore;
-use crate::{DatabaseError, Location, migrations, pooler};
+use crate::{DatabaseError, Location, Rotation, keys, migrations, pooler};
 
 const MAX_CONNECTIONS: u32 = 8;
 /// For connecting, unless the URL says otherwise, and for one statement with its wait for a connection.
 pub(crate) const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 /// For migrating, with the wait for another start's migration.
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
+const ROTATION_LIMIT: Duration = Duration::from_secs(3600);
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) const BUSY_PAUSE: Duration = Duration::from_millis(20);
 /// A commit survives a power cut, which on macOS takes `fullfsync`. Without a limit, the log would
@@ -85,8 +86,7 @@ impl Database {
         let shared = Arc::new(Shared {
             pool: pool_options(location.engine()).connect_lazy_with(options.clone()),
             engine: location.engine(),
-            cipher: Cipher::new(key)
-                .map_err(|_| DatabaseError::Failed("cannot set up encryption".into()))?,
+            cipher: Cipher::new(key).map_err(|_| keys::cannot_encrypt())?,
             queue: Queue::new(location.engine()),
             keepers: TaskTracker::new(),
             health: Health::default(),
@@ -99,7 +99,7 @@ impl Database {
         let mut connection = shared
             .run_within(shared.connect_limit, options.connect())
             .await?;
-        let prepared = prepare(&mut connection, shared.engine, shared.cipher.key_id());
+        let prepared = prepare(&mut connection, shared.engine, &shared.cipher);
         shared.run_within(MIGRATION_LIMIT, prepared).await??;
         if shared.engine == Engine::Postgres {
             let is_pooled = shared
@@ -124,7 +124,38 @@ impl Database {
 
     /// The tasks in this database.
     pub fn task_store(&self) -> Arc<dyn TaskStore> {
-        Arc::new(SqlTaskStore(self.0.clone()))
+        Arc::new(SqlTaskStore(self.0.clone(), Scope::ALL))
+    }
+
+    /// The tasks of one `config`, which is any name for the programs that share them. It also has
+    /// those that were stored through [`Database::task_store`].
+    pub fn task_store_of(&self, config: &str) -> Arc<dyn TaskStore> {
+        Arc::new(SqlTaskStore(self.0.clone(), Scope::of(config)))
+    }
+
+    /// Encrypts everything under `new` in place of the key that it was opened with, and closes it.
+    /// That is one transaction, so after any failure the database opens, whole, with one of the two.
+    ///
+    /// # Errors
+    ///
+    /// [`DatabaseError::InUse`] if a task worker is alive or a token is locked.
+    pub async fn rotate_key(self, new: &Key) -> Result<Rotation, DatabaseError> {
+        let shared = &self.0;
+        let new = Cipher::new(new).map_err(|_| keys::cannot_encrypt())?;
+        let mut connection = shared.run(shared.pool.acquire()).await?.detach();
+        let rotate = async {
+            // Or the old ciphertext would stay in the file's free pages.
+            if shared.engine == Engine::Sqlite {
+                query("PRAGMA secure_delete = ON")
+                    .execute(&mut connection)
+                    .await?;
+            }
+            keys::rotate(&mut connection, shared.engine, (&shared.cipher, &new)).await
+        };
+        let rotation = shared.run_within(ROTATION_LIMIT, rotate).await;
+        let _ = shared.run(connection.close()).await;
+        self.close().await;
+        rotation?
     }
 
     /// Lets queued writes end and dropped locks be released, then disconnects, all within 5 seconds.
@@ -219,10 +250,10 @@ fn pool_options(engine: Engine) -> AnyPoolOptions {
 async fn prepare(
     connection: &mut AnyConnection,
     engine: Engine,
-    key_id: &str,
+    cipher: &Cipher,
 ) -> sqlx::Result<Result<(), DatabaseError>> {
     loop {
-        match try_prepare(connection, engine, key_id).await {
+        match try_prepare(connection, engine, cipher).await {
             // A change of journal mode fails at once, with no wait, while another start reads.
             Err(error) if engine == Engine::Sqlite && is_busy(&error) => sleep(BUSY_PAUSE).await,
             outcome => return outcome,
@@ -233,9 +264,9 @@ async fn prepare(
 async fn try_prepare(
     connection: &mut AnyConnection,
     engine: Engine,
-    key_id: &str,
+    cipher: &Cipher,
 ) -> sqlx::Result<Result<(), DatabaseError>> {
-    let verdict = migrations::run(connection, engine, key_id).await?;
+    let verdict = migrations::run(connection, engine, cipher).await?;
     // Last, because it changes the file.
     if verdict.is_ok() && engine == Engine::Sqlite {
         query("PRAGMA journal_mode = WAL")

@@ -101,6 +101,17 @@ impl Engine {
         }
     }
 
+    /// Makes writes to these `tables` wait for a transaction that [`Engine::begin_migration`] started.
+    pub(crate) fn exclude_writes(self, tables: &[&str]) -> Option<String> {
+        match self {
+            Self::Sqlite => None,
+            Self::Postgres => Some(format!(
+                "LOCK TABLE {} IN EXCLUSIVE MODE",
+                tables.join(", ")
+            )),
+        }
+    }
+
     /// Makes other migrations wait for this one. SQLite's `BEGIN IMMEDIATE` has done so already.
     pub(crate) fn exclude_migrations(self) -> Option<&'static str> {
         match self {

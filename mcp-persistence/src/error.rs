@@ -15,6 +15,11 @@ pub enum DatabaseError {
     /// A connection pooler before it is set up in a way that we cannot use.
     #[error("PgBouncer refuses the gateway; {0}")]
     Pooler(String),
+    /// Its key cannot be changed while a gateway uses the old one.
+    #[error(
+        "a gateway is using the database; stop every gateway, and wait 30 seconds for one that was killed"
+    )]
+    InUse,
     /// A later version has migrated it.
     #[error(
         "the database has schema version {found}, and this gateway knows only up to {known}; \

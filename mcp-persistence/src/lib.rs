@@ -26,6 +26,7 @@ mod database;
 mod engine;
 mod error;
 mod health;
+mod keys;
 mod location;
 mod migrations;
 mod pooler;
@@ -35,6 +36,7 @@ mod tokens;
 
 pub use database::Database;
 pub use error::DatabaseError;
+pub use keys::Rotation;
 pub use location::Location;
 pub use mcp_auth::Key;
 

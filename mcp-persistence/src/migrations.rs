@@ -1,13 +1,14 @@
 //! The schema, and bringing a database up to it.
 
-use sqlx::{AnyConnection, AssertSqlSafe, Connection, query, query_scalar, raw_sql};
+use sqlx::{AnyConnection, Connection, query, query_scalar, raw_sql};
 
-use crate::DatabaseError;
+use crate::cipher::Cipher;
 use crate::engine::Engine;
+use crate::{DatabaseError, keys};
 
 /// Entry N holds the statements that lead from version N to N + 1, on both engines. A released
 /// entry never changes: add another.
-const MIGRATIONS: &[&[&str]] = &[TOKENS, TASKS];
+const MIGRATIONS: &[&[&str]] = &[TOKENS, TASKS, RECORDED_SUBMITS];
 
 const TOKENS: &[&str] = &[
     "CREATE TABLE gateway_key (key_id TEXT NOT NULL PRIMARY KEY)",
@@ -87,13 +88,37 @@ const TASKS: &[&str] = &[
     )",
 ];
 
+/// A `config` that is empty belongs to every gateway on the database. With no `row_names`, the key that
+/// names rows is derived from the secret key.
+const RECORDED_SUBMITS: &[&str] = &[
+    "ALTER TABLE gateway_key ADD COLUMN row_names TEXT",
+    "ALTER TABLE tasks ADD COLUMN is_urgent BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE tasks ADD COLUMN config TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE tasks ADD COLUMN idempotency_key TEXT",
+    "ALTER TABLE task_events ADD COLUMN config TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE task_events ADD COLUMN redelivered_ms BIGINT",
+    "ALTER TABLE task_workers ADD COLUMN config TEXT NOT NULL DEFAULT ''",
+    "CREATE INDEX tasks_urgent ON tasks (upstream, due_ms) WHERE is_urgent = 1",
+    "CREATE UNIQUE INDEX tasks_idempotent ON tasks (idempotency_key)
+     WHERE idempotency_key IS NOT NULL",
+    "DROP INDEX tasks_unfinished",
+    "CREATE INDEX tasks_unfinished ON tasks (user_key, created_ms, config) WHERE expires_ms IS NULL",
+    "CREATE TABLE task_payloads (
+        id TEXT NOT NULL PRIMARY KEY,
+        task_id TEXT NOT NULL REFERENCES tasks (id) ON DELETE CASCADE,
+        part BIGINT NOT NULL,
+        sealed TEXT NOT NULL
+    )",
+    "CREATE INDEX task_payloads_by_task ON task_payloads (task_id, part)",
+];
+
 /// Migrates, then checks the key or, in a new database, records it. It is all one transaction that
 /// other starts wait for, so a database that is refused (the inner error) stays as it was. No statement
 /// is prepared under a name, since a pooler may share the session.
 pub(crate) async fn run(
     connection: &mut AnyConnection,
     engine: Engine,
-    key_id: &str,
+    cipher: &Cipher,
 ) -> sqlx::Result<Result<(), DatabaseError>> {
     let mut transaction = connection.begin_with(engine.begin_migration()).await?;
     if let Some(statement) = engine.exclude_migrations() {
@@ -101,7 +126,7 @@ pub(crate) async fn run(
     }
     let mut verdict = migrate(&mut transaction).await?;
     if verdict.is_ok() {
-        verdict = check_key(&mut transaction, engine, key_id).await?;
+        verdict = keys::check(&mut transaction, engine, cipher).await?;
     }
     match verdict {
         Ok(()) => transaction.commit().await?,
@@ -133,45 +158,4 @@ async fn migrate(connection: &mut AnyConnection) -> sqlx::Result<Result<(), Data
             .await?;
     }
     Ok(Ok(()))
-}
-
-/// Our key takes the place of another that has sealed nothing, unless a gateway is using that.
-async fn check_key(
-    connection: &mut AnyConnection,
-    engine: Engine,
-    ours: &str,
-) -> sqlx::Result<Result<(), DatabaseError>> {
-    match first_text(connection, "SELECT key_id FROM gateway_key".into()).await? {
-        Some(found) if found == ours => return Ok(Ok(())),
-        Some(found) => {
-            let sealed = "SELECT id FROM oauth_tokens WHERE sealed IS NOT NULL LIMIT 1";
-            if first_text(connection, sealed.into()).await?.is_some() {
-                let ours = ours.to_owned();
-                return Ok(Err(DatabaseError::WrongKey { found, ours }));
-            }
-            let alive = format!(
-                "SELECT id FROM task_workers WHERE alive_until_ms > {}",
-                engine.now_ms()
-            );
-            if first_text(connection, alive).await?.is_some() {
-                let problem = "a gateway with another secret key is using it; give them all the same MCP_GATEWAY_SECRET_KEY";
-                return Ok(Err(DatabaseError::Failed(problem.into())));
-            }
-            raw_sql("DELETE FROM gateway_key")
-                .execute(&mut *connection)
-                .await?;
-        }
-        None => {}
-    }
-    let insert = query("INSERT INTO gateway_key (key_id) VALUES ($1)").persistent(false);
-    insert.bind(ours).execute(connection).await?;
-    Ok(Ok(()))
-}
-
-async fn first_text(
-    connection: &mut AnyConnection,
-    select: String,
-) -> sqlx::Result<Option<String>> {
-    let select = query_scalar(AssertSqlSafe(select)).persistent(false);
-    Ok(select.fetch_all(connection).await?.pop())
 }

@@ -50,6 +50,7 @@
 struct Readme;
 
 mod driver;
+mod idempotency;
 mod machine;
 mod notifier;
 mod runtime;
@@ -64,14 +65,17 @@ pub use driver::{
     BackgroundDriver, DriverError, ExtensionDriver, JobConnection, JobKind, LegacyDriver, LiveCall,
     NoJob, TaskCall, TaskDriver, TaskTransport, ToolsetDriver,
 };
-pub use machine::{Answer, InvalidSnapshot, Refusal, Rules, Snapshot, State, Status, Transition};
+pub use idempotency::Idempotency;
+pub use machine::{
+    Answer, CallStep, InvalidSnapshot, Refusal, Rules, Snapshot, State, Status, Transition,
+};
 pub use mcp_config::Tasks;
 pub use mcp_transport::wire::{Json, Object};
 pub use notifier::{Notifier, NotifyError};
-pub use runtime::{Nudge, Setup, Submission, SubmitError, TaskError, TaskRuntime};
+pub use runtime::{Intent, Nudge, Setup, Submission, SubmitError, TaskError, TaskRuntime};
 pub use store::{
     Backlog, Change, Claim, Event, Filter, Guard, Handle, MemoryTaskStore, NewEvent, Next,
-    Position, Settlement, StoreError, TaskStore,
+    Position, Settlement, StoreError, TaskStore, Update,
 };
 pub use task::{Delivery, DeliveryStatus, Task, TaskSpec};
 pub use view::{Detail, Summary};

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use crate::text::cut;
 use crate::{Delivery, DeliveryStatus, Event, Rules, Settlement};
 
-const MAX_FAILURES: u32 = 5;
+/// Standard Webhooks advises retries that span several days.
+const RETRY_SPAN: Duration = Duration::from_secs(3 * 86_400);
 const MAX_ERROR_CHARS: usize = 500;
 
 /// Delivers events from the outbox, each at least once and one of a task at a time.
@@ -25,13 +26,16 @@ pub trait Notifier: Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NotifyError {
-    /// The receiver wants it later, perhaps after this long. That counts as no failure.
+    /// The receiver wants this event later, perhaps after this long. That counts as no failure.
     #[error("the receiver is busy")]
     Busy(Option<Duration>),
-    /// Another try may work. The fifth such failure makes a dead letter.
+    /// The receiver wants fewer requests, perhaps none for this long. That counts as no failure.
+    #[error("the receiver is overloaded")]
+    Throttled(Option<Duration>),
+    /// Another try may work. An event that still fails after three days is a dead letter.
     #[error("{0}")]
     Failed(String),
-    /// The receiver does not exist, which makes a dead letter at once.
+    /// The receiver wants no more events, which makes a dead letter at once.
     #[error("{0}")]
     Gone(String),
 }
@@ -44,14 +48,17 @@ pub(crate) fn settlement(
 ) -> Settlement {
     let counted = event.failures.saturating_add(1);
     let mut retry_after = rules.backoff(event.failures);
+    let webhook = rules.settings.webhook.as_ref();
+    let max_attempts = webhook.and_then(|it| it.max_attempts).unwrap_or(u32::MAX);
     let (status, failures) = match &outcome {
         Ok(()) => (DeliveryStatus::Delivered, 0),
-        Err(NotifyError::Busy(wanted)) => {
+        Err(_) if event.age >= RETRY_SPAN => (DeliveryStatus::DeadLetter, counted),
+        Err(NotifyError::Busy(wanted) | NotifyError::Throttled(wanted)) => {
             let wanted = wanted.unwrap_or_default();
             retry_after = retry_after.max(wanted.min(rules.settings.max_poll_backoff));
             (DeliveryStatus::Pending, event.failures)
         }
-        Err(NotifyError::Failed(_)) if counted < MAX_FAILURES => (DeliveryStatus::Retry, counted),
+        Err(NotifyError::Failed(_)) if counted < max_attempts => (DeliveryStatus::Retry, counted),
         Err(_) => (DeliveryStatus::DeadLetter, counted),
     };
     let error = outcome.err().map(|e| cut(&e.to_string(), MAX_ERROR_CHARS));

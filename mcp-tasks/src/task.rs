@@ -2,10 +2,10 @@
 
 use std::time::SystemTime;
 
-use crate::State;
 use crate::text::nonce;
+use crate::{Idempotency, State};
 
-/// What never changes in a task: whose it is, and how its job is found again.
+/// Whose a task is, and how its job is found again. It never changes once a server has accepted the job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskSpec {
@@ -37,6 +37,8 @@ pub struct TaskSpec {
     pub is_pinned: bool,
     /// Whether the driver can pass an answer on.
     pub takes_input: bool,
+    /// Tells a repeat of the call that made it, if that had a key.
+    pub idempotency: Option<Idempotency>,
 }
 
 impl TaskSpec {
@@ -57,6 +59,7 @@ impl TaskSpec {
             driver_data: String::new(),
             is_pinned: false,
             takes_input: true,
+            idempotency: None,
         })
     }
 }
@@ -65,9 +68,9 @@ impl TaskSpec {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Task {
-    /// What never changes.
+    /// Whose it is, and which job.
     pub spec: TaskSpec,
-    /// What does.
+    /// How it stands.
     pub state: State,
     /// Grows with every write.
     pub revision: u64,

@@ -24,7 +24,7 @@ pub(crate) fn compact(json: &Json) -> Json {
 pub(crate) fn first_text(result: &Object) -> String {
     let blocks = result.get("content").and_then(Json::array);
     let mut blocks = blocks.iter().flatten();
-    let text = blocks.find_map(|block| Some(block.object().ok()?.text("text")?.into_owned()));
+    let text = blocks.find_map(|block| Some(block.object().ok()?.lossy_text("text")?.into_owned()));
     text.unwrap_or_else(|| "The tool reported an error".into())
 }
 

@@ -82,14 +82,14 @@ impl Notifier for WebhookNotifier {
             .map_err(root_cause)
             .map_err(unreachable)?;
         let answered = || format!("the receiver answered {}", response.status());
+        let wanted = response.headers().get(RETRY_AFTER);
+        let wanted = wanted.and_then(|value| value.to_str().ok()?.parse().ok());
+        let wanted = wanted.map(Duration::from_secs);
         match response.status() {
             status if status.is_success() => Ok(()),
-            StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => {
-                let wanted = response.headers().get(RETRY_AFTER);
-                let seconds = wanted.and_then(|value| value.to_str().ok()?.parse().ok());
-                Err(NotifyError::Busy(seconds.map(Duration::from_secs)))
-            }
-            StatusCode::NOT_FOUND | StatusCode::GONE => Err(NotifyError::Gone(answered())),
+            StatusCode::CONFLICT => Err(NotifyError::Busy(wanted)),
+            StatusCode::TOO_MANY_REQUESTS => Err(NotifyError::Throttled(wanted)),
+            StatusCode::GONE => Err(NotifyError::Gone(answered())),
             _ => Err(NotifyError::Failed(answered())),
         }
     }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use crate::wire::headers::ParamHeaders;
 use crate::wire::names::{APPS_EXTENSION, TASKS_EXTENSION, method};
 use crate::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
-use crate::{Room, UpdateSink};
+use crate::{Error, Room, UpdateSink};
 
 /// One request for an upstream.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,8 @@ pub struct Call<'a> {
     pub is_patient: bool,
     /// Where a large reply is counted. It is not read until there is memory for it.
     pub room: Option<&'a Room>,
+    /// Is passed once the call has its turn and its connection, just before it is sent.
+    pub gate: Option<&'a dyn Gate>,
     /// Whose share of the server's calls it uses. If empty, that of its partition's owner.
     pub(crate) claimant: &'a str,
 }
@@ -41,6 +43,7 @@ impl<'a> Call<'a> {
             accepts_task: false,
             is_patient: false,
             room: None,
+            gate: None,
             claimant: "",
         }
     }
@@ -74,6 +77,14 @@ impl<'a> Call<'a> {
         self.param_headers = param_headers;
         self
     }
+}
+
+/// The last moment at which a call has surely not been sent. Whoever must never send it twice records
+/// that here.
+#[async_trait]
+pub trait Gate: fmt::Debug + Send + Sync {
+    /// Succeeds if the call may be sent. It is passed again if the first connection had just gone.
+    async fn pass(&self) -> Result<(), Error>;
 }
 
 /// Answers a server's requests for elicitation, sampling or roots.

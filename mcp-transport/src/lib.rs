@@ -79,7 +79,7 @@ pub use workspace::{ThreadTree, Workspaces};
 #[cfg(feature = "client")]
 pub use {
     batching::{BatchMember, WriteBatch},
-    call::{Call, Client, ClientChannel, ClientId, LogLevel, Responder},
+    call::{Call, Client, ClientChannel, ClientId, Gate, LogLevel, Responder},
     connection::{
         Connection, Connector, HeaderSource, Rejected, Subscription, Target, UpdateSink, Workspace,
     },

@@ -48,6 +48,6 @@ pub(crate) fn run(workspace: &Workspace, options: &Options) -> anyhow::Result<()
         Some(Run::Chaos(chaos)) => chaos::run(workspace, *chaos, options.dev),
         Some(Run::Overload(overload)) => overload::run(workspace, overload, options.dev),
         Some(Run::Search { data }) => search::run(workspace, data, options.dev),
-        Some(Run::Tasks(tasks)) => tasks::run(workspace, *tasks, options.dev),
+        Some(Run::Tasks(tasks)) => tasks::run(workspace, tasks.clone(), options.dev),
     }
 }

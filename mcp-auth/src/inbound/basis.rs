@@ -3,18 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// What an [`Identity`](super::Identity) got its grant from, so that
 /// [a later config](super::Authenticator::renewed) can give its own.
-#[derive(Clone, PartialEq, Eq)]
+///
+/// Its serialized form is a stored format, for work that outlives its process. Keep that secret: it
+/// may hold the hash of a key.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GrantBasis {
-    /// The version of the authenticator that gave the grant.
+    /// The version of the authenticator that gave the grant. None has 0.
+    #[serde(skip)]
     pub(super) version: u64,
     pub(super) proof: Proof,
     /// The one group that the grant was narrowed to.
     pub(super) group: Option<Arc<str>>,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Proof {
     /// None was needed.
     Open,

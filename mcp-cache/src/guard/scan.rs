@@ -2,10 +2,7 @@
 //!
 //! It catches the known phrasings, in English. It is a tripwire and no boundary.
 
-use std::fmt;
-
-use mcp_transport::wire::Object;
-use serde::de::{Deserializer, Visitor};
+use mcp_transport::wire::{Json, Object};
 use unicode_normalization::UnicodeNormalization;
 
 use super::phrases;
@@ -100,23 +97,10 @@ pub(super) fn strings(mut json: &str) -> impl Iterator<Item = String> {
         })?;
         let literal;
         (literal, json) = json.split_at(end + 1);
-        let text = serde_json::Deserializer::from_str(literal).deserialize_bytes(Lossy);
-        Some(text.unwrap_or_else(|_| literal.to_owned()))
+        let text = Json::parse(literal).ok();
+        let text = text.as_ref().and_then(Json::lossy_text);
+        Some(text.unwrap_or(literal.into()).into_owned())
     })
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
-    }
 }
 
 /// The text as a model would take it, whatever its case, width or padding.

@@ -63,6 +63,10 @@ pub(super) fn settings(table: &Table<'_>) -> Tasks {
         &mut tasks.expire_after,
         table.get("expire_after_seconds").seconds(),
     );
+    set(
+        &mut tasks.drain,
+        table.get("drain_seconds").seconds_or_zero(),
+    );
     tasks.webhook = table.get("webhook").table(webhook).flatten();
     tasks
 }
@@ -71,7 +75,11 @@ fn webhook(table: &Table<'_>) -> Option<Webhook> {
     let url = table.get("url");
     let url = url.require("write the webhook's URL").http_url();
     let secret = signing_key(&table.get("secret"));
-    Some(Webhook::new(url?.0, secret?))
+    let max_attempts = table.get("max_attempts").integer(1..=1_000_000);
+    Some(Webhook {
+        max_attempts: max_attempts.map(|attempts| attempts as u32),
+        ..Webhook::new(url?.0, secret?)
+    })
 }
 
 fn signing_key(field: &Field<'_>) -> Option<String> {
@@ -142,12 +150,14 @@ fn toolset(
     let [submit_tool, status_tool, cancel_tool] = ["submit_tool", "status_tool", "cancel_tool"]
         .map(|key| bind(table.get(key).require("name one of the server's tools")));
     let input_tool = bind(&table.get("input_tool"));
+    let idempotency_argument = table.get("idempotency_argument").word();
     Some(TaskToolset {
         name: name?,
         submit_tool: submit_tool?,
         status_tool: status_tool?,
         cancel_tool: cancel_tool?,
         input_tool,
+        idempotency_argument,
     })
 }
 

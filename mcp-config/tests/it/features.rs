@@ -20,7 +20,8 @@ fn every_task_setting_is_read() {
         r#""tasks": {{"enabled": false, "poll_interval_seconds": 2, "max_poll_backoff_seconds": 3,
         "input_required_poll_interval_seconds": 6, "lease_seconds": 7, "max_concurrent_polls": 9,
         "tracking_degraded_after_errors": 10, "max_result_bytes": 2048, "expire_after_seconds": 11,
-        "result_preview_max_chars": 64, "webhook": {{"url": "http://h/e", "secret": "{SIGNING_KEY}"}}}}"#
+        "result_preview_max_chars": 64, "drain_seconds": 0,
+        "webhook": {{"url": "http://h/e", "secret": "{SIGNING_KEY}", "max_attempts": 5}}}}"#
     ));
     let mut tasks = Tasks::default();
     tasks.enabled = false;
@@ -33,7 +34,11 @@ fn every_task_setting_is_read() {
     tasks.max_result_bytes = 2048;
     tasks.expire_after = Duration::from_secs(11);
     tasks.result_preview_max_chars = 64;
-    tasks.webhook = Some(Webhook::new("http://h/e", SIGNING_KEY));
+    tasks.drain = Duration::ZERO;
+    let webhook = tasks
+        .webhook
+        .insert(Webhook::new("http://h/e", SIGNING_KEY));
+    webhook.max_attempts = Some(5);
     assert_eq!(read.tasks, tasks);
 }
 
@@ -42,12 +47,14 @@ fn a_server_binds_each_tool_to_one_role() {
     let entry = |background| {
         format!(
             r#"{{"command": "x", "background_tools": "{background}", "task_toolsets": [{{"name": "n",
-            "submit_tool": "a", "status_tool": "b", "cancel_tool": "c", "input_tool": "d"}}]}}"#
+            "submit_tool": "a", "status_tool": "b", "cancel_tool": "c", "input_tool": "d",
+            "idempotency_argument": "e"}}]}}"#
         )
     };
     let server = server(&entry("slow"));
     let mut toolset = TaskToolset::new("n", "a", "b", "c");
     toolset.input_tool = Some("d".into());
+    toolset.idempotency_argument = Some("e".into());
     assert_eq!(server.task_toolsets, [toolset]);
     assert_eq!(server.background_tools, ["slow"]);
     assert_only(&with_entry(&entry("b")).errors, "already has a role");

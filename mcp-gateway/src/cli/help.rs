@@ -87,6 +87,12 @@ pub(super) const LOGIN: &str = "Examples:
 pub(super) const LOGOUT: &str = "Examples:
   mcp-gateway logout linear";
 
+pub(super) const ROTATE_KEY: &str = "Examples:
+  mcp-gateway rotate-key                                  Replaces secret.key
+  MCP_GATEWAY_NEW_SECRET_KEY=... mcp-gateway rotate-key   With MCP_GATEWAY_SECRET_KEY
+
+Stop every gateway on the database first. If it is interrupted, run it again.";
+
 pub(super) const COMPLETIONS: &str = "Examples:
   source <(mcp-gateway completions bash)   In ~/.bashrc
   source <(mcp-gateway completions zsh)    In ~/.zshrc, after compinit

@@ -6,11 +6,13 @@ mod exit;
 mod help;
 mod keys;
 mod login;
+mod next_key;
 mod notes;
 mod output;
 pub(crate) mod process;
 mod progress;
 mod readable;
+mod rotate_key;
 mod serve;
 mod setup;
 mod storage;
@@ -111,6 +113,9 @@ enum Command {
         /// The server's name in the config
         server: String,
     },
+    /// Encrypt the database under a new secret key
+    #[command(after_help = help::ROTATE_KEY)]
+    RotateKey,
     /// Print the script that completes these commands in a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions {
@@ -125,7 +130,7 @@ impl Arguments {
         match self.command {
             Command::Serve { .. } | Command::Stdio => "info,opentelemetry=warn,sqlx=warn",
             Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
-            Command::Login { .. } | Command::Logout { .. } => "warn",
+            Command::Login { .. } | Command::Logout { .. } | Command::RotateKey => "warn",
             Command::Check { .. } | Command::Completions { .. } => "off",
         }
     }
@@ -148,6 +153,7 @@ impl Arguments {
                 login::login(places, &server, no_browser).await
             }
             Command::Logout { server } => login::logout(places, &server).await,
+            Command::RotateKey => rotate_key::run(places).await,
             Command::Completions { shell } => Ok(completions(shell)),
         };
         places.close().await;

@@ -17,7 +17,7 @@ pub(super) fn tool_result(result: &Object) -> String {
 fn block(block: &Json) -> String {
     let members = block.object().unwrap_or_default();
     let content = members.object("resource").unwrap_or(members.clone());
-    if let Some(text) = content.text("text") {
+    if let Some(text) = content.lossy_text("text") {
         return text.into();
     }
     let base64 = content.text("data").or(content.text("blob"));

@@ -7,7 +7,7 @@ use mcp_gateway::{Gateway, HttpFront, Options, StdioFront};
 
 use super::keys::{ADMIN_KEY, SECRET_KEY, key};
 use super::output::{print, server_states};
-use super::process::{reload_on_hangup, stop_signal};
+use super::process::{reload_on_hangup, second_stop_signal, stop_signal};
 use super::setup::{Loaded, Places};
 
 pub(super) async fn over_http(places: &Places, listen: Option<String>) -> anyhow::Result<ExitCode> {
@@ -57,6 +57,12 @@ fn start(loaded: Loaded, options: Options) -> anyhow::Result<Gateway> {
     if let Some(file) = loaded.file {
         file.follow(&gateway);
     }
+    let (hurried, stopping) = (second_stop_signal()?, gateway.clone());
+    tokio::spawn(async move {
+        hurried.await;
+        tracing::warn!("a second signal: stopping now, whatever is still running");
+        stopping.shutdown().await;
+    });
     Ok(gateway)
 }
 

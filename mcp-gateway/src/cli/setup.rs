@@ -96,15 +96,16 @@ impl Places {
         let mut options = Options::new(self.data_dir()?)?;
         let storage = self.storage(loaded).await?;
         options.token_store = storage.clone();
+        options.identity = loaded.path.as_deref().map(identity).transpose()?;
+        let config = options.identity.clone().unwrap_or_default();
         options.task_storage = Some(TaskStorage::on_demand(move || {
-            let storage = storage.clone();
-            async move { storage.task_store().await }
+            let (storage, config) = (storage.clone(), config.clone());
+            async move { storage.task_store(Some(&config)).await }
         }));
         options.secrets = keys::known(&options.data_dir);
         options
             .secrets
             .extend(self.database(loaded).map(Into::into));
-        options.identity = loaded.path.as_deref().map(identity).transpose()?;
         Ok(options)
     }
 
@@ -119,7 +120,7 @@ impl Places {
         Ok(options)
     }
 
-    fn data_dir(&self) -> anyhow::Result<PathBuf> {
+    pub(super) fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let platform_dir = || Some(dirs::data_dir()?.join("mcp-gateway"));
         let data_dir = self.data_dir.clone().or_else(platform_dir);
         let data_dir = data_dir.context("there is no home directory; pass --data-dir")?;
@@ -155,7 +156,8 @@ impl Places {
         loaded: Loaded,
         job: impl AsyncFnOnce(&Gateway) -> T,
     ) -> anyhow::Result<T> {
-        let (options, stop) = (self.options(&loaded).await?, stop_signal()?);
+        let (mut options, stop) = (self.options(&loaded).await?, stop_signal()?);
+        options.task_storage = options.task_storage.map(TaskStorage::short_lived);
         let gateway = Gateway::start(loaded.config, options)?;
         let output = tokio::select! {
             biased;

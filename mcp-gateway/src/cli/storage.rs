@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::keys::{make_data_dir, stored_secret_key};
+use super::next_key;
 
 const DEFAULT_DATABASE: &str = "gateway.db";
 /// How long a start waits to learn whether the database will have us.
@@ -75,8 +76,16 @@ impl Storage {
         self.opening.get().is_some()
     }
 
-    pub(super) async fn task_store(&self) -> Result<Arc<dyn TaskStore>, mcp_tasks::StoreError> {
-        let store = self.database().await.map(|it| it.task_store());
+    /// The tasks of one `config` file, or all. Any config may use the data directory's database, while
+    /// one that is named is shared on purpose, by replicas whose files may be anywhere.
+    pub(super) async fn task_store(
+        &self,
+        config: Option<&str>,
+    ) -> Result<Arc<dyn TaskStore>, mcp_tasks::StoreError> {
+        let store = self.database().await.map(|database| match config {
+            Some(config) if self.named.is_none() => database.task_store_of(config),
+            _ => database.task_store(),
+        });
         store.map_err(|error| mcp_tasks::StoreError::new(format!("{error:#}")))
     }
 
@@ -132,12 +141,25 @@ async fn keep_trying(named: Option<Location>, data_dir: PathBuf, attempts: watch
     }
 }
 
-async fn open(named: Option<Location>, data_dir: &Path) -> anyhow::Result<Database> {
+/// Also completes a rotation of the key file that was interrupted after its commit.
+pub(super) async fn open(named: Option<Location>, data_dir: &Path) -> anyhow::Result<Database> {
     if named.is_none() {
         make_data_dir(data_dir)?;
     }
-    let location = named.unwrap_or_else(|| Location::sqlite(data_dir.join(DEFAULT_DATABASE)));
-    Ok(Database::open(&location, &stored_secret_key(data_dir)?).await?)
+    let location = location(named, data_dir);
+    let opened = Database::open(&location, &stored_secret_key(data_dir)?).await;
+    if let Err(DatabaseError::WrongKey { .. }) = opened
+        && let Some(next) = next_key::find(data_dir)?
+        && let Ok(database) = Database::open(&location, &next).await
+    {
+        next_key::promote(data_dir, &next)?;
+        return Ok(database);
+    }
+    Ok(opened?)
+}
+
+pub(super) fn location(named: Option<Location>, data_dir: &Path) -> Location {
+    named.unwrap_or_else(|| Location::sqlite(data_dir.join(DEFAULT_DATABASE)))
 }
 
 #[async_trait]

@@ -109,7 +109,7 @@ async fn open(places: &Places) -> anyhow::Result<TaskRuntime> {
     if let Some(webhook) = &settings.webhook {
         setup = setup.notifying(Arc::new(WebhookNotifier::new(webhook)?));
     }
-    let store = places.storage(&loaded).await?.task_store().await?;
+    let store = places.storage(&loaded).await?.task_store(None).await?;
     Ok(TaskRuntime::new(store, Vec::new(), setup)?)
 }
 
@@ -141,6 +141,7 @@ fn list(tasks: &[Task], json: bool) -> anyhow::Result<()> {
 fn row(task: &Task) -> [String; 6] {
     let summary = Summary::from(task);
     let remark = match &summary {
+        it if it.outcome_unknown => ", outcome unknown",
         it if it.status.is_terminal() => "",
         it if it.cancel_requested => ", cancelling",
         it if it.tracking_degraded => ", degraded",

@@ -64,7 +64,7 @@ impl HopMeta {
         Ok(client)
     }
 
-    /// `requester`, with the user, thread and secrets that the request names in place of its own.
+    /// `requester`, with the user, thread, key and secrets that the request names in place of its own.
     pub(super) fn amend(&self, mut requester: Requester) -> Result<Requester, RequesterError> {
         let Some(context) = &self.context else {
             return Ok(requester);
@@ -77,6 +77,12 @@ impl HopMeta {
             match key {
                 "user" => requester.act_as(&value.text().unwrap_or_default())?,
                 "thread" => requester.enter_thread(&value.text().unwrap_or_default())?,
+                "idempotency_key" => {
+                    let key = value
+                        .text()
+                        .ok_or_else(|| malformed("`idempotency_key` is no string"))?;
+                    requester.idempotency_key = Some(key.into());
+                }
                 "secrets" => {
                     let mut named = Supplied::default();
                     for (key, secret) in open(value)?.iter().filter(|(_, secret)| !secret.is_null())

@@ -15,6 +15,7 @@ pub(super) struct Requester {
     pub(super) identity: Identity,
     pub(super) caller: Caller,
     pub(super) supplied: Supplied,
+    pub(super) idempotency_key: Option<Arc<str>>,
     pub(super) trace_headers: Option<Arc<TraceHeaders>>,
 }
 
@@ -48,6 +49,7 @@ impl Requester {
             caller: identity.caller.clone(),
             identity,
             supplied: Supplied::default(),
+            idempotency_key: None,
             trace_headers: None,
         }
     }
@@ -77,6 +79,7 @@ impl Requester {
         origin.grant = self.identity.grant;
         origin.grant_basis = self.identity.basis;
         origin.supplied = self.supplied;
+        origin.idempotency_key = self.idempotency_key;
         origin.trace_headers = self.trace_headers;
         origin
     }

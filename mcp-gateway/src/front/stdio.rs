@@ -47,7 +47,8 @@ impl<Input: AsyncRead + Unpin, Output: AsyncWrite + Unpin> StdioFront<Input, Out
     }
 
     /// Serves until the input ends or `stop` is ready. Requests in progress then get
-    /// `limits.shutdown_grace` to finish, and the gateway is shut down, for all of its clones.
+    /// `limits.shutdown_grace` to finish, and background jobs `tasks.drain`. Then the gateway is shut
+    /// down, for all of its clones.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) -> io::Result<()> {
         let mut client = StdioClient {
             front: Front::new(gateway.clone()),
@@ -235,11 +236,10 @@ impl StdioClient {
         self.session.as_ref().inspect(|session| session.hang_up());
         self.tasks.close();
         let gateway = &self.front.gateway;
-        let calls_ended = async {
-            self.tasks.wait().await;
-            gateway.pipeline.tasks.background_calls_ended().await;
-        };
-        let _ = timeout(gateway.config().settings.limits.shutdown_grace, calls_ended).await;
+        let jobs_ended = gateway.pipeline.tasks.drain();
+        let grace = gateway.config().settings.limits.shutdown_grace;
+        let _ = timeout(grace, self.tasks.wait()).await;
+        jobs_ended.await;
         // This fails the calls that remain, and their errors are the last thing written.
         gateway.shutdown().await;
         let _ = timeout(LAST_WRITES, self.tasks.wait()).await;

@@ -75,7 +75,7 @@ impl Hook {
         tracing::warn!(
             host,
             port = self.url.port(),
-            "an interceptor {problem}, which denies the call"
+            "an interceptor {problem}, so nothing passes it"
         );
         format!("an interceptor {problem}")
     }
@@ -103,13 +103,14 @@ impl Interceptor for Hook {
     }
 
     async fn after(&self, call: &ToolCall, outcome: Outcome) -> Outcome {
+        let judged = self.try_after(call, outcome).await;
+        judged.unwrap_or_else(|problem| withheld(&problem))
+    }
+
+    async fn try_after(&self, call: &ToolCall, outcome: Outcome) -> Result<Outcome, String> {
         let question = match &outcome {
             Ok(result) => question("after", call).with("result", result.clone()),
             Err(error) => question("after", call).with("error", RpcError::members(error).clone()),
-        };
-        let withheld = |reason: &str| {
-            let reason = format!("{reason}. It has run, and its result is withheld.");
-            Ok(text_result(&denial_text(&reason), true))
         };
         let asked = self.ask(question).await;
         let outcome = asked.and_then(|(action, reply)| match action.as_str() {
@@ -118,8 +119,13 @@ impl Interceptor for Hook {
             "deny" => Ok(withheld(&reason(&reply))),
             _ => Err(MALFORMED),
         });
-        outcome.unwrap_or_else(|problem| withheld(&self.failure(problem)))
+        outcome.map_err(|problem| self.failure(problem))
     }
+}
+
+fn withheld(reason: &str) -> Outcome {
+    let reason = format!("{reason}. It has run, and its result is withheld.");
+    Ok(text_result(&denial_text(&reason), true))
 }
 
 fn question(phase: &str, call: &ToolCall) -> Object {
@@ -137,6 +143,6 @@ fn question(phase: &str, call: &ToolCall) -> Object {
 
 fn reason(reply: &Object) -> String {
     reply
-        .text("reason")
+        .lossy_text("reason")
         .map_or("an interceptor refused it".into(), Into::into)
 }

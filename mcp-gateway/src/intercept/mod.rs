@@ -23,6 +23,12 @@ pub trait Interceptor: Send + Sync {
     async fn after(&self, _call: &ToolCall, outcome: Outcome) -> Outcome {
         outcome
     }
+
+    /// Runs in place of [`Interceptor::after`] for a task's last result. An error says why there is no
+    /// verdict just now: the result is then kept, unseen, and shown to all the interceptors again later.
+    async fn try_after(&self, call: &ToolCall, outcome: Outcome) -> Result<Outcome, String> {
+        Ok(self.after(call, outcome).await)
+    }
 }
 
 /// A tool call, in the server's own words.
@@ -36,7 +42,7 @@ pub struct ToolCall {
     /// The server's own name for the tool.
     pub tool: String,
     /// The one field whose changes take effect. It is empty for [`Purpose::TaskResult`], since
-    /// arguments are never stored.
+    /// arguments are deleted once they are sent.
     pub arguments: Object,
     /// Why it is made.
     pub purpose: Purpose,
@@ -53,7 +59,7 @@ pub enum Purpose {
     Call,
     /// The worker calls a toolset's status, cancel or input tool.
     TaskUpkeep,
-    /// A background tool or a server's own task has ended, and its outcome is about to be stored.
+    /// A background tool or a server's own task has ended, and its outcome is about to be shown.
     TaskResult,
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
 use mcp_cache::{Catalog, CatalogCache};
-use mcp_transport::wire::{ListKind, Request};
+use mcp_transport::wire::{Json, ListKind, Request};
 use mcp_transport::{Error, ErrorKind, Partition, Room};
 
 use super::Pipeline;
@@ -29,6 +29,10 @@ pub(crate) struct Context {
     pub(super) span: Option<ParentSpan>,
     /// The `Mcp-Param-*` headers of a modern request that came over HTTP.
     pub(super) param_headers: Option<HeaderMap>,
+    /// The arguments of a tool call that has an idempotency key, as its client gave them.
+    pub(super) given_arguments: Option<Json>,
+    /// The task that the call has made.
+    pub(super) task_id: OnceLock<String>,
 }
 
 impl Context {
@@ -48,6 +52,8 @@ impl Context {
             record: Recorder::discarding(),
             span: None,
             param_headers: None,
+            given_arguments: None,
+            task_id: OnceLock::new(),
         })
     }
 

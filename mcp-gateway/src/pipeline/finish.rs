@@ -1,11 +1,10 @@
 //! The one way back from a server, for clients' calls, tasks' results and polls alike.
 
-use mcp_tasks::TaskSpec;
-use mcp_transport::wire::{Object, fit_content};
+use mcp_transport::wire::{Json, Object, fit_content};
 
 use super::Context;
 use super::intercept::InterceptedCall;
-use super::results::own_result;
+use super::results::{add_text, own_result};
 use super::translate::Translation;
 use crate::failure::Reply;
 
@@ -22,20 +21,44 @@ pub(super) async fn finish(
         // The record keeps it even if an interceptor puts a result in its place.
         Err(failure) => context.record.failed(failure.kind()),
     }
-    interceptors.after(reply).await
+    let mut reply = interceptors.after(reply).await;
+    if let Some(id) = context.task_id.get() {
+        name_task(&mut reply, id);
+    }
+    reply
 }
 
-/// [`finish`] for the outcome of `task`. That may come hours after its call, so it is shown to the
-/// interceptors that the config lists now.
-pub(super) async fn task_result(
+/// [`finish`] for a reply that no interceptor is to see here.
+pub(super) async fn without_interceptors(
     context: &mut Context,
     translation: Translation<'_>,
-    task: &TaskSpec,
     reply: Reply,
 ) -> Reply {
-    context.renew_snapshot();
-    let interceptors = InterceptedCall::of_task_result(context, task);
-    finish(context, translation, interceptors, reply).await
+    finish(context, translation, InterceptedCall::NONE, reply).await
+}
+
+/// A call that has left a task must say so, even if it failed or an interceptor withheld its handle.
+fn name_task(reply: &mut Reply, id: &str) {
+    let note = format!("The task {id} is the record of this call; read it before you call again.");
+    let result = match reply {
+        Ok(result) => result,
+        Err(failure) => match failure.outcome_mut() {
+            Ok(result) => result,
+            Err(error) => {
+                let data = error.data().map_or(Ok(Object::new()), Json::object);
+                *error = error
+                    .clone()
+                    .with_message(&format!("{} {note}", error.message()));
+                if let Ok(data) = data {
+                    *error = error.clone().with_data(data.with("task_id", id));
+                }
+                return;
+            }
+        },
+    };
+    if !result.iter().any(|(_, member)| member.mentions(id)) {
+        add_text(result, &note);
+    }
 }
 
 /// The last stage of a client's request: completes the reply for its era, and ends the record.

@@ -1,7 +1,7 @@
 //! One call's way through the interceptors.
 
 use mcp_tasks::TaskSpec;
-use mcp_transport::wire::{Object, Request};
+use mcp_transport::wire::{Object, Outcome, Request};
 
 use super::Context;
 use super::params::arguments_of;
@@ -39,14 +39,34 @@ impl InterceptedCall {
         Self::new(context, Some(&task.server), tool, Some(&task.id))
     }
 
-    /// The end of `task`, which every interceptor sees with no `before`.
-    pub(super) fn of_task_result(context: &Context, task: &TaskSpec) -> Self {
-        let mut intercepted = Self::new(context, Some(&task.server), &task.tool, Some(&task.id));
+    /// The end of `task`, which every interceptor sees with no `before`. A toolset's job ends with the
+    /// reply to the worker's call that had these `params`.
+    pub(super) fn of_ended(context: &Context, task: &TaskSpec, params: Option<Object>) -> Self {
+        let tool = params.as_ref().and_then(|params| params.text("name"));
+        let mut intercepted = Self::of_upkeep(context, task, tool.as_deref().unwrap_or(&task.tool));
         if let Some(chain) = &mut intercepted.0 {
-            chain.passed = chain.interceptors.all().len();
-            chain.call.purpose = Purpose::TaskResult;
+            match &params {
+                Some(params) => {
+                    chain.call.arguments = params.object("arguments").unwrap_or_default()
+                }
+                None => chain.call.purpose = Purpose::TaskResult,
+            }
         }
         intercepted
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Like [`InterceptedCall::after`], but fails with the reason if one of them gives no verdict.
+    pub(super) async fn judge(self, mut outcome: Outcome) -> Result<Outcome, String> {
+        if let Some(chain) = self.0 {
+            for interceptor in chain.interceptors.all().iter().rev() {
+                outcome = interceptor.try_after(&chain.call, outcome).await?;
+            }
+        }
+        Ok(outcome)
     }
 
     fn new(context: &Context, server: Option<&str>, tool: &str, task_id: Option<&str>) -> Self {

@@ -26,6 +26,7 @@ mod translate;
 mod unknown;
 pub(crate) mod upstream;
 mod utility;
+mod withheld;
 
 use std::sync::Arc;
 

@@ -62,6 +62,9 @@ pub(super) async fn tool(
     };
     apps::note_call(context, &catalog, &route);
     use_own_name(&mut call.params, &route);
+    if context.origin.idempotency_key.is_some() {
+        context.given_arguments = call.params.get("arguments").cloned();
+    }
     // We declare no legacy tasks, so the specification has us ignore a request for one.
     call.params.remove("task");
     Ok(Tool::Server(ServerTool {

@@ -9,7 +9,6 @@ use mcp_transport::wire::names::{SKILLS_EXTENSION, method};
 use mcp_transport::wire::{Json, ListKind, Object, Request, RpcError};
 use percent_encoding::percent_decode_str;
 
-use super::intercept::InterceptedCall;
 use super::params::routing_text;
 use super::resources::{admit_uri, ask_owner, catalog_for_uris};
 use super::translate::Translation;
@@ -32,13 +31,7 @@ pub(super) async fn get(context: &mut Context, request: Request) -> Reply {
     if own_uri != uri {
         result.edit("skill", |skill| catalog.move_skill(server, skill));
     }
-    finish::finish(
-        context,
-        Translation::NONE,
-        InterceptedCall::NONE,
-        Ok(result),
-    )
-    .await
+    finish::without_interceptors(context, Translation::NONE, Ok(result)).await
 }
 
 /// Answers `resources/directory/read`.
@@ -71,13 +64,7 @@ pub(super) async fn read_directory(context: &mut Context, request: Request) -> R
     if own_uri != uri {
         catalog.move_skill(server, &mut result);
     }
-    finish::finish(
-        context,
-        Translation::NONE,
-        InterceptedCall::NONE,
-        Ok(result),
-    )
-    .await
+    finish::without_interceptors(context, Translation::NONE, Ok(result)).await
 }
 
 /// The servers to ask about `uri` in turn, each with its own spelling. That is one, unless `uri` is of

@@ -6,16 +6,16 @@ use async_trait::async_trait;
 use dashmap::DashMap;
 use mcp_auth::{Caller, Supplied};
 use mcp_config::Redactor;
-use mcp_tasks::{DriverError, LiveCall, TaskCall, TaskSpec, TaskTransport};
+use mcp_tasks::{DriverError, LiveCall, Submission, TaskCall, TaskSpec, TaskTransport};
 use mcp_transport::wire::headers::ParamHeaders;
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Notification, Object, Outcome, Request, RpcError, Version};
+use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError, Version};
 use mcp_transport::{Call, Client, ClientChannel, Error, ErrorKind, Pinned, Responder};
 
 use super::intercept::InterceptedCall;
 use super::translate::Translation;
 use super::upstream::{self, Via};
-use super::{Context, Pipeline, finish};
+use super::{Context, Pipeline, finish, jobs, withheld};
 use crate::failure::{Reply, outcome_of};
 use crate::servers::RunningServer;
 use crate::{Failure, Origin, Purpose};
@@ -39,7 +39,15 @@ impl PipelineTransport {
     }
 
     /// A context for `task`'s owner, and its server.
-    fn context_of(&self, task: &TaskSpec) -> Option<(Box<Context>, Arc<RunningServer>)> {
+    fn context_of(
+        &self,
+        task: &TaskSpec,
+    ) -> Result<(Box<Context>, Arc<RunningServer>), DriverError> {
+        let gone = || DriverError::unreachable("the task's server is not configured here");
+        self.find_context(task).ok_or_else(gone)
+    }
+
+    fn find_context(&self, task: &TaskSpec) -> Option<(Box<Context>, Arc<RunningServer>)> {
         let caller = Caller::new(&task.user)
             .ok()?
             .with_thread(&task.thread)
@@ -93,9 +101,8 @@ impl PipelineTransport {
 #[async_trait]
 impl TaskTransport for PipelineTransport {
     async fn request(&self, task: &TaskSpec, call: TaskCall) -> Result<Outcome, DriverError> {
-        let gone = || DriverError::unreachable("the task's server is not configured here");
-        let (mut context, server) = self.context_of(task).ok_or_else(gone)?;
-        let (mut request, is_live) = (call.request, call.live.is_some());
+        let (mut context, server) = self.context_of(task)?;
+        let (mut request, is_live, is_final) = (call.request, call.live.is_some(), call.is_final);
         let client = call.capabilities.map(|capabilities| match call.live {
             Some(live) => absent_client(capabilities, live),
             None => {
@@ -112,30 +119,45 @@ impl TaskTransport for PipelineTransport {
             headers = listed.map_or(headers, |server| server.param_headers(&tool));
         }
 
-        let (translation, reply) = match interceptors.before(&mut request).await.transpose() {
-            Some(verdict) => (Translation::NONE, verdict),
-            None => {
-                let translation = Translation::of_task(&context, &catalog, &server);
-                let mut call = Call::new(&request).mirroring(headers).accepting_task();
-                (call.client, call.is_patient) = (client.as_ref(), is_live);
-                let reply = self.ask(&context, (task, &server), call).await;
-                let unreachable = |error: Error| DriverError::unreachable(error.to_string());
-                (translation, reply.map_err(unreachable)?)
-            }
-        };
+        if let Some(verdict) = interceptors.before(&mut request).await.transpose() {
+            let reply = finish::finish(&mut context, Translation::NONE, interceptors, verdict);
+            return Ok(outcome_of(reply.await));
+        }
+        let translation = Translation::of_task(&context, &catalog, &server);
+        let mut call = Call::new(&request).mirroring(headers).accepting_task();
+        (call.client, call.is_patient) = (client.as_ref(), is_live);
+        let reply = self.ask(&context, (task, &server), call).await;
+        let reply = reply.map_err(|error| DriverError::unreachable(error.to_string()))?;
         let context = &mut context;
-        Ok(outcome_of(match (request.method(), reply) {
-            (method::CALL_TOOL, reply) => {
-                finish::finish(context, translation, interceptors, reply).await
+        match (request.method(), reply) {
+            (method::CALL_TOOL, Ok(result))
+                if !interceptors.is_empty() && is_final(task, &result) =>
+            {
+                Err(withheld::final_report(context, translation, &request, result).await)
+            }
+            (method::CALL_TOOL, reply) => Ok(outcome_of(
+                finish::finish(context, translation, interceptors, reply).await,
+            )),
+            // Only the driver can tell the job's error from one of the fetch, so it is judged now.
+            (method::TASK_RESULT, Err(failure)) => {
+                withheld::judge(context, task, &withheld::encode(failure.into_outcome())).await
             }
             (method::TASK_RESULT, reply) => {
-                finish::task_result(context, translation, task, reply).await
+                withheld::task_result(context, translation, reply).await
             }
             (method::GET_TASK, Ok(state)) => {
-                Ok(finish_within(context, translation, task, state).await)
+                finish_within(context, translation, state).await.map(Ok)
             }
-            (_, reply) => reply,
-        }))
+            (_, reply) => Ok(outcome_of(reply)),
+        }
+    }
+
+    async fn resume(&self, task: &TaskSpec, call: Json) -> Result<Submission, DriverError> {
+        jobs::resume(self.context_of(task)?, task, call).await
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Outcome, DriverError> {
+        withheld::judge(&self.context_of(task)?.0, task, &reply).await
     }
 
     fn release(&self, id: &str) {
@@ -143,7 +165,7 @@ impl TaskTransport for PipelineTransport {
     }
 
     async fn redactor(&self, task: &TaskSpec) -> Redactor {
-        match self.context_of(task) {
+        match self.find_context(task) {
             Some((context, server)) => server.redactor(&context.origin).await,
             None => Redactor::default(),
         }
@@ -154,9 +176,8 @@ impl TaskTransport for PipelineTransport {
 async fn finish_within(
     context: &mut Context,
     translation: Translation<'_>,
-    task: &TaskSpec,
     state: Object,
-) -> Object {
+) -> Result<Object, DriverError> {
     let error = || RpcError::from_wire(state.get("error")?).map(Failure::of_server);
     let reply = match state.text("status").as_deref() {
         Some("completed") => state.object("result").map(Ok),
@@ -164,12 +185,14 @@ async fn finish_within(
         _ => None,
     };
     let Some(reply) = reply else {
-        return state;
+        return Ok(state);
     };
-    match outcome_of(finish::task_result(context, translation, task, reply).await) {
-        Ok(result) => state.with("status", "completed").with("result", result),
-        Err(error) => (state.with("status", "failed")).with("error", error.members().clone()),
-    }
+    Ok(
+        match withheld::task_result(context, translation, reply).await? {
+            Ok(result) => state.with("status", "completed").with("result", result),
+            Err(error) => (state.with("status", "failed")).with("error", error.members().clone()),
+        },
+    )
 }
 
 /// Stands in for a task's owner. Being a legacy client, it is asked in the middle of a call, in
@@ -198,7 +221,7 @@ impl ClientChannel for ThroughTask {
             (done, None) => Some(done.to_string().into()),
         };
         if notification.method() == method::PROGRESS
-            && let Some(message) = params.text("message").or_else(count)
+            && let Some(message) = params.lossy_text("message").or_else(count)
         {
             self.0.report(&message);
         }

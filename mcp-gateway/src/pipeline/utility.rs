@@ -104,7 +104,7 @@ fn objects(result: &Object, key: &str) -> Result<Vec<Object>, RpcError> {
 }
 
 fn contents_as_text(result: &Object) -> Outcome {
-    let as_text = |content: &Object| match content.text("text") {
+    let as_text = |content: &Object| match content.lossy_text("text") {
         Some(text) => text.into_owned(),
         None => {
             let bytes = content

@@ -33,7 +33,7 @@ impl Tasks {
     }
 
     pub(super) fn open_store(&self) -> Option<&dyn TaskStore> {
-        Some(self.running.get()?.runtime.store())
+        Some(self.if_open()?.store())
     }
 }
 

@@ -2,6 +2,8 @@
 //! them. What a task goes through is the business of `mcp-tasks`.
 
 mod access;
+mod drain;
+mod habits;
 mod health;
 mod holdback;
 mod identity;
@@ -22,6 +24,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::access::{Viewer, thread_of};
+use self::habits::ToolHabits;
 use self::holdback::BusyUpstreams;
 pub(crate) use self::holdback::Held;
 pub(crate) use self::identity::{scope_of, upstream_id};
@@ -36,6 +39,7 @@ const OPEN_RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Tasks {
     pub(crate) busy: BusyUpstreams,
+    pub(crate) habits: ToolHabits,
     running: OnceCell<Running>,
     /// Why the store could not be opened. It is then tried until it can.
     open_failure: Mutex<Option<StoreError>>,
@@ -66,6 +70,7 @@ impl Tasks {
     ) -> Arc<Self> {
         Arc::new(Self {
             busy: BusyUpstreams::default(),
+            habits: ToolHabits::default(),
             running: OnceCell::new(),
             open_failure: Mutex::default(),
             webhook: Mutex::default(),
@@ -89,6 +94,11 @@ impl Tasks {
     /// The runtime. Its first use opens the store and starts the worker.
     pub(crate) async fn runtime(self: &Arc<Self>) -> Result<&TaskRuntime, StoreError> {
         Ok(&self.running().await?.runtime)
+    }
+
+    /// The runtime, if the store has been needed.
+    pub(crate) fn if_open(&self) -> Option<&TaskRuntime> {
+        Some(&self.running.get()?.runtime)
     }
 
     pub(crate) async fn background_driver(
@@ -138,13 +148,6 @@ impl Tasks {
     pub(crate) async fn stop(&self) {
         self.worker.close();
         self.worker.wait().await;
-    }
-
-    /// Waits for the calls of background tools, which a shutdown would interrupt.
-    pub(crate) async fn background_calls_ended(&self) {
-        if let Some(running) = self.running.get() {
-            running.background.idle().await;
-        }
     }
 
     async fn running(self: &Arc<Self>) -> Result<&Running, StoreError> {
@@ -208,7 +211,10 @@ impl Tasks {
         let snapshot = self.servers.snapshot();
         let settings = &snapshot.settings().tasks;
         let served = snapshot.by_upstream_id.keys().filter(|_| settings.enabled);
-        let setup = Setup::new(settings.clone()).serving(served);
+        let mut setup = Setup::new(settings.clone()).serving(served);
+        if (self.options.task_storage.as_ref()).is_some_and(|it| it.is_short_lived) {
+            setup = setup.short_lived();
+        }
         let own = self.options.notifier.clone();
         match own.or_else(|| notifier_for(settings.webhook.as_ref()?, webhook)) {
             Some(notifier) => setup.notifying(notifier),

@@ -15,6 +15,7 @@ pub struct TaskStorage {
     pub(super) open: Arc<dyn Fn() -> Opening + Send + Sync>,
     /// Whether the worker starts with the gateway, to take up the tasks that are there already.
     pub(super) resumes: bool,
+    pub(super) is_short_lived: bool,
 }
 
 impl fmt::Debug for TaskStorage {
@@ -41,7 +42,15 @@ impl TaskStorage {
         Self {
             open: Arc::new(move || open().boxed()),
             resumes: false,
+            is_short_lived: false,
         }
+    }
+
+    /// For a gateway that will soon end. It starts no background job that another one queued.
+    #[must_use]
+    pub fn short_lived(mut self) -> Self {
+        self.is_short_lived = true;
+        self
     }
 
     /// Has the store opened with the gateway, and tried until that works.

@@ -34,6 +34,7 @@ impl Tasks {
 fn line(task: &Task) -> String {
     let name: String = task.spec.name.chars().take(MAX_NAME_CHARS).collect();
     let remark = match &task.state {
+        state if state.is_outcome_unknown() => " (its outcome is unknown)",
         state if state.status().is_terminal() => "",
         state if state.is_cancel_requested() => " (being cancelled)",
         state if state.is_degraded() => " (its server does not answer)",

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use mcp_tasks::{
-    Backlog, DeliveryStatus, Event, Handle, Position, State, StoreError, Task, TaskSpec,
-};
+use mcp_tasks::{Backlog, DeliveryStatus, Event, Position, State, StoreError, Task, TaskSpec};
 use mcp_transport::wire::Json;
 use sqlx::any::AnyRow;
 use sqlx::{Any, Decode, Row, Type};
@@ -20,7 +18,13 @@ const HASHED: &str = "sha256:";
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// What [`event`] reads.
-pub(super) const EVENT: &str = "task_id, version, occurred_ms, due_ms, failures, data";
+pub(super) fn of_event(engine: Engine) -> String {
+    let now = engine.now_ms();
+    format!(
+        "task_id, version, occurred_ms, due_ms, failures, data,
+         {now} - COALESCE(redelivered_ms, occurred_ms) AS age_ms"
+    )
+}
 
 /// What [`task`] reads. It has subqueries in place of a join, so that it can follow `RETURNING`.
 pub(super) fn of_task(engine: Engine) -> String {
@@ -66,6 +70,7 @@ pub(super) fn event(row: &AnyRow) -> Result<Event, StoreError> {
         Json::parse(get::<&str>(row, "data")?).map_err(|_| unreadable_event())?,
     );
     event.failures = tally(get(row, "failures")?);
+    event.age = Duration::from_millis(get::<i64>(row, "age_ms")?.max(0).unsigned_abs());
     Ok(event)
 }
 
@@ -87,11 +92,6 @@ pub(super) fn key(text: &str) -> String {
         return text.into();
     }
     format!("{HASHED}{}", hex::encode(digest(&SHA256, text.as_bytes())))
-}
-
-/// One key for an upstream, a scope and a remote id.
-pub(super) fn handle_key(handle: &Handle) -> String {
-    key(&serde_json::json!([handle.upstream, handle.scope, handle.remote_id]).to_string())
 }
 
 /// The distinct keys of `texts`, as one parameter for [`Engine::elements`].

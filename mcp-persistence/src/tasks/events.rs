@@ -10,13 +10,14 @@ use crate::statement::Statement;
 /// Follows a write to the task, and takes its time from it. A lease on the old event stays.
 pub(super) fn replace(id: &str, event: &NewEvent) -> Statement {
     Statement::new(
-        "INSERT INTO task_events (task_id, version, audience, data, status, upstream,
+        "INSERT INTO task_events (task_id, version, audience, data, status, upstream, config,
                                   occurred_ms, due_ms)
-         SELECT id, $2, $3, $4, 'pending', upstream, updated_ms, updated_ms FROM tasks WHERE id = $1
+         SELECT id, $2, $3, $4, 'pending', upstream, config, updated_ms, updated_ms
+         FROM tasks WHERE id = $1
          ON CONFLICT (task_id) DO UPDATE
          SET version = excluded.version, audience = excluded.audience, data = excluded.data,
              occurred_ms = excluded.occurred_ms, due_ms = excluded.due_ms,
-             status = 'pending', failures = 0, error = NULL",
+             status = 'pending', failures = 0, error = NULL, redelivered_ms = NULL",
     )
     .bind(key(id))
     .bind(number(event.version))
@@ -59,7 +60,8 @@ pub(super) fn redeliver(engine: Engine, id: &str, audience: &str) -> Write {
     let now = engine.now_ms();
     let update = Statement::new(format!(
         "UPDATE task_events
-         SET status = 'pending', failures = 0, error = NULL, due_ms = {now}, audience = $2
+         SET status = 'pending', failures = 0, error = NULL, due_ms = {now}, audience = $2,
+             redelivered_ms = {now}
          WHERE task_id = $1 AND status = 'dead_letter'
          RETURNING version"
     ));

@@ -2,20 +2,21 @@
 
 use mcp_tasks::{Filter, Position};
 
-use super::columns::{self, epoch_millis, handle_key, key, keys, number};
+use super::Scope;
+use super::columns::{self, epoch_millis, key, keys, number};
 use crate::engine::Engine;
 use crate::statement::{Statement, Value};
 
-pub(super) fn newest(engine: Engine, filter: &Filter, limit: usize) -> Statement {
-    let mut search = Search::new(engine, filter);
+pub(super) fn newest(engine: Engine, scope: &Scope, filter: &Filter, limit: usize) -> Statement {
+    let mut search = Search::new(engine, scope, filter);
     let limit = search.parameter(number(limit));
     let order = format!("created_ms DESC, id {} DESC", engine.bytewise());
     let rest = format!("ORDER BY {order} LIMIT {limit}");
     search.select(&columns::of_task(engine), &rest)
 }
 
-pub(super) fn count(engine: Engine, filter: &Filter) -> Statement {
-    Search::new(engine, filter).select("COUNT(*)", "")
+pub(super) fn count(engine: Engine, scope: &Scope, filter: &Filter) -> Statement {
+    Search::new(engine, scope, filter).select("COUNT(*)", "")
 }
 
 /// A task loses its `home` when it finishes.
@@ -24,29 +25,34 @@ pub(super) fn pinned_to(worker: &str) -> Statement {
 }
 
 /// Hops through the index from one upstream to the next, where `DISTINCT` would read every task.
-pub(super) fn busy_upstreams() -> Statement {
-    Statement::new(
+pub(super) fn busy_upstreams(scope: &Scope) -> Statement {
+    let first = format!(
+        "SELECT upstream FROM tasks WHERE due_ms IS NOT NULL AND {}",
+        scope.has_row()
+    );
+    Statement::new(format!(
         "WITH RECURSIVE busy (name) AS (
-             SELECT (SELECT upstream FROM tasks WHERE due_ms IS NOT NULL ORDER BY upstream LIMIT 1)
+             SELECT ({first} ORDER BY upstream LIMIT 1)
              UNION ALL
-             SELECT (SELECT upstream FROM tasks WHERE due_ms IS NOT NULL AND upstream > busy.name
-                     ORDER BY upstream LIMIT 1)
+             SELECT ({first} AND upstream > busy.name ORDER BY upstream LIMIT 1)
              FROM busy WHERE name IS NOT NULL)
-         SELECT name FROM busy WHERE name IS NOT NULL",
-    )
+         SELECT name FROM busy WHERE name IS NOT NULL"
+    ))
 }
 
 /// One row, for [`columns::backlog`].
-pub(super) fn backlog(engine: Engine) -> Statement {
-    let now = engine.now_ms();
+pub(super) fn backlog(engine: Engine, scope: &Scope) -> Statement {
+    let (now, ours) = (engine.now_ms(), scope.has_row());
     let [unfinished, waiting, dead] =
         ["tasks_due", "task_events_due", "task_events_dead"].map(|index| engine.indexed_by(index));
     Statement::new(format!(
         "SELECT COUNT(*) AS unfinished,
                 COALESCE(MAX(CASE WHEN lease_until_ms <= {now} THEN {now} - due_ms END), 0) AS overdue,
-                (SELECT COUNT(*) FROM task_events {waiting} WHERE due_ms IS NOT NULL) AS waiting,
-                (SELECT COUNT(*) FROM task_events {dead} WHERE status = 'dead_letter') AS dead
-         FROM tasks {unfinished} WHERE due_ms IS NOT NULL"
+                (SELECT COUNT(*) FROM task_events {waiting}
+                 WHERE due_ms IS NOT NULL AND {ours}) AS waiting,
+                (SELECT COUNT(*) FROM task_events {dead}
+                 WHERE status = 'dead_letter' AND {ours}) AS dead
+         FROM tasks {unfinished} WHERE due_ms IS NOT NULL AND {ours}"
     ))
 }
 
@@ -59,8 +65,9 @@ struct Search {
 }
 
 impl Search {
-    fn new(engine: Engine, filter: &Filter) -> Self {
+    fn new(engine: Engine, scope: &Scope, filter: &Filter) -> Self {
         let mut search = Self::default();
+        search.require(&scope.has_row());
         match filter.ids.as_deref() {
             None => {}
             Some([id]) => search.equal("id", key(id)),
@@ -74,7 +81,14 @@ impl Search {
             ("user_key", filter.user.as_deref().map(key)),
             ("thread_key", filter.thread.as_deref().map(key)),
             ("server_key", filter.server.as_deref().map(key)),
-            ("handle_key", filter.handle.as_ref().map(handle_key)),
+            (
+                "handle_key",
+                filter.handle.as_ref().map(|it| scope.handle_key(it)),
+            ),
+            (
+                "idempotency_key",
+                filter.idempotency_key.as_ref().map(|it| scope.key(it)),
+            ),
         ] {
             if let Some(wanted) = wanted {
                 search.equal(column, wanted);
@@ -93,6 +107,7 @@ impl Search {
         search.index = match (&filter.ids, filter.is_unfinished, &filter.handle) {
             // SQLite's own name for the index of the primary key.
             (Some(_), ..) => engine.indexed_by("sqlite_autoindex_tasks_1"),
+            _ if filter.idempotency_key.is_some() => engine.indexed_by("tasks_idempotent"),
             (None, true, Some(_)) => engine.indexed_by("tasks_handles"),
             (None, true, None) => engine.indexed_by("tasks_unfinished"),
             (None, false, _) => String::new(),

@@ -8,7 +8,9 @@ mod claim;
 mod columns;
 mod events;
 mod find;
+mod payloads;
 mod results;
+mod scope;
 mod workers;
 
 use std::fmt::Display;
@@ -19,16 +21,18 @@ use async_trait::async_trait;
 use mcp_tasks::{
     Backlog, Change, Claim, Event, Filter, Guard, Settlement, StoreError, Task, TaskSpec, TaskStore,
 };
+use mcp_transport::wire::Json;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use self::claim::Claiming;
+pub(crate) use self::scope::Scope;
 use crate::commit::Write;
 use crate::database::Handle;
 use crate::engine::Engine;
 use crate::statement::Statement;
 
-pub(crate) struct SqlTaskStore(pub(crate) Arc<Handle>);
+pub(crate) struct SqlTaskStore(pub(crate) Arc<Handle>, pub(crate) Scope);
 
 #[async_trait]
 impl TaskStore for SqlTaskStore {
@@ -38,15 +42,23 @@ impl TaskStore for SqlTaskStore {
         home: Option<&str>,
         first: &Change,
     ) -> Result<Option<Task>, StoreError> {
-        let insert = change::insert(self.0.engine, spec, home, first)?;
+        let insert = change::insert(self, spec, home, first)?;
         let rows = self.commit(insert).await?;
         let task = rows.first().map(|row| change::inserted(row, first));
         task.transpose()
     }
 
     async fn write(&self, id: &str, guard: Guard<'_>, change: &Change) -> Result<bool, StoreError> {
-        let write = change::write(self.0.engine, id, guard, change);
+        let write = change::write(self, id, guard, change)?;
         Ok(!self.commit(write).await?.is_empty())
+    }
+
+    async fn remove(&self, id: &str, revision: u64) -> Result<bool, StoreError> {
+        Ok(!self.commit(change::remove(id, revision)).await?.is_empty())
+    }
+
+    async fn payload(&self, id: &str) -> Result<Option<Json>, StoreError> {
+        payloads::open(&self.0.cipher, id, self.read(&payloads::parts(id)).await?)
     }
 
     async fn find(&self, filter: &Filter, limit: usize) -> Result<Vec<Task>, StoreError> {
@@ -55,7 +67,7 @@ impl TaskStore for SqlTaskStore {
         // A short page would pass for the last one, so unreadable rows are made up for.
         loop {
             let wanted = limit - tasks.len();
-            let select = find::newest(self.0.engine, &filter, wanted);
+            let select = find::newest(self.0.engine, &self.1, &filter, wanted);
             let rows = self.read(&select).await?;
             if is_lookup {
                 return rows.iter().map(columns::task).collect();
@@ -75,7 +87,9 @@ impl TaskStore for SqlTaskStore {
     }
 
     async fn count(&self, filter: &Filter) -> Result<u64, StoreError> {
-        let rows = self.read(&find::count(self.0.engine, filter)).await?;
+        let rows = self
+            .read(&find::count(self.0.engine, &self.1, filter))
+            .await?;
         let count = rows.first().map_or(Ok(0), |row| row.try_get::<i64, _>(0));
         Ok(count.map_err(failed)?.unsigned_abs())
     }
@@ -90,12 +104,16 @@ impl TaskStore for SqlTaskStore {
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Vec<Task>, StoreError> {
-        let rows = self.lease(claim::tasks(self.0.engine, claim)).await?;
+        let rows = self
+            .lease(claim::tasks(self.0.engine, &self.1, claim))
+            .await?;
         Ok(readable(&rows, columns::task).collect())
     }
 
     async fn claim_events(&self, claim: &Claim) -> Result<Vec<Event>, StoreError> {
-        let rows = self.lease(claim::events(self.0.engine, claim)).await?;
+        let rows = self
+            .lease(claim::events(self.0.engine, &self.1, claim))
+            .await?;
         Ok(readable(&rows, columns::event).collect())
     }
 
@@ -120,7 +138,7 @@ impl TaskStore for SqlTaskStore {
         serves: &[String],
         lifetime: Duration,
     ) -> Result<(), StoreError> {
-        let heartbeat = workers::heartbeat(self.0.engine, worker, serves, lifetime);
+        let heartbeat = workers::heartbeat(self.0.engine, &self.1, worker, serves, lifetime);
         self.commit(heartbeat).await.map(drop)
     }
 
@@ -129,7 +147,7 @@ impl TaskStore for SqlTaskStore {
     }
 
     async fn is_served(&self, upstream: &str) -> Result<bool, StoreError> {
-        let serving = workers::serving(self.0.engine, upstream);
+        let serving = workers::serving(self.0.engine, &self.1, upstream);
         Ok(!self.read(&serving).await?.is_empty())
     }
 
@@ -138,11 +156,11 @@ impl TaskStore for SqlTaskStore {
     }
 
     async fn busy_upstreams(&self) -> Result<Vec<String>, StoreError> {
-        self.texts(&find::busy_upstreams()).await
+        self.texts(&find::busy_upstreams(&self.1)).await
     }
 
     async fn backlog(&self) -> Result<Backlog, StoreError> {
-        let rows = self.read(&find::backlog(self.0.engine)).await?;
+        let rows = self.read(&find::backlog(self.0.engine, &self.1)).await?;
         rows.first()
             .map_or(Ok(Backlog::default()), columns::backlog)
     }

@@ -7,7 +7,7 @@ use super::columns::{key, number};
 use crate::statement::{Statement, Value};
 
 /// A stored format: [`parts`] counts on it.
-const PART_BYTES: usize = 256 * 1024;
+pub(super) const PART_BYTES: usize = 256 * 1024;
 /// The fewest characters in a part that is not the last.
 const PART_CHARS: usize = PART_BYTES / 4;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Scope;
 use super::columns::{key, keys, millis};
 use crate::commit::Write;
 use crate::engine::Engine;
@@ -11,14 +12,15 @@ const FORGET_AFTER: Duration = Duration::from_secs(7 * 86_400);
 
 pub(super) fn heartbeat(
     engine: Engine,
+    scope: &Scope,
     worker: &str,
     serves: &[String],
     lifetime: Duration,
 ) -> Write {
-    let now = engine.now_ms();
+    let (now, config) = (engine.now_ms(), scope.value());
     let upsert = Statement::new(format!(
-        "INSERT INTO task_workers (id, serves, alive_until_ms, steady_from_ms, steady_until_ms)
-         VALUES ($1, $2, {now} + $3, {now}, {now} + $3 / 2)
+        "INSERT INTO task_workers (id, serves, alive_until_ms, steady_from_ms, steady_until_ms, config)
+         VALUES ($1, $2, {now} + $3, {now}, {now} + $3 / 2, {config})
          ON CONFLICT (id) DO UPDATE
          SET serves = excluded.serves, alive_until_ms = excluded.alive_until_ms,
              steady_until_ms = excluded.steady_until_ms,
@@ -43,11 +45,12 @@ pub(super) fn leave(worker: &str) -> Write {
 }
 
 /// Returns a row if a live worker serves `upstream`.
-pub(super) fn serving(engine: Engine, upstream: &str) -> Statement {
+pub(super) fn serving(engine: Engine, scope: &Scope, upstream: &str) -> Statement {
     let (now, served) = (engine.now_ms(), engine.elements("serves"));
     Statement::new(format!(
         "SELECT alive_until_ms FROM task_workers CROSS JOIN {served} AS served
-         WHERE alive_until_ms > {now} AND served.value = $1 LIMIT 1"
+         WHERE alive_until_ms > {now} AND served.value = $1 AND {} LIMIT 1",
+        scope.has_row()
     ))
     .bind(key(upstream))
 }

@@ -59,9 +59,10 @@ impl TokenLock for Lease {
         let content = record::encode(record).map_err(failed)?;
         let sealed = claim.database.cipher.seal(TABLE, &claim.id, content);
         let sealed = sealed.map_err(|_| failed("cannot encrypt the record"))?;
-        let update = Statement::new(
-            "UPDATE oauth_tokens SET sealed = $1 WHERE id = $2 AND holder = $3 RETURNING id",
-        );
+        let update = Statement::new(format!(
+            "UPDATE oauth_tokens SET sealed = $1 WHERE id = $2 AND holder = $3 AND {} RETURNING id",
+            claim.database.cipher.is_current()
+        ));
         still_held(claim.execute(update.bind(sealed)).await?)
     }
 
@@ -75,7 +76,9 @@ impl TokenLock for Lease {
 }
 
 fn still_held(changed: bool) -> Result<(), StoreError> {
-    let lost = || failed("the lock ran out and has passed to another holder");
+    let lost = || {
+        failed("the lock ran out and has passed to another holder, or the secret key has changed")
+    };
     changed.then_some(()).ok_or_else(lost)
 }
 

@@ -5,10 +5,12 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use mcp_persistence::DatabaseError;
 
+use crate::released::restore;
 use crate::support::{MARKER, Place, key, record, save, wiki};
 use crate::tasks::{get, submit};
 
 const VERSIONS: &str = "SELECT CAST(version AS TEXT) FROM gateway_schema ORDER BY version";
+const ALL_VERSIONS: [&str; 3] = ["1", "2", "3"];
 
 for_each_place!(
     [sqlite, postgres],
@@ -28,7 +30,7 @@ async fn concurrent_starts_migrate_once(place: &Place) {
     try_join_all((0..8).map(|_| place.open(MARKER)))
         .await
         .unwrap();
-    assert_eq!(place.select(VERSIONS).await, ["1", "2"]);
+    assert_eq!(place.select(VERSIONS).await, ALL_VERSIONS);
     assert_eq!(
         place.select("SELECT key_id FROM gateway_key").await.len(),
         1
@@ -39,7 +41,7 @@ async fn concurrent_starts_migrate_once(place: &Place) {
 }
 
 async fn a_database_of_the_first_schema_gains_tasks_and_keeps_its_token(place: &Place) {
-    save(&*place.store().await, &wiki(), &record(1)).await;
+    restore(place).await;
     for table in ["task_events", "task_results", "task_workers", "tasks"] {
         place.execute(&format!("DROP TABLE {table}")).await;
     }
@@ -47,7 +49,7 @@ async fn a_database_of_the_first_schema_gains_tasks_and_keeps_its_token(place: &
         .execute("DELETE FROM gateway_schema WHERE version > 1")
         .await;
     let database = place.open(MARKER).await.unwrap();
-    assert_eq!(place.select(VERSIONS).await, ["1", "2"]);
+    assert_eq!(place.select(VERSIONS).await, ALL_VERSIONS);
     let kept = database.token_store().load(&wiki()).await.unwrap();
     assert_eq!(kept, Some(record(1)));
     let store = database.task_store();
@@ -66,7 +68,10 @@ async fn a_newer_schema_is_refused_and_left_alone(place: &Place) {
         matches!(error, DatabaseError::NewerSchema { found: 99, .. }),
         "{error}"
     );
-    assert_eq!(place.select(VERSIONS).await, ["1", "2", "99"]);
+    assert_eq!(
+        place.select(VERSIONS).await,
+        [&ALL_VERSIONS[..], &["99"]].concat()
+    );
     assert!(
         place
             .select("SELECT key_id FROM gateway_key")

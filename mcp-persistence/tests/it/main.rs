@@ -30,5 +30,6 @@ mod hermes_files;
 mod locations;
 mod postgres;
 mod released;
+mod rotation;
 mod support;
 mod tasks;

@@ -1,6 +1,6 @@
 //! An ordinary call that this process makes while its client is away.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -8,64 +8,78 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mcp_config::Redactor;
-use mcp_transport::wire::{Outcome, RpcError};
+use mcp_transport::wire::{Json, Object, Outcome};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use super::live::{LiveCall, LiveCalls, Progress};
-use super::{DriverError, TaskDriver, TaskTransport};
+use super::{DriverError, JobKind, TaskDriver, TaskTransport};
 use crate::{Answer, Nudge, Snapshot, Submission, TaskSpec};
 
-const NAME: &str = "background-call";
+pub(super) const NAME: &str = "background-call";
 const INTERRUPTED: &str = "The call was interrupted: the gateway that ran it has stopped. It may \
                            have taken effect, and has not been run again.";
 const PANICKED: &str = "The call failed inside the gateway. It may have taken effect.";
 
-type Call = Box<dyn FnOnce(Arc<LiveCall>) -> BoxFuture<'static, Outcome> + Send>;
+/// How a call ended, unless that is [withheld](DriverError::withheld).
+type End = Result<Snapshot, DriverError>;
+type Call = Box<dyn FnOnce(Arc<LiveCall>) -> BoxFuture<'static, End> + Send>;
 
-/// Runs a call as a task. The call and its arguments are never stored, so a worker that inherits
-/// the task can only report it as interrupted.
+/// Runs a call as a task. A worker that inherits the task can make the call only if that is stored and
+/// still queued. Otherwise it reports the task as interrupted.
 pub struct BackgroundDriver {
     transport: Arc<dyn TaskTransport>,
     /// Each starts at its first poll, so that nothing runs for a task that could not be stored.
     unstarted: Mutex<HashMap<String, Call>>,
-    running: LiveCalls<Snapshot>,
-    /// The tasks in either, until their ends are stored.
-    held: watch::Sender<HashSet<String>>,
+    running: LiveCalls<End>,
 }
 
 impl BackgroundDriver {
-    /// A driver that learns from `transport` what is secret.
+    /// A driver that has `transport` resume calls and judge results, and learns from it what is secret.
     pub fn new(transport: Arc<dyn TaskTransport>) -> Self {
         Self {
             transport,
             unstarted: Mutex::default(),
             running: LiveCalls::default(),
-            held: watch::Sender::default(),
         }
     }
 
-    /// Waits until every call has ended and its outcome is stored. A worker that stops sooner
-    /// interrupts them.
-    pub async fn idle(&self) {
-        let _ = self.held.subscribe().wait_for(HashSet::is_empty).await;
+    /// A job that consists in making `call`, for [`TaskRuntime::submit`](crate::TaskRuntime::submit).
+    pub fn submission<Calling: Future<Output = Outcome> + Send + 'static>(
+        &self,
+        spec: TaskSpec,
+        call: impl FnOnce(Arc<LiveCall>) -> Calling + Send + 'static,
+    ) -> Submission {
+        Submission::new(
+            self.hold(spec, |live| call(live).map(Snapshot::of_call).map(Ok)),
+            Snapshot::submitted(),
+        )
     }
 
-    /// A job that consists in making `call`.
-    pub fn submission<Calling: Future<Output = Outcome> + Send + 'static>(
+    /// The same for [`TaskRuntime::record`](crate::TaskRuntime::record), as a job that another worker
+    /// can take over until `call` has passed [`LiveCall::before_sending`].
+    pub fn queue<Calling: Future<Output = Result<Snapshot, DriverError>> + Send + 'static>(
+        &self,
+        spec: TaskSpec,
+        call: impl FnOnce(Arc<LiveCall>) -> Calling + Send + 'static,
+    ) -> Submission {
+        Submission::queued(self.hold(spec, call))
+    }
+
+    fn hold<Calling: Future<Output = Result<Snapshot, DriverError>> + Send + 'static>(
         &self,
         mut spec: TaskSpec,
         call: impl FnOnce(Arc<LiveCall>) -> Calling + Send + 'static,
-    ) -> Submission {
-        spec.driver = NAME.into();
+    ) -> TaskSpec {
+        JobKind::Background.describe(&mut spec);
         spec.remote_id.clone_from(&spec.id);
-        spec.is_pinned = true;
-        self.held
-            .send_if_modified(|ids| ids.insert(spec.id.clone()));
-        self.unstarted
-            .lock()
-            .insert(spec.id.clone(), Box::new(|live| call(live).boxed()));
-        Submission::new(spec, Snapshot::submitted())
+        // The call runs an embedder's code, and the task must end even if that panics.
+        let call = |live| {
+            let ended = AssertUnwindSafe(call(live)).catch_unwind();
+            let end = ended.map(|ended| ended.unwrap_or_else(|_| Ok(Snapshot::unknown(PANICKED))));
+            end.boxed()
+        };
+        (self.unstarted.lock()).insert(spec.id.clone(), Box::new(call));
+        spec
     }
 }
 
@@ -79,27 +93,18 @@ impl TaskDriver for BackgroundDriver {
         // Held throughout, so that a poll that overlaps a fenced one finds the call in one place.
         let mut unstarted = self.unstarted.lock();
         if let Some(call) = unstarted.remove(&task.id) {
-            // The call runs an embedder's code, and the task must end even if that panics.
-            let outcome = |ended: Result<_, _>| {
-                Snapshot::of_call(ended.unwrap_or(Err(RpcError::internal(PANICKED))))
-            };
-            let call = |live| {
-                AssertUnwindSafe(call(live))
-                    .catch_unwind()
-                    .map(outcome)
-                    .boxed()
-            };
             self.running.start(&task.id, nudge, call);
         }
-        Ok(match self.running.progress(&task.id) {
-            Some(Progress::Running(it) | Progress::Asking(it) | Progress::Ended(it)) => it,
-            None => Snapshot::failed(INTERRUPTED),
-        })
+        match self.running.progress(&task.id) {
+            Some(Progress::Running(snapshot) | Progress::Asking(snapshot)) => Ok(snapshot),
+            Some(Progress::Ended(end)) => end,
+            None => Ok(Snapshot::unknown(INTERRUPTED)),
+        }
     }
 
     async fn cancel(&self, task: &TaskSpec) -> Result<Option<Snapshot>, DriverError> {
-        if let Some(Progress::Ended(snapshot)) = self.running.progress(&task.id) {
-            return Ok(Some(snapshot));
+        if let Some(Progress::Ended(end)) = self.running.progress(&task.id) {
+            return end.map(Some);
         }
         self.release(&task.id);
         Ok(Some(Snapshot::cancelled()))
@@ -110,11 +115,19 @@ impl TaskDriver for BackgroundDriver {
         Ok(())
     }
 
+    async fn resume(&self, task: &TaskSpec, call: Json) -> Result<Submission, DriverError> {
+        self.transport.resume(task, call).await
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
+        let outcome = self.transport.judge(task, reply).await;
+        outcome.map(Snapshot::of_call)
+    }
+
     fn release(&self, id: &str) {
         let mut unstarted = self.unstarted.lock();
         unstarted.remove(id);
         self.running.forget(id);
-        self.held.send_if_modified(|ids| ids.remove(id));
     }
 
     async fn redactor(&self, task: &TaskSpec) -> Redactor {

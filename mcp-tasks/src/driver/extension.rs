@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
 
-const NAME: &str = "tasks-extension";
+pub(super) const NAME: &str = "tasks-extension";
 
 /// Drives a task through `tasks/get`, `tasks/update` and `tasks/cancel`.
 pub struct ExtensionDriver(Arc<dyn TaskTransport>);
@@ -31,8 +31,7 @@ impl ExtensionDriver {
         capabilities: Object,
         call: Request,
     ) -> Result<Submission, NoJob<C::Error>> {
-        let result = connection.submit(&call, true).await;
-        let result = result.map_err(NoJob::Failed)?;
+        let result = start::submit(&mut connection, &call, true).await?;
         if result.text("resultType").as_deref() != Some("task") {
             return Err(NoJob::Answered(result));
         }
@@ -75,6 +74,10 @@ impl TaskDriver for ExtensionDriver {
         let outcome = self.0.request(task, call).await?;
         outcome.map_err(|error| DriverError::refused(error.to_string()))?;
         Ok(())
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
+        self.0.judge(task, reply).await.map(Snapshot::of_call)
     }
 
     fn release(&self, id: &str) {

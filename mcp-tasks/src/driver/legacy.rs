@@ -5,22 +5,23 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_config::Redactor;
 use mcp_transport::wire::names::{META, meta, method};
-use mcp_transport::wire::{Object, Outcome, Request, RpcError};
+use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 
 use super::live::{LiveCalls, Progress};
 use super::{
-    DriverError, JobConnection, NoJob, TaskCall, TaskDriver, TaskTransport, native, start,
+    DriverError, JobConnection, JobKind, NoJob, TaskCall, TaskDriver, TaskTransport, native, start,
 };
 use crate::{Answer, InvalidSnapshot, Nudge, Snapshot, Submission, TaskSpec};
 
-const NAME: &str = "tasks-2025-11-25";
+pub(super) const NAME: &str = "tasks-2025-11-25";
+/// Marks a withheld reply whose task had the status `failed`, which the reply itself need not say.
+const HAS_FAILED: &str = "has_failed";
 
 /// Drives a task through `tasks/get`, `tasks/result` and `tasks/cancel`. Such a server puts its
 /// questions during a `tasks/result`, so one is kept open once the job needs input.
 pub struct LegacyDriver {
     transport: Arc<dyn TaskTransport>,
-    /// Each ends with its outcome, if the server gave one.
-    waiting: LiveCalls<Option<Outcome>>,
+    waiting: LiveCalls<Result<Outcome, DriverError>>,
 }
 
 impl LegacyDriver {
@@ -38,11 +39,9 @@ impl LegacyDriver {
         capabilities: Object,
         mut call: Request,
     ) -> Result<Submission, NoJob<C::Error>> {
-        // Such a server may keep a task in its session.
-        spec.is_pinned = true;
+        JobKind::Legacy.describe(&mut spec);
         call.params.set("task", Object::new());
-        let result = connection.submit(&call, false).await;
-        let result = result.map_err(NoJob::Failed)?;
+        let result = start::submit(&mut connection, &call, false).await?;
         if !result.has("task") {
             return Err(NoJob::Answered(result));
         }
@@ -95,7 +94,7 @@ impl LegacyDriver {
                     ..native::call(&spec, method::TASK_RESULT)
                 };
                 // Polls go on, and will open another if the job still needs one.
-                transport.request(&spec, call).await.ok()
+                transport.request(&spec, call).await
             })
         });
     }
@@ -111,7 +110,8 @@ impl TaskDriver for LegacyDriver {
         let mut may_wait = true;
         match self.waiting.progress(&task.id) {
             Some(Progress::Asking(snapshot)) => return Ok(snapshot),
-            Some(Progress::Ended(Some(Ok(result)))) => return Ok(ended(Ok(result))),
+            Some(Progress::Ended(Ok(Ok(result)))) => return Ok(ended(Ok(result), false)),
+            Some(Progress::Ended(Err(error))) if error.withheld.is_some() => return Err(error),
             // The end of a call nudges, so opening another at once could spin.
             Some(Progress::Ended(_)) => may_wait = !self.waiting.forget(&task.id),
             _ => {}
@@ -132,13 +132,17 @@ impl TaskDriver for LegacyDriver {
             }
             Some(status @ ("completed" | "failed")) => {
                 let call = native::call(task, method::TASK_RESULT);
-                match transport.request(task, call).await? {
+                let has_failed = status == "failed";
+                let fetched = transport.request(task, call).await.map_err(|mut error| {
+                    error.withheld = error.withheld.map(|it| it.with(HAS_FAILED, has_failed));
+                    error
+                });
+                match fetched? {
                     // The job succeeded, so this error is about the fetch.
-                    Err(e) if status == "completed" && e.code() != RpcError::INVALID_PARAMS => {
+                    Err(e) if !has_failed && e.code() != RpcError::INVALID_PARAMS => {
                         return Err(DriverError::refused(e.to_string()));
                     }
-                    Ok(result) if status == "failed" => ended(Ok(result.with("isError", true))),
-                    outcome => ended(outcome),
+                    outcome => ended(outcome, has_failed),
                 }
             }
             Some("cancelled") => Snapshot::cancelled(),
@@ -155,6 +159,11 @@ impl TaskDriver for LegacyDriver {
     async fn answer(&self, task: &TaskSpec, answer: &Answer) -> Result<(), DriverError> {
         self.waiting.answer(&task.id, answer);
         Ok(())
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
+        let has_failed = reply.get(HAS_FAILED).is_some_and(Json::is_true);
+        Ok(ended(self.transport.judge(task, reply).await?, has_failed))
     }
 
     fn release(&self, id: &str) {
@@ -181,7 +190,10 @@ impl<C: JobConnection> Drop for AwaitedJob<C> {
     }
 }
 
-fn ended(outcome: Outcome) -> Snapshot {
+fn ended(mut outcome: Outcome, has_failed: bool) -> Snapshot {
+    if let Some(result) = outcome.as_mut().ok().filter(|_| has_failed) {
+        result.set("isError", true);
+    }
     Snapshot::of_call(outcome.map(without_job_id))
 }
 

@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 use mcp_transport::wire::names::{META, meta};
-use mcp_transport::wire::{Object, Outcome, Request, RpcError};
+use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::text::nonce;
-use crate::{Answer, Nudge, Snapshot};
+use crate::{Answer, Nudge, Snapshot, StoreError, TaskError};
 
 /// The task's end of a call that is in progress.
 pub struct LiveCall {
@@ -26,6 +26,8 @@ struct Heard {
     questions: Vec<Question>,
     message: Option<String>,
     kept: Option<Box<dyn Send>>,
+    /// The name under which it is stored as sent, once it has first been about to be.
+    sender: Option<String>,
 }
 
 struct Question {
@@ -54,6 +56,29 @@ impl LiveCall {
         let answer = (&mut waiting.0).await;
         waiting.1 = None;
         answer.map_err(|_| RpcError::internal("The task ended before it was answered"))
+    }
+
+    /// Stores that this [queued](crate::BackgroundDriver::queue) call is being sent, so that no other
+    /// worker will send it. After an error it must not be sent, but may ask again.
+    pub async fn before_sending(&self) -> Result<(), TaskError> {
+        let sender = match self.heard.lock().sender.clone() {
+            Some(sender) => sender,
+            None => nonce().map_err(|error| StoreError::new(error.to_string()))?,
+        };
+        self.heard.lock().sender = Some(sender.clone());
+        self.nudge.note_sending(sender).await?;
+        // Whatever was said of its wait is over.
+        self.heard.lock().message = None;
+        Ok(())
+    }
+
+    /// Undoes [`LiveCall::before_sending`] for a call that surely was not sent. `call` is what was
+    /// [recorded](crate::Intent::call). If that cannot be stored, only this worker can still send it.
+    pub async fn requeue(&self, call: Option<Json>) {
+        let sender = self.heard.lock().sender.clone();
+        if let Some(sender) = sender {
+            self.nudge.note_unsent(sender, call).await;
+        }
     }
 
     /// Keeps `guard` for as long as the call's outcome is in memory, which is until it is stored.

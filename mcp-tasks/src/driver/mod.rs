@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mcp_config::Redactor;
-use mcp_transport::wire::{Object, Outcome, Request};
+use mcp_transport::wire::{Json, Object, Outcome, Request};
 
 pub use background::BackgroundDriver;
 pub use extension::ExtensionDriver;
@@ -21,7 +21,7 @@ pub use live::LiveCall;
 pub use start::{JobConnection, JobKind, NoJob};
 pub use toolset::ToolsetDriver;
 
-use crate::{Answer, Nudge, Snapshot, TaskSpec};
+use crate::{Answer, Nudge, Snapshot, Submission, TaskSpec};
 
 /// Speaks for one kind of job. A call may be dropped at any point, and made again after a crash.
 #[async_trait]
@@ -42,6 +42,19 @@ pub trait TaskDriver: Send + Sync {
         Err(DriverError::refused("this kind of job takes no input"))
     }
 
+    /// Makes the `call` that was [recorded](crate::Intent::call) with a task, in place of a worker
+    /// that did not get to it or whose reply was lost. A submit is tried for 23 hours, or until
+    /// the fifth or a later try is refused.
+    async fn resume(&self, _task: &TaskSpec, _call: Json) -> Result<Submission, DriverError> {
+        Err(DriverError::refused("this kind of job cannot be resumed"))
+    }
+
+    /// How the job ended, given the `reply` that was [withheld](DriverError::withheld). An error is
+    /// retried without limit, and the reply is kept meanwhile.
+    async fn judge(&self, _task: &TaskSpec, _reply: Object) -> Result<Snapshot, DriverError> {
+        Err(DriverError::refused("this kind of job withholds nothing"))
+    }
+
     /// This worker is done with a pinned task, and can let go of what it held for it.
     fn release(&self, _id: &str) {}
 
@@ -57,6 +70,7 @@ pub trait TaskDriver: Send + Sync {
 pub struct DriverError {
     message: String,
     pub(crate) is_refusal: bool,
+    pub(crate) withheld: Option<Object>,
 }
 
 impl DriverError {
@@ -65,15 +79,30 @@ impl DriverError {
         Self {
             message: message.into(),
             is_refusal: false,
+            withheld: None,
         }
     }
 
     /// The server answered with an error.
     pub fn refused(message: impl Into<String>) -> Self {
         Self {
-            message: message.into(),
             is_refusal: true,
+            ..Self::unreachable(message)
         }
+    }
+
+    /// The job has ended, but its `reply` may not be shown until [`TaskDriver::judge`] has seen it.
+    /// It is first stored, encrypted, since a server may tell it only once.
+    pub fn withheld(reply: Object) -> Self {
+        Self {
+            withheld: Some(reply),
+            ..Self::unreachable("the result is yet to be judged")
+        }
+    }
+
+    pub(crate) fn without_refusal(mut self) -> Self {
+        self.is_refusal = false;
+        self
     }
 }
 
@@ -82,6 +111,17 @@ impl DriverError {
 pub trait TaskTransport: Send + Sync {
     /// Makes one request, on the connection that the task is pinned to if it has one.
     async fn request(&self, task: &TaskSpec, call: TaskCall) -> Result<Outcome, DriverError>;
+
+    /// See [`TaskDriver::resume`].
+    async fn resume(&self, _task: &TaskSpec, _call: Json) -> Result<Submission, DriverError> {
+        Err(DriverError::refused("this transport resumes no call"))
+    }
+
+    /// The outcome that may be shown in place of the `reply` that this transport
+    /// [withheld](DriverError::withheld). The driver may have added members to that.
+    async fn judge(&self, _task: &TaskSpec, _reply: Object) -> Result<Outcome, DriverError> {
+        Err(DriverError::refused("this transport withholds nothing"))
+    }
 
     /// See [`TaskDriver::release`].
     fn release(&self, _id: &str) {}
@@ -101,6 +141,9 @@ pub struct TaskCall {
     pub capabilities: Option<Object>,
     /// Takes the server's questions. Such a call may last as long as the job does.
     pub live: Option<Arc<LiveCall>>,
+    /// Whether the result of a tool call is the job's last, and so may be
+    /// [withheld](DriverError::withheld).
+    pub is_final: fn(&TaskSpec, &Object) -> bool,
 }
 
 impl TaskCall {
@@ -109,6 +152,7 @@ impl TaskCall {
             request: Request::new(method, params),
             capabilities: None,
             live: None,
+            is_final: |_, _| false,
         }
     }
 }

@@ -73,7 +73,7 @@ pub(super) async fn cancel(
 
 /// With the words and the pace of `task`. Both are only advice, so a bad one is left out.
 pub(super) fn annotated(mut snapshot: Snapshot, task: &Object) -> Snapshot {
-    if let Some(message) = task.text("statusMessage") {
+    if let Some(message) = task.lossy_text("statusMessage") {
         snapshot = snapshot.with_message(&message);
     }
     let hint = task.get("pollIntervalMs").or(task.get("pollInterval"));

@@ -1,9 +1,13 @@
 //! Starting a job: which calls become one, and the connection on which they are made.
 
+use std::fmt::Display;
+
 use async_trait::async_trait;
 use mcp_config::{Server, TaskToolset};
-use mcp_transport::wire::{Object, Peer, Request};
+use mcp_transport::wire::{Json, Object, Peer, Request};
 
+use super::{background, extension, legacy, toolset};
+use crate::text::first_text;
 use crate::{InvalidSnapshot, Submission, TaskSpec};
 
 /// How a tool call is run, where that is not simply as a call.
@@ -11,7 +15,7 @@ use crate::{InvalidSnapshot, Submission, TaskSpec};
 pub enum JobKind {
     /// By [`ToolsetDriver::start`](crate::ToolsetDriver::start).
     Toolset(TaskToolset),
-    /// By [`BackgroundDriver::submission`](crate::BackgroundDriver::submission).
+    /// By [`BackgroundDriver::queue`](crate::BackgroundDriver::queue).
     Background,
     /// By [`ExtensionDriver::start`](crate::ExtensionDriver::start). The server decides whether
     /// there is a job.
@@ -49,6 +53,19 @@ impl JobKind {
             _ => None,
         }
     }
+
+    /// Puts into `spec` what is known of such a job before it starts.
+    pub fn describe(&self, spec: &mut TaskSpec) {
+        let driver = match self {
+            Self::Toolset(toolset) => return toolset::describe(spec, toolset),
+            Self::Background => background::NAME,
+            Self::Extension => extension::NAME,
+            Self::Legacy | Self::Awaited => legacy::NAME,
+        };
+        spec.driver = driver.into();
+        // A background call lives in this process, and a legacy server may keep a task in its session.
+        spec.is_pinned |= *self != Self::Extension;
+    }
 }
 
 /// Carries the call that may start a job to its server, on behalf of a client that waits.
@@ -64,6 +81,9 @@ pub trait JobConnection: Send + Sync {
         request: &Request,
         accepts_task: bool,
     ) -> Result<Object, Self::Error>;
+
+    /// Whether a submit that failed with `error` may have started a job all the same.
+    fn may_have_started(error: &Self::Error) -> bool;
 
     /// The [`TaskSpec::scope`] of a job that lives in that connection.
     fn scope(&self) -> String;
@@ -82,15 +102,46 @@ pub trait JobConnection: Send + Sync {
 /// Why a call that might have started a job gave none to follow.
 #[derive(Debug, thiserror::Error)]
 pub enum NoJob<E> {
-    /// The call failed.
+    /// The call failed, and surely started none.
     #[error(transparent)]
     Failed(E),
+    /// The call got no answer, and may have started one.
+    #[error(transparent)]
+    Unanswered(E),
     /// The server answered with this result in place of a job.
     #[error("the server started no job")]
     Answered(Object),
     /// A job may be running, but the server's reply does not say which.
     #[error(transparent)]
     Invalid(InvalidSnapshot),
+}
+
+impl<E: Display> NoJob<E> {
+    /// What went wrong, in the server's words if it gave an error result.
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Answered(result) if result.get("isError").is_some_and(Json::is_true) => {
+                first_text(result)
+            }
+            _ => self.to_string(),
+        }
+    }
+}
+
+/// The result of the call that may start a job.
+pub(super) async fn submit<C: JobConnection>(
+    connection: &mut C,
+    call: &Request,
+    accepts_task: bool,
+) -> Result<Object, NoJob<C::Error>> {
+    let result = connection.submit(call, accepts_task).await;
+    result.map_err(|error| {
+        if C::may_have_started(&error) {
+            NoJob::Unanswered(error)
+        } else {
+            NoJob::Failed(error)
+        }
+    })
 }
 
 /// The job that `read` finds in a reply. Each process or session may count its jobs from 1, so a

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mcp_config::{Redactor, TaskToolset};
 use mcp_transport::wire::names::method;
-use mcp_transport::wire::{Json, Object, Request};
+use mcp_transport::wire::{Json, Object, Outcome, Request};
+use sha2::{Digest, Sha256};
 
 use super::{DriverError, JobConnection, NoJob, TaskCall, TaskDriver, TaskTransport, start};
 use crate::text::{cut, first_text, or_null};
@@ -23,15 +24,15 @@ impl ToolsetDriver {
         Self(transport)
     }
 
-    /// Makes `call`, of `toolset`'s submit tool, and returns the job that it started.
+    /// Makes `call`, of a toolset's submit tool, and returns the job that it started. `spec` has been
+    /// [described](crate::JobKind::describe). If the call `is_repeat`, the job may be at any point.
     pub async fn start<C: JobConnection>(
         mut connection: C,
         spec: TaskSpec,
-        toolset: TaskToolset,
         call: Request,
+        is_repeat: bool,
     ) -> Result<Submission, NoJob<C::Error>> {
-        let result = connection.submit(&call, false).await;
-        let result = result.map_err(NoJob::Failed)?;
+        let result = start::submit(&mut connection, &call, false).await?;
         // An error, or a question that comes before the job.
         if result.get("isError").is_some_and(Json::is_true)
             || result.text("resultType").as_deref() == Some("input_required")
@@ -39,7 +40,7 @@ impl ToolsetDriver {
             return Err(NoJob::Answered(result));
         }
         start::accept(&mut connection, spec, |spec| {
-            Self::submission(spec, &toolset, &result)
+            accepted(spec, &result, is_repeat)
         })
     }
 
@@ -49,20 +50,28 @@ impl ToolsetDriver {
         toolset: &TaskToolset,
         result: &Object,
     ) -> Result<Submission, InvalidSnapshot> {
-        let reply = structure(result)?;
-        spec.remote_id = required_text(&reply, "task_id")?;
-        spec.name.clone_from(&toolset.name);
-        spec.driver = NAME.into();
-        spec.takes_input = toolset.input_tool.is_some();
-        let tools = Object::new()
-            .with("status_tool", toolset.status_tool.as_str())
-            .with("cancel_tool", toolset.cancel_tool.as_str())
-            .with("input_tool", or_null(toolset.input_tool.as_deref()));
-        spec.driver_data = tools.to_json().to_string();
-        Ok(match reply.text("status").as_deref() {
-            Some("running") => Submission::new(spec, Snapshot::submitted()),
-            _ => Submission::invalid(spec, invalid("`status` of a new job must be `running`")),
-        })
+        describe(&mut spec, toolset);
+        accepted(spec, result, false)
+    }
+
+    /// Puts the key of `task` into `call`, if `toolset` has an argument for that. It is then safe to
+    /// send again, and this is true.
+    pub fn make_repeatable(call: &mut Request, task: &TaskSpec, toolset: &TaskToolset) -> bool {
+        let Some(argument) = &toolset.idempotency_argument else {
+            return false;
+        };
+        let given = call.params.get("arguments").filter(|it| !it.is_null());
+        let Ok(arguments) = given.map_or(Ok(Object::new()), Json::object) else {
+            return false;
+        };
+        // Some servers take only a UUID.
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&Sha256::digest(&task.id)[..16]);
+        let key = uuid::Builder::from_random_bytes(bytes)
+            .into_uuid()
+            .to_string();
+        (call.params).set("arguments", arguments.with(argument, key.as_str()));
+        true
     }
 
     /// The result of the tool in this `role`, unless it is an error.
@@ -82,8 +91,16 @@ impl ToolsetDriver {
         let params = Object::new()
             .with("name", tool.as_str())
             .with("arguments", arguments);
-        let call = TaskCall::new(method::CALL_TOOL, params);
-        let problem = match self.0.request(task, call).await? {
+        let mut call = TaskCall::new(method::CALL_TOOL, params);
+        if input.is_none() {
+            call.is_final = is_final;
+        }
+        self.unless_error(task, self.0.request(task, call).await?)
+            .await
+    }
+
+    async fn unless_error(&self, task: &TaskSpec, outcome: Outcome) -> Result<Object, DriverError> {
+        let problem = match outcome {
             Ok(result) if result.get("isError").is_some_and(Json::is_true) => first_text(&result),
             Ok(result) => return Ok(result),
             Err(error) => error.to_string(),
@@ -121,6 +138,17 @@ impl TaskDriver for ToolsetDriver {
         self.call(task, "input_tool", Some(input)).await.map(drop)
     }
 
+    async fn resume(&self, task: &TaskSpec, call: Json) -> Result<Submission, DriverError> {
+        self.0.resume(task, call).await
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
+        let result = self
+            .unless_error(task, self.0.judge(task, reply).await?)
+            .await?;
+        Ok(snapshot(task, &result).unwrap_or_else(Into::into))
+    }
+
     fn release(&self, id: &str) {
         self.0.release(id);
     }
@@ -130,9 +158,44 @@ impl TaskDriver for ToolsetDriver {
     }
 }
 
+pub(super) fn describe(spec: &mut TaskSpec, toolset: &TaskToolset) {
+    spec.name.clone_from(&toolset.name);
+    spec.driver = NAME.into();
+    spec.takes_input = toolset.input_tool.is_some();
+    let tools = Object::new()
+        .with("status_tool", toolset.status_tool.as_str())
+        .with("cancel_tool", toolset.cancel_tool.as_str())
+        .with("input_tool", or_null(toolset.input_tool.as_deref()));
+    spec.driver_data = tools.to_json().to_string();
+}
+
+fn accepted(
+    mut spec: TaskSpec,
+    result: &Object,
+    is_repeat: bool,
+) -> Result<Submission, InvalidSnapshot> {
+    let reply = structure(result)?;
+    spec.remote_id = required_text(&reply, "task_id")?;
+    Ok(
+        if is_repeat || reply.text("status").as_deref() == Some("running") {
+            Submission::new(spec, Snapshot::submitted())
+        } else {
+            Submission::invalid(spec, invalid("`status` of a new job must be `running`"))
+        },
+    )
+}
+
+fn is_final(task: &TaskSpec, result: &Object) -> bool {
+    !result.get("isError").is_some_and(Json::is_true)
+        && snapshot(task, result).is_ok_and(|job| job.status().is_terminal())
+}
+
 fn snapshot(task: &TaskSpec, result: &Object) -> Result<Snapshot, InvalidSnapshot> {
     let reply = structure(result)?;
-    let error = optional_text(&reply, "error")?;
+    let error = reply.lossy_text("error");
+    if error.is_none() && reply.has("error") {
+        return Err(invalid("`error` is no string"));
+    }
     if reply.text("error_code").as_deref() == Some("task_not_found") {
         let fallback = "The server no longer knows the job";
         return Ok(Snapshot::failed(error.as_deref().unwrap_or(fallback)));
@@ -176,16 +239,12 @@ fn structure(result: &Object) -> Result<Object, InvalidSnapshot> {
     structure.ok_or_else(|| invalid("the reply has no `structuredContent` object"))
 }
 
-fn optional_text(reply: &Object, key: &str) -> Result<Option<String>, InvalidSnapshot> {
-    match reply.text(key) {
-        None if reply.has(key) => Err(invalid(&format!("`{key}` is no string"))),
-        text => Ok(text.map(Into::into)),
-    }
-}
-
 fn required_text(reply: &Object, key: &str) -> Result<String, InvalidSnapshot> {
-    let text = optional_text(reply, key)?.filter(|text| !text.is_empty());
-    text.ok_or_else(|| invalid(&format!("`{key}` is missing")))
+    match reply.text(key) {
+        Some(text) if !text.is_empty() => Ok(text.into()),
+        None if reply.has(key) => Err(invalid(&format!("`{key}` is no string"))),
+        _ => Err(invalid(&format!("`{key}` is missing"))),
+    }
 }
 
 fn invalid(problem: &str) -> InvalidSnapshot {

@@ -58,6 +58,7 @@ pub(super) fn arising(
         .with("server_name", spec.server.as_str())
         .with("status", status)
         .with("tracking_degraded", state.is_degraded)
+        .with("outcome_unknown", state.is_outcome_unknown)
         .with("event_version", state.event_version)
         .with("notice", NOTICE)
         .with("untrusted", untrusted);

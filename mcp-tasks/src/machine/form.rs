@@ -7,7 +7,7 @@ const FIELD: &str = "input";
 
 pub(super) fn elicitation(question: &Json) -> Object {
     let members = question.object().unwrap_or_default();
-    let worded = ["message", "prompt", "question"].map(|key| members.text(key));
+    let worded = ["message", "prompt", "question"].map(|key| members.lossy_text(key));
     let worded = worded.into_iter().flatten().next();
     let schema = own_schema(question);
     // Whatever else the question holds, such as choices, is needed to answer it.

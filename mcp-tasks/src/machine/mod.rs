@@ -3,6 +3,7 @@
 mod event;
 mod form;
 mod inquiry;
+mod phase;
 mod snapshot;
 mod state;
 mod status;
@@ -12,12 +13,14 @@ use std::time::Duration;
 use mcp_config::Tasks;
 use mcp_transport::wire::{Json, Object};
 
+pub use phase::CallStep;
+pub(crate) use phase::Phase;
 pub use snapshot::{InvalidSnapshot, Snapshot};
 pub use state::State;
 pub use status::Status;
 
 use crate::text::cut;
-use crate::{Change, Next, Task, TaskSpec};
+use crate::{Change, Next, Task, TaskSpec, Update};
 use snapshot::{LONGEST_WAIT, MAX_ERROR_CHARS};
 use state::Cancel;
 
@@ -47,6 +50,8 @@ pub enum Transition {
     Nudged,
     /// An admin has given up on the job, without telling its server.
     Abandoned,
+    /// The task's own call has moved on.
+    Call(CallStep),
 }
 
 /// What a job that needs input is told.
@@ -78,6 +83,9 @@ pub enum Refusal {
     /// The answer has the wrong shape or size.
     #[error("the answer is unusable: {0}")]
     BadAnswer(String),
+    /// Its call is past that step, or not yet there.
+    #[error("the task has moved on")]
+    OutOfTurn,
 }
 
 /// What the state machine goes by.
@@ -88,6 +96,8 @@ pub struct Rules {
     pub settings: Tasks,
     /// Who is told of events. With `None`, none is written.
     pub audience: Option<String>,
+    /// The id of the worker that makes the change, which a task may be pinned to.
+    pub worker: String,
 }
 
 impl Rules {
@@ -113,9 +123,16 @@ impl Rules {
 impl TaskSpec {
     /// What is stored of a job that was submitted as `snapshot`. It is due at once.
     pub fn first_change(&self, snapshot: Snapshot, rules: &Rules) -> Change {
-        let mut state = State::default();
-        let result = state.observe(snapshot);
-        change(self, state, result, Duration::ZERO, rules)
+        let mut draft = Draft::of(State::default());
+        draft.observe(snapshot);
+        draft.into_change(self, rules)
+    }
+
+    /// What is stored before a job is submitted. With its `call`, another worker can make that.
+    pub fn change_before_submit(&self, call: Option<Json>, rules: &Rules) -> Change {
+        let mut draft = Draft::of(State::default());
+        draft.record(call, rules);
+        draft.into_change(self, rules)
     }
 }
 
@@ -125,27 +142,28 @@ impl Task {
         if self.state.status.is_terminal() {
             return Err(Refusal::Finished);
         }
-        let mut state = self.state.clone();
+        let mut draft = Draft::of(self.state.clone());
         let is_poll = matches!(
             transition,
             Transition::Polled(_) | Transition::PollFailed(_)
         );
-        let (mut result, mut wait) = (None, Duration::ZERO);
+        let state = &mut draft.state;
         match transition {
+            Transition::Call(step) => draft.take(step, rules)?,
             Transition::CancelSent(snapshot) => {
                 state.cancel = Cancel::Acknowledged;
                 state.cancel_attempts = state.cancel_attempts.saturating_add(1);
                 state.last_cancel_error = None;
-                result = snapshot.and_then(|snapshot| state.observe(snapshot));
+                snapshot.into_iter().for_each(|it| draft.observe(it));
             }
             Transition::CancelFailed(error) => {
-                wait = rules.backoff(state.cancel_attempts);
+                draft.wait = rules.backoff(state.cancel_attempts);
                 state.cancel_attempts = state.cancel_attempts.saturating_add(1);
                 state.last_cancel_error = Some(cut(&error, MAX_ERROR_CHARS));
             }
             Transition::Abandoned => {
                 let error = "An admin abandoned the task; its job may still be running";
-                state.observe(Snapshot::failed(error));
+                draft.observe(Snapshot::unknown(error));
             }
             _ if state.must_cancel() => return Err(Refusal::Cancelling),
             Transition::CancelRequested | Transition::Answered(_)
@@ -160,28 +178,28 @@ impl Task {
                 state.follow_inquiry();
             }
             Transition::Polled(snapshot) => {
-                result = state.observe(snapshot);
-                if state.unsent_answer().is_none() {
-                    wait = rules.pace(&state);
+                draft.observe(snapshot);
+                if draft.state.unsent_answer().is_none() {
+                    draft.wait = rules.pace(&draft.state);
                 }
             }
-            Transition::PollFailed(error) => wait = count_failure(&mut state, &error, rules),
+            Transition::PollFailed(error) => draft.count_failure(&error, rules),
             Transition::AnswerSent => {
                 state.inquiry.note_sent();
                 state.note_contact();
             }
             Transition::AnswerFailed(error) => {
                 state.inquiry.note_failure(false);
-                wait = count_failure(&mut state, &error, rules);
+                draft.count_failure(&error, rules);
             }
             Transition::AnswerRefused(error) => {
-                let error = format!("The server refused the answer: {error}");
-                wait = count_failure(&mut state, &error, rules);
+                draft.count_failure(&format!("The server refused the answer: {error}"), rules);
+                let state = &mut draft.state;
                 if state.inquiry.note_failure(true) {
                     state.message = state.last_poll_error.clone();
                     state.is_degraded = false;
                     state.follow_inquiry();
-                    wait = rules.pace(&state);
+                    draft.wait = rules.pace(state);
                 }
             }
             // It may have fenced off the note that the answer was sent.
@@ -192,37 +210,58 @@ impl Task {
         }
         Ok(Change {
             is_poll,
-            ..change(&self.spec, state, result, wait, rules)
+            ..draft.into_change(&self.spec, rules)
         })
     }
 }
 
-/// Gives the wait before the next try.
-fn count_failure(state: &mut State, error: &str, rules: &Rules) -> Duration {
-    let wait = rules.backoff(state.poll_errors);
-    state.poll_errors = state.poll_errors.saturating_add(1);
-    state.last_poll_error = Some(cut(error, MAX_ERROR_CHARS));
-    state.is_degraded = state.poll_errors >= rules.settings.tracking_degraded_after_errors;
-    wait
+/// A [`Change`] in the making.
+struct Draft {
+    state: State,
+    result: Option<Json>,
+    spec: Option<TaskSpec>,
+    home: Update<String>,
+    payload: Update<Json>,
+    /// Until the task is due.
+    wait: Duration,
 }
 
-fn change(
-    spec: &TaskSpec,
-    mut state: State,
-    result: Option<Json>,
-    wait: Duration,
-    rules: &Rules,
-) -> Change {
-    let next = if state.status.is_terminal() {
-        Next::Expire(rules.settings.expire_after)
-    } else {
-        Next::Due(wait)
-    };
-    Change {
-        event: event::arising(spec, &mut state, result.as_ref(), rules),
-        state,
-        result,
-        next,
-        is_poll: false,
+impl Draft {
+    fn of(state: State) -> Self {
+        Self {
+            state,
+            result: None,
+            spec: None,
+            home: Update::Keep,
+            payload: Update::Keep,
+            wait: Duration::ZERO,
+        }
+    }
+
+    fn count_failure(&mut self, error: &str, rules: &Rules) {
+        let state = &mut self.state;
+        self.wait = rules.backoff(state.poll_errors);
+        state.poll_errors = state.poll_errors.saturating_add(1);
+        state.last_poll_error = Some(cut(error, MAX_ERROR_CHARS));
+        state.is_degraded = state.poll_errors >= rules.settings.tracking_degraded_after_errors;
+    }
+
+    fn into_change(mut self, spec: &TaskSpec, rules: &Rules) -> Change {
+        self.settle_phase();
+        let next = if self.state.status.is_terminal() {
+            Next::Expire(rules.settings.expire_after)
+        } else {
+            Next::Due(self.wait)
+        };
+        Change {
+            event: event::arising(spec, &mut self.state, self.result.as_ref(), rules),
+            state: self.state,
+            result: self.result,
+            spec: self.spec,
+            home: self.home,
+            payload: self.payload,
+            next,
+            is_poll: false,
+        }
     }
 }

@@ -28,6 +28,7 @@ pub struct Snapshot {
     pub(super) rpc_error: Option<Json>,
     pub(super) result: Option<Json>,
     pub(super) is_tool_result: bool,
+    pub(crate) is_outcome_unknown: bool,
     pub(super) artifact: Option<Json>,
     pub(super) question: Option<Question>,
     pub(super) poll_after: Option<Duration>,
@@ -69,6 +70,11 @@ impl Snapshot {
     /// A job that failed for good.
     pub fn failed(error: &str) -> Self {
         Self::of(Status::Failed).with_error(error)
+    }
+
+    /// A job of which nothing more can be learned, for this `reason`. It may have run, or still be running.
+    pub fn unknown(reason: &str) -> Self {
+        Self::failed(reason).with_unknown_outcome()
     }
 
     /// A job that asks for input in a form of its own.
@@ -135,6 +141,12 @@ impl Snapshot {
         let artifact = Object::new().with("uri", uri).with("mime_type", mime_type);
         self.artifact = Some(bounded("result_artifact", &artifact)?);
         Ok(self)
+    }
+
+    /// For a job that failed with no word from its server, and may have taken effect.
+    pub fn with_unknown_outcome(mut self) -> Self {
+        self.is_outcome_unknown = self.status == Status::Failed;
+        self
     }
 
     /// With what went wrong, cut to 4,000 characters.

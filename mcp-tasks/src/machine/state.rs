@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inquiry::Inquiry;
 use super::snapshot::MAX_ERROR_CHARS;
-use super::{Answer, Snapshot, Status};
+use super::{Answer, Phase, Snapshot, Status};
 use crate::StoreError;
 use crate::text::cut;
 
@@ -25,7 +25,7 @@ pub struct State {
     pub(crate) artifact: Option<Json>,
     pub(super) inquiry: Inquiry,
     pub(crate) poll_after_ms: Option<u64>,
-    pub(super) poll_errors: u32,
+    pub(crate) poll_errors: u32,
     pub(crate) last_poll_error: Option<String>,
     pub(super) is_degraded: bool,
     pub(super) cancel: Cancel,
@@ -33,6 +33,20 @@ pub struct State {
     pub(crate) last_cancel_error: Option<String>,
     pub(super) event_version: u64,
     pub(super) event_fingerprint: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) phase: Phase,
+    /// The size of the [payload](crate::Change::payload), while there is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) payload_bytes: Option<usize>,
+    /// Its id was given out before its submit ended, so it must not be deleted if no job comes of that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_promised: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_outcome_unknown: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +78,16 @@ impl State {
     /// Whether so many polls in a row have failed that its status may be out of date.
     pub fn is_degraded(&self) -> bool {
         self.is_degraded
+    }
+
+    /// Whether it failed with no word from its server, so that its job may have run or still be running.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.is_outcome_unknown
+    }
+
+    /// Whether a cancel or an answer waits to be sent, which goes before any poll.
+    pub fn is_urgent(&self) -> bool {
+        self.must_cancel() || self.inquiry.unsent().is_some()
     }
 
     /// Shows an unfinished task as degraded, because the store cannot be given news of it.
@@ -120,6 +144,7 @@ impl State {
         self.rpc_error = snapshot.rpc_error;
         self.result_bytes = snapshot.result.as_ref().map(|result| result.as_str().len());
         self.is_tool_result = snapshot.is_tool_result;
+        self.is_outcome_unknown = snapshot.is_outcome_unknown;
         self.artifact = snapshot.artifact;
         self.poll_after_ms = snapshot.poll_after.map(|wait| wait.as_millis() as u64);
         self.inquiry.observe(snapshot.question);

@@ -1,27 +1,31 @@
 //! The running whole: what callers do with tasks, and the worker that sees them through.
 
+mod held;
 mod lanes;
 mod news;
 mod outbox;
 mod presence;
+mod receiver;
+mod record;
+mod resume;
 mod step;
 mod submit;
 mod worker;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use mcp_config::Tasks;
 use mcp_transport::wire::{Json, Object};
-use parking_lot::Mutex;
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, Semaphore, broadcast, watch};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use news::Nudge;
+pub use record::Intent;
 pub use submit::{Submission, SubmitError};
 
 use crate::text::nonce;
@@ -48,11 +52,18 @@ struct Shared {
     claims: AtomicU64,
     /// The setup that the store was last told of.
     announced: tokio::sync::Mutex<Option<Arc<Setup>>>,
-    /// The tasks for which a driver may hold something here.
-    pinned: Mutex<HashMap<String, Arc<dyn TaskDriver>>>,
+    held: watch::Sender<held::Held>,
+    is_draining: AtomicBool,
+    /// Cancelled once the worker has stopped, which ends what waits for the store.
+    stopped: CancellationToken,
+    /// Bounds the bytes of withheld results that are in memory to be judged.
+    judging: Semaphore,
+    /// Bounds the submits that look for a record whose write may have landed.
+    cleanups: Semaphore,
     /// What a stop gives a moment to finish: submissions, and the writes that end steps.
     unfinished: TaskTracker,
     task_due: Notify,
+    urgent_task_due: Notify,
     event_due: Notify,
     reconfigured: Notify,
     changes: broadcast::Sender<Arc<str>>,
@@ -64,6 +75,7 @@ pub struct Setup {
     rules: Rules,
     notifier: Option<Arc<dyn Notifier>>,
     upstreams: Vec<String>,
+    is_short_lived: bool,
 }
 
 impl Setup {
@@ -77,6 +89,12 @@ impl Setup {
     /// Has the worker claim the tasks of these `upstreams`, and no others.
     pub fn serving(mut self, upstreams: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.upstreams = upstreams.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// For a process that will soon end. Its worker starts no call that another one queued.
+    pub fn short_lived(mut self) -> Self {
+        self.is_short_lived = true;
         self
     }
 
@@ -117,18 +135,25 @@ impl TaskRuntime {
     pub fn new(
         store: Arc<dyn TaskStore>,
         drivers: Vec<Arc<dyn TaskDriver>>,
-        setup: Setup,
+        mut setup: Setup,
     ) -> std::io::Result<Self> {
+        let worker = nonce()?;
+        setup.rules.worker.clone_from(&worker);
         Ok(Self(Arc::new(Shared {
             store,
             drivers,
             setup: ArcSwap::from_pointee(setup),
-            worker: nonce()?,
+            worker,
             claims: AtomicU64::new(0),
             announced: Default::default(),
-            pinned: Mutex::default(),
+            held: watch::Sender::default(),
+            is_draining: AtomicBool::new(false),
+            stopped: CancellationToken::new(),
+            judging: Semaphore::new(resume::MAX_JUDGED_BYTES as usize),
+            cleanups: Semaphore::new(record::MAX_CLEANUPS),
             unfinished: TaskTracker::new(),
             task_due: Notify::new(),
+            urgent_task_due: Notify::new(),
             event_due: Notify::new(),
             reconfigured: Notify::new(),
             changes: broadcast::Sender::new(CHANGES_KEPT),
@@ -136,7 +161,8 @@ impl TaskRuntime {
     }
 
     /// Moves to another setup. Steps in progress finish under the old one.
-    pub fn configure(&self, setup: Setup) {
+    pub fn configure(&self, mut setup: Setup) {
+        setup.rules.worker.clone_from(&self.0.worker);
         self.0.setup.store(Arc::new(setup));
         self.0.reconfigured.notify_one();
     }
@@ -242,35 +268,66 @@ impl TaskRuntime {
 
     /// A write by someone who holds no lease, which fences whoever does.
     async fn amend(&self, id: &str, transition: Transition) -> Result<Task, TaskError> {
+        self.amend_as(id, |_| Ok(transition.clone())).await
+    }
+
+    /// The same, with a transition that depends on how the task stands.
+    async fn amend_as(
+        &self,
+        id: &str,
+        decide: impl Fn(&Task) -> Result<Transition, TaskError>,
+    ) -> Result<Task, TaskError> {
         for _ in 0..MAX_RACES {
-            let mut task = self.get(id).await?;
-            let change = task.after(transition.clone(), &self.0.setup.load().rules)?;
-            let guard = Guard::Revision(task.revision);
-            if self.0.store.write(id, guard, &change).await? {
-                self.note_written(id, &change);
-                task.state = change.state;
+            let task = self.get(id).await?;
+            let transition = decide(&task)?;
+            if let Some(task) = self.try_amend(task, transition).await? {
                 return Ok(self.get(id).await.unwrap_or(task));
             }
         }
-        Err(StoreError::new("the task keeps changing; try again").into())
+        Err(too_many_races())
+    }
+
+    /// The task after `transition`, with its old times. `None` if another write came first.
+    async fn try_amend(
+        &self,
+        mut task: Task,
+        transition: Transition,
+    ) -> Result<Option<Task>, TaskError> {
+        let change = task.after(transition, &self.0.setup.load().rules)?;
+        let (id, guard) = (&task.spec.id, Guard::Revision(task.revision));
+        if !self.0.store.write(id, guard, &change).await? {
+            return Ok(None);
+        }
+        self.note_written(id, &change);
+        (task.state, task.spec) = (change.state, change.spec.unwrap_or(task.spec));
+        task.revision += 1;
+        Ok(Some(task))
     }
 
     fn note_written(&self, id: &str, change: &crate::Change) {
         let _ = self.0.changes.send(id.into());
         if change.next == crate::Next::Due(Duration::ZERO) {
-            self.0.task_due.notify_one();
+            self.due(change.state.is_urgent()).notify_one();
         }
         if change.event.is_some() {
             self.0.event_due.notify_one();
         }
     }
 
+    /// Wakes the claims of urgent tasks, or those of the others.
+    fn due(&self, is_urgent: bool) -> &Notify {
+        if is_urgent {
+            &self.0.urgent_task_due
+        } else {
+            &self.0.task_due
+        }
+    }
+
     fn driver(&self, name: &str) -> Option<&Arc<dyn TaskDriver>> {
         self.0.drivers.iter().find(|driver| driver.name() == name)
     }
+}
 
-    fn release(&self, id: &str) {
-        let driver = self.0.pinned.lock().remove(id);
-        driver.inspect(|driver| driver.release(id));
-    }
+fn too_many_races() -> TaskError {
+    StoreError::new("the task keeps changing; try again").into()
 }

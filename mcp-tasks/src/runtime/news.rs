@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use mcp_transport::wire::Json;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 
 use super::{Shared, TaskError, TaskRuntime};
-use crate::{Task, Transition};
+use crate::{CallStep, Refusal, Task, Transition};
 
 /// How soon a caller who waits sees what another process wrote.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -27,6 +28,33 @@ impl Nudge {
         if let Some((shared, handle)) = self.runtime.upgrade().zip(handle) {
             let (runtime, id) = (TaskRuntime(shared), self.id.clone());
             handle.spawn(async move { runtime.amend(&id, Transition::Nudged).await });
+        }
+    }
+
+    /// See [`LiveCall::before_sending`](crate::LiveCall::before_sending).
+    pub(crate) async fn note_sending(&self, sender: String) -> Result<(), TaskError> {
+        let runtime = TaskRuntime(self.runtime.upgrade().ok_or(TaskError::NoWorker)?);
+        // Decided after the task is read, so that it cannot follow a drain's handing it over.
+        let decide = |task: &Task| {
+            let is_for_another = runtime.is_draining() && task.state.payload_bytes.is_some();
+            let sending = Transition::Call(CallStep::Sending(sender.clone()));
+            (!is_for_another)
+                .then_some(sending)
+                .ok_or(TaskError::NoWorker)
+        };
+        let outcome = runtime.amend_as(&self.id, decide).await;
+        if outcome == Err(Refusal::OutOfTurn.into()) {
+            // Another worker has sent it.
+            runtime.release(&self.id);
+        }
+        outcome.map(drop)
+    }
+
+    /// See [`LiveCall::requeue`](crate::LiveCall::requeue).
+    pub(crate) async fn note_unsent(&self, sender: String, call: Option<Json>) {
+        if let Some(runtime) = self.runtime.upgrade().map(TaskRuntime) {
+            let unsent = Transition::Call(CallStep::Unsent(sender, call));
+            let _ = runtime.amend(&self.id, unsent).await;
         }
     }
 }

@@ -61,6 +61,7 @@ impl TaskRuntime {
         *announced = Some(setup);
         if is_news {
             self.0.task_due.notify_one();
+            self.0.urgent_task_due.notify_one();
             self.0.event_due.notify_one();
         }
         Ok(())
@@ -68,7 +69,7 @@ impl TaskRuntime {
 
     /// Another process may have abandoned a task that is pinned here, or taken it over.
     async fn release_what_has_gone(&self) -> Result<(), StoreError> {
-        let held: Vec<String> = self.0.pinned.lock().keys().cloned().collect();
+        let held = self.pinned_ids();
         if !held.is_empty() {
             let ours = self.0.store.pinned_to(&self.0.worker).await?;
             let ours: HashSet<_> = ours.into_iter().collect();

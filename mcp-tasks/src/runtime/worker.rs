@@ -15,6 +15,10 @@ use crate::{Claim, StoreError};
 pub(super) const TICK: Duration = Duration::from_millis(500);
 /// A claim that must pass over a busy server's backlog is slow, so it is first given this long.
 const CATCH_UP: Duration = Duration::from_millis(50);
+/// A claim in which users take turns reads the whole backlog. The next follows after this many times
+/// what it took, which is at once behind a slow server, and costs little behind a fast one.
+const TURNS_PAUSE_FACTOR: u32 = 20;
+const LONGEST_TURNS_PAUSE: Duration = Duration::from_secs(2);
 /// How long a stop waits for writes and submissions, and then for the store to hear of it.
 const STOP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -37,7 +41,8 @@ impl TaskRuntime {
         let duties = async {
             tokio::join!(
                 self.stay_present(),
-                self.claim_tasks(&stopping),
+                self.claim_tasks(true, &stopping),
+                self.claim_tasks(false, &stopping),
                 self.deliver_events(&stopping),
                 self.expire_tasks(),
             )
@@ -48,21 +53,30 @@ impl TaskRuntime {
         }
         self.0.unfinished.close();
         let _ = timeout(STOP_LIMIT, self.0.unfinished.wait()).await;
-        let pinned = std::mem::take(&mut *self.0.pinned.lock());
-        pinned.iter().for_each(|(id, driver)| driver.release(id));
+        self.0.stopped.cancel();
+        self.pinned_ids().iter().for_each(|id| self.release(id));
         // Otherwise its leases run out by themselves.
         let _ = timeout(STOP_LIMIT, self.0.store.leave(&self.0.worker)).await;
     }
 
-    async fn claim_tasks(&self, stopping: &CancellationToken) {
+    /// Cancels and answers have claims and lanes of their own, so that no backlog of polls delays them.
+    async fn claim_tasks(&self, is_urgent: bool, stopping: &CancellationToken) {
         let mut lanes = Lanes::default();
         let mut outage = Outage::default();
+        let (mut has_backlog, mut next_turns) = (false, Instant::now());
         loop {
             let slots = self.0.setup.load().rules.settings.max_concurrent_polls;
             let (mut claim, lease) = self.next_claim(slots * 2);
             claim.except = lanes.full();
+            (claim.is_urgent, claim.is_for_own) = (Some(is_urgent), self.is_draining());
+            let start = Instant::now();
+            claim.takes_turns = has_backlog && next_turns <= start;
             let claimed = outage.note("claim tasks", self.0.store.claim(&claim).await);
+            if claim.takes_turns {
+                next_turns = start + LONGEST_TURNS_PAUSE.min(start.elapsed() * TURNS_PAUSE_FACTOR);
+            }
             let is_more_due = claimed.len() >= claim.limit;
+            has_backlog = is_more_due || !claim.except.is_empty();
             let mut used = None;
             for task in claimed {
                 let turn = lanes.join(&task.spec.upstream, slots);
@@ -74,8 +88,10 @@ impl TaskRuntime {
             }
             match used.filter(|_| is_more_due) {
                 Some(lane) => drop(timeout(CATCH_UP, lane.has_room()).await),
+                // A rival may have been taking the same turns.
+                None if claim.takes_turns && !has_backlog => {}
                 None => tokio::select! {
-                    _ = timeout(TICK, self.0.task_due.notified()) => {}
+                    _ = timeout(TICK, self.due(is_urgent).notified()) => {}
                     () = lanes.one_has_room(&claim.except) => {}
                 },
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{StoreError, TaskSpec};
+use crate::{Idempotency, StoreError, TaskSpec};
 
 /// A stored format: a field may be added, with `#[serde(default)]`, but never renamed.
 #[derive(Serialize, Deserialize)]
@@ -21,6 +21,8 @@ struct Stored {
     driver_data: String,
     is_pinned: bool,
     takes_input: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    idempotency: Option<Idempotency>,
 }
 
 impl TaskSpec {

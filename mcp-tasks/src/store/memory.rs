@@ -15,7 +15,7 @@ use super::{
     Backlog, Change, Claim, Event, Filter, Guard, Next, Settlement, StoreError, TaskStore,
 };
 use crate::text::cut;
-use crate::{Delivery, DeliveryStatus, Handle, Task, TaskSpec};
+use crate::{Delivery, DeliveryStatus, Handle, Idempotency, Task, TaskSpec};
 
 const FORGET_WORKERS_AFTER: Duration = Duration::from_secs(7 * 86_400);
 /// Longer waits are cut to this, so that no sum overflows.
@@ -40,6 +40,7 @@ struct Tables {
 struct Row {
     task: Task,
     result: Option<Json>,
+    payload: Option<Json>,
     home: Option<String>,
     /// `None` once it has finished.
     due_at: Option<SystemTime>,
@@ -52,6 +53,7 @@ struct Row {
 struct Outbox {
     event: Event,
     audience: String,
+    queued_at: SystemTime,
     due_at: SystemTime,
 }
 
@@ -99,9 +101,8 @@ impl TaskStore for MemoryTaskStore {
         first: &Change,
     ) -> Result<Option<Task>, StoreError> {
         let (mut tables, now) = self.lock();
-        let mut rival = Filter::user(&spec.user).unfinished();
-        rival.handle = Some(Handle::of(spec));
-        if tables.matching(&rival).next().is_some() {
+        let has_key = |key: &Idempotency| tables.matching(&Filter::made_under(key)).count() > 0;
+        if tables.tracks_for_another(spec) || spec.idempotency.as_ref().is_some_and(has_key) {
             return Ok(None);
         }
         if tables.tasks.contains_key(&spec.id) {
@@ -110,6 +111,7 @@ impl TaskStore for MemoryTaskStore {
         let mut row = Row {
             task: Task::new(spec.clone(), first.state.clone(), now),
             result: None,
+            payload: None,
             home: home.map(Into::into),
             due_at: None,
             lease: None,
@@ -124,7 +126,8 @@ impl TaskStore for MemoryTaskStore {
 
     async fn write(&self, id: &str, guard: Guard<'_>, change: &Change) -> Result<bool, StoreError> {
         let (mut tables, now) = self.lock();
-        let Some(row) = tables.tasks.get_mut(id) else {
+        let is_taken = (change.spec.as_ref()).is_some_and(|spec| tables.tracks_for_another(spec));
+        let Some(row) = tables.tasks.get_mut(id).filter(|_| !is_taken) else {
             return Ok(false);
         };
         let is_entitled = match guard {
@@ -137,6 +140,16 @@ impl TaskStore for MemoryTaskStore {
         row.apply(change, now);
         row.task.revision += 1;
         Ok(true)
+    }
+
+    async fn remove(&self, id: &str, revision: u64) -> Result<bool, StoreError> {
+        let (mut tables, _) = self.lock();
+        let is_current = |row: &Row| row.task.revision == revision && row.due_at.is_some();
+        Ok(tables.tasks.get(id).is_some_and(is_current) && tables.tasks.remove(id).is_some())
+    }
+
+    async fn payload(&self, id: &str) -> Result<Option<Json>, StoreError> {
+        Ok((self.lock().0.tasks.get(id)).and_then(|row| row.payload.clone()))
     }
 
     async fn find(&self, filter: &Filter, limit: usize) -> Result<Vec<Task>, StoreError> {
@@ -177,9 +190,18 @@ impl TaskStore for MemoryTaskStore {
                 && worker.serves.contains(upstream)
                 && !claim.except.contains(upstream)
                 && row.home.as_ref().is_none_or(may_take)
+                && (!claim.is_for_own || row.home.as_ref() == Some(&claim.worker))
+                && (claim.is_urgent).is_none_or(|wanted| wanted == row.task.state.is_urgent())
         };
         let mut due: Vec<_> = tasks.values_mut().filter(qualifies).collect();
         due.sort_by_key(|row| row.due_at);
+        if claim.takes_turns {
+            let mut turns = HashMap::<String, usize>::new();
+            due.sort_by_cached_key(|row| {
+                let turn = turns.entry(row.task.spec.user.clone()).or_default();
+                std::mem::replace(turn, *turn + 1)
+            });
+        }
         let leased = due.into_iter().take(claim.limit).map(|row| {
             row.lease = Some(Lease::new(claim, now));
             row.home = row.home.take().map(|_| claim.worker.clone());
@@ -206,8 +228,13 @@ impl TaskStore for MemoryTaskStore {
         };
         let mut due: Vec<_> = tasks.values_mut().filter(qualifies).collect();
         due.sort_by_key(|row| row.outbox.as_ref().map(|outbox| outbox.due_at));
+        if claim.takes_turns {
+            due.sort_by_key(|row| row.task.delivery.failures);
+        }
         let leased = due.into_iter().take(claim.limit).filter_map(|row| {
-            let mut event = row.outbox.as_ref()?.event.clone();
+            let outbox = row.outbox.as_ref()?;
+            let mut event = outbox.event.clone();
+            event.age = now.duration_since(outbox.queued_at).unwrap_or_default();
             event.failures = row.task.delivery.failures;
             row.event_lease = Some((Lease::new(claim, now), event.version));
             Some(event)
@@ -242,7 +269,7 @@ impl TaskStore for MemoryTaskStore {
             && let Some(outbox) = &mut row.outbox
             && row.task.delivery.status == DeliveryStatus::DeadLetter
         {
-            (outbox.audience, outbox.due_at) = (audience.into(), now);
+            (outbox.audience, outbox.queued_at, outbox.due_at) = (audience.into(), now, now);
             row.task.delivery = pending();
             return Ok(true);
         }
@@ -333,6 +360,14 @@ impl Tables {
     fn matching(&self, filter: &Filter) -> impl Iterator<Item = &Row> {
         self.tasks.values().filter(|row| row.matches(filter))
     }
+
+    /// Whether another unfinished task of the same user has the job of `spec`.
+    fn tracks_for_another(&self, spec: &TaskSpec) -> bool {
+        let mut rivals = Filter::user(&spec.user).unfinished();
+        rivals.handle = Some(Handle::of(spec));
+        self.matching(&rivals)
+            .any(|row| row.task.spec.id != spec.id)
+    }
 }
 
 impl Row {
@@ -344,6 +379,11 @@ impl Row {
             Next::Due(wait) => (Some(later(now, wait)), None),
             Next::Expire(wait) => (None, Some(later(now, wait))),
         };
+        if let Some(spec) = &change.spec {
+            task.spec = spec.clone();
+        }
+        change.home.apply_to(&mut self.home);
+        change.payload.apply_to(&mut self.payload);
         if change.is_poll {
             task.polled_at = Some(now);
         }
@@ -355,6 +395,7 @@ impl Row {
             self.outbox = Some(Outbox {
                 event: Event::new(&task.spec.id, event.version, now, event.data.clone()),
                 audience: event.audience.clone(),
+                queued_at: now,
                 due_at: now,
             });
         }
@@ -378,12 +419,14 @@ impl Row {
     fn matches(&self, filter: &Filter) -> bool {
         let spec = &self.task.spec;
         let allows = |wanted: &Option<String>, value| wanted.as_ref().is_none_or(|w| w == value);
+        let key = spec.idempotency.as_ref().map(|it| &it.key);
         let position = (self.task.created_at, &spec.id);
         (filter.ids.as_ref()).is_none_or(|ids| ids.contains(&spec.id))
             && allows(&filter.user, &spec.user)
             && allows(&filter.thread, &spec.thread)
             && allows(&filter.server, &spec.server)
             && (filter.handle.as_ref()).is_none_or(|wanted| *wanted == Handle::of(spec))
+            && (filter.idempotency_key.as_ref()).is_none_or(|wanted| Some(wanted) == key)
             && (!filter.is_unfinished || self.due_at.is_some())
             && (filter.after.as_ref()).is_none_or(|last| position < (last.created_at, &last.id))
     }

@@ -8,10 +8,12 @@ mod operands;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use mcp_transport::wire::Json;
 
 pub use memory::MemoryTaskStore;
 pub use operands::{
     Backlog, Change, Claim, Event, Filter, Guard, Handle, NewEvent, Next, Position, Settlement,
+    Update,
 };
 
 use crate::{Task, TaskSpec};
@@ -36,7 +38,7 @@ pub trait TaskStore: Send + Sync {
     /// Stores a new task, which is pinned if it has a worker as its `home`.
     ///
     /// `None`, and nothing stored, if an unfinished task of the same user has the same `upstream`,
-    /// `scope` and `remote_id`.
+    /// `scope` and `remote_id`, or if any task has the same idempotency key.
     async fn insert(
         &self,
         spec: &TaskSpec,
@@ -45,8 +47,15 @@ pub trait TaskStore: Send + Sync {
     ) -> Result<Option<Task>, StoreError>;
 
     /// Applies `change` with its event, ends any lease, and sets `claims` to 0. False, and nothing
-    /// changed, if `guard` does not hold or the task has finished or is gone.
+    /// changed, if `guard` does not hold, if the task has finished or is gone, or if it would get the
+    /// job of another unfinished task of its user.
     async fn write(&self, id: &str, guard: Guard<'_>, change: &Change) -> Result<bool, StoreError>;
+
+    /// Deletes an unfinished task that is still at `revision`, and says whether it did.
+    async fn remove(&self, id: &str, revision: u64) -> Result<bool, StoreError>;
+
+    /// The task's [`Change::payload`].
+    async fn payload(&self, id: &str) -> Result<Option<Json>, StoreError>;
 
     /// The newest `limit` tasks that match, newest first, and by descending id among equals.
     ///

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use mcp_transport::wire::Json;
 
-use crate::{Delivery, State, TaskSpec};
+use crate::{Delivery, Idempotency, State, TaskSpec};
 
 /// One write to a task, as the state machine made it.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,10 +17,40 @@ pub struct Change {
     /// Replaces its event, as pending, due and without failures. A lease on the old one stays, so
     /// that two events of one task are never sent at once.
     pub event: Option<NewEvent>,
+    /// Replaces its spec, when its job's id becomes known. Its id, owner and upstream stay.
+    pub spec: Option<TaskSpec>,
+    /// The worker that it is pinned to. A task that finishes has none.
+    pub home: Update<String>,
+    /// What only a worker may read: the call that is yet to be made, or a result that is yet to be
+    /// judged. A durable store encrypts it.
+    pub payload: Update<Json>,
     /// What happens to it next, counted from the write.
     pub next: Next,
     /// Whether this is the end of a poll, which sets `polled_at`.
     pub is_poll: bool,
+}
+
+/// What a [`Change`] does to one optional part of a task. A store must handle every case, so none will
+/// be added.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Update<T> {
+    /// It stays as it is.
+    Keep,
+    /// It becomes this.
+    Set(T),
+    /// It is deleted.
+    Clear,
+}
+
+impl<T: Clone> Update<T> {
+    /// Applies it to a value in memory.
+    pub fn apply_to(&self, part: &mut Option<T>) {
+        match self {
+            Self::Keep => {}
+            Self::Set(value) => *part = Some(value.clone()),
+            Self::Clear => *part = None,
+        }
+    }
 }
 
 /// What happens to a task next. A store must handle every case, so none will be added.
@@ -55,6 +85,8 @@ pub struct Filter {
     pub server: Option<String>,
     /// The remote job.
     pub handle: Option<Handle>,
+    /// The [`Idempotency::key`] of the call that made it.
+    pub idempotency_key: Option<String>,
     /// Only those that have not finished.
     pub is_unfinished: bool,
     /// Only those that come after this task in a list.
@@ -113,6 +145,14 @@ impl Filter {
         }
     }
 
+    /// The one task that was made under this key.
+    pub fn made_under(idempotency: &Idempotency) -> Self {
+        Self {
+            idempotency_key: Some(idempotency.key.clone()),
+            ..Self::default()
+        }
+    }
+
     /// The tasks of `user`.
     pub fn user(user: &str) -> Self {
         Self {
@@ -148,10 +188,17 @@ pub struct Claim {
     pub limit: usize,
     /// Upstreams whose tasks it has no room for just now.
     pub except: Vec<String>,
+    /// Only the tasks whose [`State::is_urgent`] is this.
+    pub is_urgent: Option<bool>,
+    /// Only the tasks that are pinned to this worker.
+    pub is_for_own: bool,
+    /// Takes them in turns, at the cost of reading all that is due. Of tasks, each user's longest due
+    /// comes before anyone's second. Of events, those with the fewest failures come first.
+    pub takes_turns: bool,
 }
 
 impl Claim {
-    /// A claim that excepts no upstream.
+    /// A claim of whatever has been due longest.
     pub fn new(worker: &str, token: &str, lease: Duration, limit: usize) -> Self {
         Self {
             worker: worker.into(),
@@ -159,6 +206,9 @@ impl Claim {
             lease,
             limit,
             except: Vec::new(),
+            is_urgent: None,
+            is_for_own: false,
+            takes_turns: false,
         }
     }
 }
@@ -189,6 +239,8 @@ pub struct Event {
     pub data: Json,
     /// The failed tries so far that count towards giving up.
     pub failures: u32,
+    /// How long it has waited, since it was written or last redelivered.
+    pub age: Duration,
 }
 
 impl Event {
@@ -200,6 +252,7 @@ impl Event {
             occurred_at,
             data,
             failures: 0,
+            age: Duration::ZERO,
         }
     }
 

@@ -31,6 +31,9 @@ pub struct Summary {
     pub tracking_degraded: bool,
     /// Whether someone has asked for it to be cancelled.
     pub cancel_requested: bool,
+    /// There only if it failed with no word from its server, so that its job may have run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outcome_unknown: bool,
 }
 
 /// All about a task.
@@ -84,6 +87,7 @@ impl From<&Task> for Summary {
             error: brief(&task.state.error),
             tracking_degraded: task.state.is_degraded(),
             cancel_requested: task.state.is_cancel_requested(),
+            outcome_unknown: task.state.is_outcome_unknown(),
         }
     }
 }

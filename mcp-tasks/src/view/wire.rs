@@ -64,7 +64,7 @@ fn made_of(state: &State, result: Option<Json>) -> Object {
     let is_error = state.status() == Status::Failed;
     let mut content = Vec::from_iter(state.error().filter(|_| is_error).map(text));
     if let Some(result) = &result {
-        content.push(text(&result.text().unwrap_or(result.as_str().into())));
+        content.push(text(&result.lossy_text().unwrap_or(result.as_str().into())));
     }
     if let Some(artifact) = state.artifact.as_ref().and_then(|a| a.object().ok()) {
         let link = Object::new()

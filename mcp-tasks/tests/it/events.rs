@@ -13,8 +13,11 @@ async fn completed(rig: &mut Rig) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn five_failures_make_a_dead_letter_that_an_admin_can_have_sent_again() {
-    let mut rig = Rig::new();
+async fn max_attempts_failures_make_a_dead_letter_that_an_admin_can_have_sent_again() {
+    let mut rig = Rig::with(|tasks| {
+        let webhook = tasks.webhook.insert(mcp_config::Webhook::new("", ""));
+        webhook.max_attempts = Some(5);
+    });
     let id = completed(&mut rig).await;
     let failed = || NotifyError::Failed("500".into());
     let busy = NotifyError::Busy;
@@ -94,4 +97,55 @@ async fn degraded_tracking_is_told_once() {
             told.map(|(event, _)| event.data.mentions(r#""tracking_degraded":true"#));
         assert_eq!(says_degraded, (failures == 3).then_some(true));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_is_retried_for_three_days() {
+    let mut rig = Rig::with(|tasks| tasks.max_poll_backoff = LONG);
+    let (id, start) = (completed(&mut rig).await, Instant::now());
+    while rig.settled(&id).await.notification_status != "dead_letter" {
+        let (_, reply) = rig.next_event(2 * LONG).await.unwrap();
+        reply.send(Err(NotifyError::Failed("404".into()))).unwrap();
+    }
+    assert_eq!(start.elapsed().as_secs() / 3600, 72);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_receiver_costs_a_probe_and_gets_every_event_when_it_returns() {
+    for error in [
+        NotifyError::Failed("down".into()),
+        NotifyError::Throttled(None),
+    ] {
+        let (mut rig, mut waiting) = (Rig::new(), std::collections::HashSet::new());
+        for _ in 0..200 {
+            waiting.insert(completed(&mut rig).await);
+        }
+        let (back_at, mut tries) = (Instant::now() + seconds(600), 0);
+        while !waiting.is_empty() {
+            let (event, reply) = rig.next_event(LONG).await.unwrap();
+            let is_back = Instant::now() >= back_at;
+            tries += usize::from(!is_back);
+            waiting.retain(|id| !is_back || *id != event.task_id);
+            reply
+                .send(if is_back { Ok(()) } else { Err(error.clone()) })
+                .unwrap();
+        }
+        assert!((20..30).contains(&tries), "{tries} tries in ten minutes");
+        assert!(back_at.elapsed() < seconds(32));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_the_receiver_always_refuses_hold_up_no_other() {
+    let (mut rig, mut refused) = (Rig::new(), Vec::new());
+    for _ in 0..10 {
+        refused.push(completed(&mut rig).await);
+    }
+    let refuse = |(_, reply): Told| reply.send(Err(NotifyError::Failed("400".into()))).unwrap();
+    for _ in 0..30 {
+        refuse(rig.next_event(LONG).await.unwrap());
+    }
+    let id = completed(&mut rig).await;
+    let (event, _) = rig.next_event(seconds(31)).await.unwrap();
+    assert_eq!(event.task_id, id);
 }

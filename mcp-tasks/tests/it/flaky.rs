@@ -28,6 +28,8 @@ macro_rules! passing_on {
 passing_on! {
     insert(spec: &TaskSpec, home: Option<&str>, first: &Change) -> Option<Task>;
     write(id: &str, guard: Guard<'_>, change: &Change) -> bool;
+    remove(id: &str, revision: u64) -> bool;
+    payload(id: &str) -> Option<Json>;
     find(filter: &Filter, limit: usize) -> Vec<Task>;
     count(filter: &Filter) -> u64;
     result(id: &str, max_chars: Option<usize>) -> Option<String>;

@@ -32,6 +32,8 @@ pub(crate) enum Kind {
     Poll,
     Cancel,
     Answer(Answer),
+    Resume(Json),
+    Judge(Object),
 }
 
 pub(crate) struct Asked {
@@ -90,6 +92,15 @@ impl TaskDriver for Puppet {
 
     async fn answer(&self, task: &TaskSpec, answer: &Answer) -> Result<(), DriverError> {
         self.ask(Kind::Answer(answer.clone()), task).await.map(drop)
+    }
+
+    async fn resume(&self, task: &TaskSpec, call: Json) -> Result<Submission, DriverError> {
+        let snapshot = self.ask(Kind::Resume(call), task).await?;
+        Ok(Submission::new(with_job(task), snapshot))
+    }
+
+    async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
+        self.ask(Kind::Judge(reply), task).await
     }
 
     fn release(&self, id: &str) {
@@ -239,6 +250,13 @@ impl Rig {
 
 pub(crate) fn spec(upstream: &str) -> TaskSpec {
     TaskSpec::new("ada", upstream, "puppet").unwrap()
+}
+
+/// `spec`, once its server has named the job.
+pub(crate) fn with_job(spec: &TaskSpec) -> TaskSpec {
+    let mut spec = spec.clone();
+    spec.remote_id = "job".into();
+    spec
 }
 
 pub(crate) fn asking(question: &str) -> Snapshot {

@@ -96,7 +96,7 @@ impl RpcError {
 
     /// The `message` member.
     pub fn message(&self) -> Cow<'_, str> {
-        self.members.text("message").unwrap_or_default()
+        self.members.lossy_text("message").unwrap_or_default()
     }
 
     /// The `data` member.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use bytestring::ByteString;
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -61,6 +62,15 @@ impl Json {
             Some(text) => Some(Cow::Borrowed(text)),
             None => self.decode().map(Cow::Owned),
         }
+    }
+
+    /// Like [`Json::text`], for words that are only shown: a lone surrogate becomes U+FFFD. A server
+    /// that cuts a message in the middle of an emoji leaves one.
+    pub fn lossy_text(&self) -> Option<Cow<'_, str>> {
+        self.text().or_else(|| {
+            let mut reader = serde_json::Deserializer::from_str(&self.0);
+            reader.deserialize_bytes(LossyText).ok().map(Cow::Owned)
+        })
     }
 
     /// Like [`Json::text`], sharing the bytes where it can.
@@ -127,6 +137,25 @@ impl Json {
     /// A copy that does not keep the whole message alive, for values that are stored.
     pub fn detached(&self) -> Self {
         Self(self.as_str().into())
+    }
+}
+
+/// Reads a string as serde_json's bytes, in which a lone surrogate is three that begin with 0xED.
+struct LossyText;
+
+impl Visitor<'_> for LossyText {
+    type Value = String;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        let parts = bytes.utf8_chunks().flat_map(|chunk| {
+            let is_surrogate = chunk.invalid() == [0xED];
+            [chunk.valid(), if is_surrogate { "\u{fffd}" } else { "" }]
+        });
+        Ok(parts.collect())
     }
 }
 

@@ -174,6 +174,11 @@ impl Object {
         self.get(name)?.text()
     }
 
+    /// A member that is a string, as [`Json::lossy_text`] reads it.
+    pub fn lossy_text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.get(name)?.lossy_text()
+    }
+
     /// A member that is an object, opened.
     pub fn object(&self, name: &str) -> Option<Object> {
         let member = &self.members[self.position(name)?];

@@ -1,6 +1,7 @@
 //! Tasks while gateways and their database are killed, then polls a second. The program in
 //! `xtask/chaos` does the judging.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::process;
@@ -8,7 +9,7 @@ use crate::workspace::Workspace;
 
 const LEAST_POLLS_PER_SECOND: &str = "1000";
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct Options {
     /// Fixes the jobs and the faults.
     #[arg(long, default_value_t = 1)]
@@ -19,6 +20,9 @@ pub(super) struct Options {
     /// How often a gateway is killed.
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=1000))]
     kills: u64,
+    /// Another build of the gateway. Polls a second may be at most a tenth below its own.
+    #[arg(long, value_name = "BINARY")]
+    baseline: Option<PathBuf>,
 }
 
 pub(super) fn run(workspace: &Workspace, options: Options, is_dev: bool) -> anyhow::Result<()> {
@@ -37,6 +41,11 @@ pub(super) fn run(workspace: &Workspace, options: Options, is_dev: bool) -> anyh
     command.args(["--seed", &options.seed.to_string()]);
     command.args(["--tasks", &options.tasks.to_string()]);
     command.args(["--kills", &options.kills.to_string()]);
+    if let Some(baseline) = options.baseline {
+        command
+            .arg("--baseline")
+            .arg(std::path::absolute(baseline)?);
+    }
     if is_dev {
         println!("Unoptimised build: no target for polls, and no benchmark of the stores");
         return process::run(command.args(["--poll-seconds", "2"]));

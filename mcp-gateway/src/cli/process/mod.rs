@@ -55,21 +55,36 @@ fn allow_more_open_files() {
 }
 
 /// Ready on SIGINT or SIGTERM, either of which is caught from the moment that this returns.
-#[cfg(unix)]
 pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    stop_signals(1)
+}
+
+/// Ready on the one after that.
+pub(super) fn second_stop_signal() -> io::Result<impl Future<Output = ()>> {
+    stop_signals(2)
+}
+
+#[cfg(unix)]
+fn stop_signals(count: usize) -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+        for _ in 0..count {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
         }
     })
 }
 
 #[cfg(not(unix))]
-pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+fn stop_signals(count: usize) -> io::Result<impl Future<Output = ()>> {
+    Ok(async move {
+        for _ in 0..count {
+            let _ = tokio::signal::ctrl_c().await;
+        }
+    })
 }
 
 #[cfg(unix)]

@@ -171,7 +171,8 @@ impl HttpFront {
     }
 
     /// Serves until `stop` is ready. After `limits.drain_delay`, requests in progress get
-    /// `limits.shutdown_grace` to finish, and the gateway is shut down.
+    /// `limits.shutdown_grace` to finish, and background jobs get `tasks.drain`. Then the gateway is
+    /// shut down. [`Gateway::shutdown`] ends those waits.
     pub async fn serve(self, gateway: Gateway, stop: impl Future<Output = ()>) {
         let (pipeline, is_exposed) = (&gateway.pipeline, !self.address.ip().is_loopback());
         (gateway.reloader.is_exposed).fetch_or(is_exposed, Ordering::SeqCst);
@@ -190,13 +191,14 @@ impl HttpFront {
             front.draining.cancel();
             connections.drain();
             let delay = gateway.config().settings.limits.drain_delay;
-            sleep(delay).await;
-            delay
+            let jobs_ended = pipeline.tasks.drain();
+            pipeline.shutdown.0.run_until_cancelled(sleep(delay)).await;
+            (delay, jobs_ended)
         };
-        let delay = tokio::select! {
+        let (delay, jobs_ended) = tokio::select! {
             never = connections.accept(&self.listener) => match never {},
             never = app.sessions.expire() => match never {},
-            delay = stopping => delay,
+            stopped = stopping => stopped,
         };
         connections.stop_listening(self.listener);
         // A delay means that there is a proxy, which may be writing to a connection just as we close it.
@@ -204,11 +206,9 @@ impl HttpFront {
             connections.close_idle();
         }
         let grace = gateway.config().settings.limits.shutdown_grace;
-        let calls_ended = async {
-            connections.all_ended().await;
-            pipeline.tasks.background_calls_ended().await;
-        };
-        let _ = timeout(grace, calls_ended).await;
+        let calls_ended = timeout(grace, connections.all_ended());
+        pipeline.shutdown.0.run_until_cancelled(calls_ended).await;
+        jobs_ended.await;
         gateway.shutdown().await;
         let _ = timeout(LAST_WRITES, connections.all_ended()).await;
     }

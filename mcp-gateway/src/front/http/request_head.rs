@@ -19,6 +19,7 @@ use crate::servers::Snapshot;
 use crate::telemetry::{Denial, TRACEPARENT, TraceHeaders};
 
 const SECRET_PREFIX: &str = "x-mcp-secret-";
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 pub(super) struct RequestHead {
     /// The config under which the head and the body are read.
@@ -84,6 +85,8 @@ pub(super) fn requester(
     for name in headers.keys().map(|name| name.as_str()) {
         if name == TRACEPARENT {
             requester.trace_headers = TraceHeaders::of(headers);
+        } else if name == IDEMPOTENCY_KEY {
+            requester.idempotency_key = Some(idempotency_key(headers).into());
         }
         let is_forwarded = snapshot.forwarded_headers.contains(name);
         if !is_forwarded && !name.starts_with("x-mcp-") {
@@ -119,6 +122,17 @@ pub(super) fn requester(
         }
     }
     Ok(requester)
+}
+
+/// The IETF's draft puts the key in quotes, and most clients do not. One that is not UTF-8, or is sent
+/// twice, becomes the empty key, which a call that starts a task refuses.
+fn idempotency_key(headers: &HeaderMap) -> &str {
+    let mut values = headers.get_all(IDEMPOTENCY_KEY).iter();
+    let only = values.next().filter(|_| values.next().is_none());
+    let key = only
+        .and_then(|it| str::from_utf8(it.as_bytes()).ok())
+        .unwrap_or_default();
+    (key.strip_prefix('"').and_then(|it| it.strip_suffix('"'))).unwrap_or(key)
 }
 
 impl RequestHead {

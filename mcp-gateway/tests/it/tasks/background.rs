@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn in_background(mock: &Mock, more: Value) -> Setup {
+pub(super) fn in_background(mock: &Mock, more: Value) -> Setup {
     let mut keys = more;
     keys["background_tools"] = json!(["hold", "ask"]);
     brisk().server_with(mock, keys)
@@ -98,6 +98,7 @@ async fn a_call_whose_gateway_died_fails_as_interrupted_and_is_not_run_again() {
     kill(client.gateway()).await;
     let task = until(&setup.serve().await, &id, "status", "failed").await;
     assert_contains(&task["error"], "interrupted");
+    assert_eq!(task["outcome_unknown"], true);
     assert_eq!(mock.count("tools/call"), 1);
 }
 
@@ -152,13 +153,15 @@ async fn it_runs_in_the_process_that_has_the_callers_roots() {
 async fn a_stop_lets_the_call_finish_and_stores_its_result() {
     each(Front::ALL, async |front| {
         let mock = Mock::start("mock", Upstream::MODERN_HTTP);
-        let setup = in_background(&mock, json!({})).limits(json!({"shutdown_grace_seconds": 600}));
+        let setup = in_background(&mock, json!({})).limits(json!({"shutdown_grace_seconds": 0}));
         let gateway = setup.start(front).await;
         let client = gateway.connect(Era::Modern).await;
         let id = start(&client, "mock_hold", json!({})).await;
-        let (call, stream) = (mock.next_call().await, client.listen(&[]).await);
+        let call = mock.next_call().await;
         gateway.signal(Signal::TERM);
-        stream.finish().await;
+        gateway
+            .wait_for_log(&["running jobs get up to 300 s"])
+            .await;
         call.reply_text("in time");
         assert_eq!(gateway.exited().await, Some(0));
         let task = setup.run(&["tasks", "show", "--json", &id]).await.json();

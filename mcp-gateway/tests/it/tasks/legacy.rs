@@ -4,7 +4,7 @@ use super::*;
 
 const RELATED: &str = "io.modelcontextprotocol/related-task";
 
-fn legacy_server(upstream: Upstream, support: &str) -> Mock {
+pub(super) fn legacy_server(upstream: Upstream, support: &str) -> Mock {
     let mock = Mock::start("mock", upstream);
     let mut script = mock.script();
     script.capabilities["tasks"] = json!({"cancel": {}, "requests": {"tools": {"call": {}}}});

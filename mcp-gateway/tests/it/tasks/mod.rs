@@ -1,11 +1,15 @@
 //! Durable tasks. The mocks hand every poll to the test, which says how the job stands.
 
 mod background;
+mod configs;
+mod deploys;
 mod embedded;
 pub(crate) mod extension;
+mod judging;
 mod legacy;
 mod owners;
 mod reloads;
+mod retries;
 mod toolsets;
 mod webhook;
 
@@ -113,4 +117,25 @@ pub(crate) async fn get(client: &Client, id: &str) -> Value {
 pub(crate) async fn kill(gateway: &Gateway) {
     gateway.signal(Signal::KILL);
     gateway.exited().await;
+}
+
+/// Every user's tasks, newest first.
+pub(crate) async fn all_tasks(gateway: &Gateway) -> Vec<Value> {
+    let (_, tasks) = send(gateway.admin(Method::GET, "/api/mcp/tasks")).await;
+    tasks.as_array().unwrap().clone()
+}
+
+/// What the files in the data directory hold, as far as it is text.
+pub(crate) fn stored_text(setup: &Setup) -> String {
+    let files = std::fs::read_dir(setup.data_dir()).unwrap();
+    let bytes = files.flat_map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+    String::from_utf8_lossy(&Vec::from_iter(bytes)).into()
+}
+
+/// A receiver that takes every event, and the `tasks` settings that name it.
+pub(crate) fn receiver() -> (Mock, Value) {
+    let receiver = Mock::start("receiver", Upstream::MODERN_HTTP);
+    (receiver.script()).intercept(|_| Some(HttpReply::new(204, "text/plain", "")));
+    let webhook = json!({"url": receiver.url(), "secret": format!("whsec_{}", "A".repeat(44))});
+    (receiver, json!({"tasks": {"webhook": webhook}}))
 }

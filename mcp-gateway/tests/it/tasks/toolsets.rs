@@ -238,10 +238,7 @@ async fn polls_carry_the_owners_credential_and_never_a_requests_secret() {
     assert_eq!(poll.request.header("x-run"), None);
     until(&gateway, &id, "error", "[REDACTED] has expired").await;
     gateway.stop().await;
-    for file in std::fs::read_dir(setup.data_dir()).unwrap() {
-        let bytes = std::fs::read(file.unwrap().path()).unwrap_or_default();
-        assert_lacks(String::from_utf8_lossy(&bytes), "-value");
-    }
+    assert_lacks(stored_text(&setup), "-value");
 }
 
 #[tokio::test]
@@ -350,4 +347,18 @@ async fn the_command_line_answers_and_cancels_through_a_running_gateway() {
         setup.run(&["tasks", "abandon", &id]).await.json()["status"],
         "failed"
     );
+}
+
+#[tokio::test]
+async fn words_that_end_in_half_an_emoji_are_still_the_jobs() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let client = any_client(with_toolset(&mock)).await;
+    let id = submit(&client).await;
+    let refusal = r#"{"content":[{"type":"text","text":"busy \ud83d"}],"isError":true}"#;
+    mock.next_call().await.reply_raw(refusal);
+    until(client.gateway(), &id, "last_poll_error", "busy \u{fffd}").await;
+    mock.next_call().await.reply_raw(
+        r#"{"content":[],"structuredContent":{"task_id":"job","status":"failed","error":"out of quota \ud83d"}}"#,
+    );
+    until(client.gateway(), &id, "error", "out of quota \u{fffd}").await;
 }

@@ -18,7 +18,7 @@ async fn an_event_is_signed_and_keeps_its_id_through_a_busy_receiver_and_a_dead_
     );
     let (key, tries) = ([7; 32], Arc::new(AtomicUsize::new(0)));
     receiver.script().intercept(move |_| {
-        let status = [429, 409, 500, 410, 204][tries.fetch_add(1, Ordering::SeqCst)];
+        let status = [429, 409, 404, 410, 204][tries.fetch_add(1, Ordering::SeqCst)];
         Some(HttpReply::new(status, "text/plain", ""))
     });
     let secret = format!("whsec_{}", BASE64_STANDARD.encode(key));
@@ -66,13 +66,10 @@ async fn an_event_is_signed_and_keeps_its_id_through_a_busy_receiver_and_a_dead_
 #[tokio::test]
 async fn a_receiver_on_plain_http_needs_no_system_roots() {
     let mock = job_server(Upstream::MODERN_HTTP);
-    let receiver = Mock::start("receiver", Upstream::MODERN_HTTP);
-    (receiver.script()).intercept(|_| Some(HttpReply::new(204, "text/plain", "")));
-    let secret = format!("whsec_{}", BASE64_STANDARD.encode([7; 32]));
-    let webhook = json!({"url": receiver.url(), "secret": secret});
+    let (receiver, settings) = receiver();
     let no_roots = tempfile::NamedTempFile::new().unwrap();
     let setup = with_toolset(&mock).env("SSL_CERT_FILE", no_roots.path());
-    let client = any_client(setup.settings(json!({"tasks": {"webhook": webhook}}))).await;
+    let client = any_client(setup.settings(settings)).await;
     let id = submit(&client).await;
     say(&mock, "status", json!({"status": "completed"})).await;
     until(client.gateway(), &id, "notification_status", "delivered").await;

@@ -1,10 +1,14 @@
 //! Databases that released versions wrote. A release with a new migration adds its own.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_tasks::{
-    Answer, Claim, DeliveryStatus, Filter, Guard, Rules, Snapshot, Status, TaskSpec, Transition,
+    Answer, Claim, DeliveryStatus, DriverError, Filter, Guard, Object, Rules, Setup, Snapshot,
+    Status, TaskCall, TaskRuntime, TaskSpec, TaskTransport, Tasks, ToolsetDriver, Transition,
 };
+use mcp_transport::wire::Outcome;
+use parking_lot::Mutex;
 use sqlx::Connection;
 
 use crate::support::{MARKER, Place, record, wiki};
@@ -14,10 +18,13 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 for_each_place!(
     [sqlite, postgres],
-    [the_tokens_and_tasks_of_schema_2_carry_on]
+    [
+        the_tokens_and_tasks_of_schema_2_carry_on,
+        a_worker_finishes_the_tasks_of_schema_2_in_every_status
+    ]
 );
 
-async fn restore(place: &Place) {
+pub(crate) async fn restore(place: &Place) {
     if let Place::Sqlite(directory) = place {
         std::fs::create_dir(directory.path().join("new")).unwrap();
         std::fs::write(directory.path().join("new/db"), "").unwrap();
@@ -70,6 +77,77 @@ async fn the_tokens_and_tasks_of_schema_2_carry_on(place: &Place) {
     twin.remote_id.clone_from(&asking.spec.remote_id);
     let first = twin.first_change(Snapshot::submitted(), &rules);
     assert_eq!(store.insert(&twin, None, &first).await, Ok(None));
+}
+
+/// A server whose jobs end at once, and which notes what else it is asked.
+#[derive(Default)]
+struct Server(Mutex<Vec<String>>);
+
+#[async_trait::async_trait]
+impl TaskTransport for Server {
+    async fn request(&self, task: &TaskSpec, call: TaskCall) -> Result<Outcome, DriverError> {
+        let (tool, mut asked) = (call.request.params.text("name").unwrap(), self.0.lock());
+        let reply = Object::new().with("task_id", task.remote_id.as_str());
+        let still_asks = task.remote_id == "answered" && !asked.contains(&"input answered".into());
+        let reply = match &*tool {
+            "status" if still_asks => (reply.with("status", "input_required"))
+                .with("input_required", Object::new().with("message", "Which?")),
+            "status" => reply.with("status", "completed"),
+            _ => {
+                asked.push(format!("{tool} {}", task.remote_id));
+                reply.with("status", "cancelled")
+            }
+        };
+        Ok(Ok(Object::new().with("structuredContent", reply)))
+    }
+}
+
+async fn a_worker_finishes_the_tasks_of_schema_2_in_every_status(place: &Place) {
+    use Status::{Cancelled, Completed, Failed, InputRequired, Submitted, Working};
+    restore(place).await;
+    let rows = sqlx::raw_sql(include_str!("schema-2-statuses.sql"));
+    rows.execute(&mut place.connect().await).await.unwrap();
+    // Or the worker would delete those that have finished, which was long ago.
+    place
+        .execute("UPDATE tasks SET expires_ms = expires_ms * 10")
+        .await;
+    let store = place
+        .open(MARKER)
+        .await
+        .unwrap()
+        .task_store_of("any config");
+    let fates = [
+        ("submitted", Submitted, Completed),
+        ("working", Working, Completed),
+        ("input_required", InputRequired, Completed),
+        ("answered", Working, Completed),
+        ("cancelling", Working, Cancelled),
+        ("completed", Completed, Completed),
+        ("failed", Failed, Failed),
+        ("cancelled", Cancelled, Cancelled),
+    ];
+    let read = async |job: &str| get(&store, &format!("mcp-task-was-{job}")).await;
+    for (job, before, _) in fates {
+        assert_eq!(read(job).await.state.status(), before, "{job}");
+    }
+    let server = Arc::<Server>::default();
+    let setup = Setup::new(Tasks::default()).serving([read("working").await.spec.upstream]);
+    let driver = Arc::new(ToolsetDriver::new(server.clone()));
+    let tasks = TaskRuntime::new(store.clone(), vec![driver], setup).unwrap();
+    let all_ended = async {
+        for (job, _, after) in fates {
+            testkit::eventually(job, async || {
+                (read(job).await.state.status() == after).then_some(())
+            })
+            .await;
+        }
+    };
+    tasks.work(all_ended).await;
+    server.0.lock().sort();
+    assert_eq!(*server.0.lock(), ["cancel cancelling", "input answered"]);
+    let result = tasks.result(&read("completed").await).await.unwrap();
+    assert_eq!(result.unwrap().as_str(), r#"{"pages":3}"#);
+    assert_eq!(read("failed").await.state.error(), Some("out of paper"));
 }
 
 #[tokio::test]

@@ -13,13 +13,16 @@ for_each_place!(
         an_event_goes_to_a_worker_of_its_upstream_or_its_audience,
         a_newer_event_waits_for_the_one_in_flight_and_replaces_it,
         only_a_dead_letter_is_redelivered,
+        a_probe_is_the_event_that_has_failed_least,
         the_backlog_counts_what_waits_and_no_task_that_a_worker_holds_is_overdue,
     ]
 );
 
 async fn take(store: &Store, worker: &str, token: &str, lease: Duration) -> Option<Event> {
     let claim = Claim::new(worker, token, lease, 1);
-    store.claim_events(&claim).await.unwrap().pop()
+    let mut event = store.claim_events(&claim).await.unwrap().pop()?;
+    assert!(std::mem::take(&mut event.age) < HOUR);
+    Some(event)
 }
 
 async fn settle(store: &Store, event: &Event, token: &str, status: DeliveryStatus) -> bool {
@@ -98,6 +101,18 @@ async fn only_a_dead_letter_is_redelivered(place: &Place) {
     assert!(store.redeliver("a", "moved").await.unwrap());
     assert_eq!(take(&store, "old", "3", HOUR).await, None);
     assert_eq!(take(&store, "new", "4", HOUR).await, Some(event));
+}
+
+async fn a_probe_is_the_event_that_has_failed_least(place: &Place) {
+    let store = place.tasks().await;
+    serve(&store, "w", &[AUDIENCE], HOUR).await;
+    insert(&store, &spec("a"), None, completed("")).await;
+    let refused = take(&store, "w", "1", HOUR).await.unwrap();
+    assert!(settle(&store, &refused, "1", Retry).await);
+    insert(&store, &spec("b"), None, completed("")).await;
+    let mut probe = Claim::new("w", "2", HOUR, 1);
+    probe.takes_turns = true;
+    assert_eq!(store.claim_events(&probe).await.unwrap()[0].task_id, "b");
 }
 
 async fn the_backlog_counts_what_waits_and_no_task_that_a_worker_holds_is_overdue(place: &Place) {

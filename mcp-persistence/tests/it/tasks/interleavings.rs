@@ -1,12 +1,13 @@
 //! Workers, owners, time and crashes take turns at random, through the real state machine. After
 //! every step the database must agree with [`Model`], in which terminal is final, a task has one
-//! live lease at most, no stale write lands, and a pinned task stays with its live owner.
+//! live lease at most, no stale write lands, and a pinned task stays with its live owner. A key
+//! has one task, a queued call has one sender, and a payload lasts exactly as long as it is needed.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_tasks::DeliveryStatus::{DeadLetter, Delivered, Pending, Retry};
-use mcp_tasks::{Answer, Event, Refusal};
+use mcp_tasks::{Answer, CallStep, Event, Idempotency, Refusal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -31,10 +32,26 @@ enum Step {
         job: u8,
         is_pinned: bool,
     },
+    /// A task is stored before its submit is sent.
+    Record {
+        worker: usize,
+        key: Option<u8>,
+    },
+    /// A worker decides on the next step of a task's own call, as `Decide` does.
+    Advance {
+        worker: usize,
+        task: Index,
+        step: Index,
+        is_prompt: bool,
+    },
+    /// No job came of a submit.
+    Withdraw(Index),
     Heartbeat(usize),
     Claim {
         worker: usize,
         limit: usize,
+        is_urgent: Option<bool>,
+        is_for_own: bool,
     },
     /// A remote call that was started under some lease ends. If it failed, there is no snapshot.
     EndCall(Index, Option<Snapshot>),
@@ -82,15 +99,22 @@ fn step() -> impl Strategy<Value = Step> {
         4 => (worker(), 0..8_u8, any::<bool>())
             .prop_map(|(worker, job, is_pinned)| Step::Submit { worker, job, is_pinned }),
         2 => worker().prop_map(Step::Heartbeat),
-        6 => (worker(), 1..4_usize).prop_map(|(worker, limit)| Step::Claim { worker, limit }),
+        3 => (worker(), proptest::option::of(0..6_u8))
+            .prop_map(|(worker, key)| Step::Record { worker, key }),
+        12 => (worker(), index(), index(), proptest::bool::weighted(0.7)).prop_map(
+            |(worker, task, step, is_prompt)| Step::Advance { worker, task, step, is_prompt }),
+        1 => index().prop_map(Step::Withdraw),
+        6 => (worker(), 1..4_usize, proptest::option::weighted(0.3, any::<bool>()),
+              proptest::bool::weighted(0.15)).prop_map(
+            |(worker, limit, is_urgent, is_for_own)| Step::Claim { worker, limit, is_urgent, is_for_own }),
         8 => (index(), proptest::option::weighted(0.8, select(snapshots.to_vec())))
             .prop_map(|(call, snapshot)| Step::EndCall(call, snapshot)),
         4 => (index(), select(transitions), proptest::bool::weighted(0.7))
             .prop_map(|(task, transition, is_prompt)| Step::Decide { task, transition, is_prompt }),
-        1 => index().prop_map(Step::Write),
+        3 => index().prop_map(Step::Write),
         3 => (worker(), 1..3_usize).prop_map(|(worker, limit)| Step::ClaimEvents { worker, limit }),
-        3 => (index(), outcomes).prop_map(|(event, status)| Step::Settle(event, status)),
-        1 => index().prop_map(Step::Redeliver),
+        5 => (index(), outcomes).prop_map(|(event, status)| Step::Settle(event, status)),
+        4 => index().prop_map(Step::Redeliver),
         2 => (1..3_u32).prop_map(Step::Elapse),
         1 => (worker(), any::<bool>())
             .prop_map(|(worker, is_orderly)| Step::Restart { worker, is_orderly }),
@@ -112,7 +136,7 @@ async fn every_interleaving_agrees_with_the_model(place: &Place) {
         seen.borrow_mut().extend(sights);
         Ok(())
     };
-    let steps = proptest::collection::vec(step(), 0..200);
+    let steps = proptest::collection::vec(step(), 0..300);
     tokio::task::block_in_place(|| runner.run(&steps, case)).unwrap();
     // Else the steps have drifted away from what matters.
     let wanted = [
@@ -120,6 +144,13 @@ async fn every_interleaving_agrees_with_the_model(place: &Place) {
         "a dead letter was redelivered",
         "a final event was left to send",
         "a handle was taken",
+        "a key was taken",
+        "a queued call was handed over",
+        "a queued call was sent",
+        "a recorded task was refused a job that another tracks",
+        "a recorded task was withdrawn",
+        "a result was withheld",
+        "a second sender was stopped",
         "a lease was lost",
         "a pinned task was adopted",
         "a revision was stale",
@@ -129,16 +160,21 @@ async fn every_interleaving_agrees_with_the_model(place: &Place) {
     assert_eq!(seen.into_inner(), wanted.into());
 }
 
+/// A change, with the task that it was made from and the transition that made it.
+type Decision = (Task, Transition, Change);
+
 struct World<'a> {
     place: &'a Place,
     clock: AnyConnection,
     model: Model,
     workers: Vec<(String, Store)>,
     calls: Vec<(Task, String)>,
-    decisions: Vec<(Task, Change)>,
+    decisions: Vec<Decision>,
     sends: Vec<(Event, String)>,
     /// The tasks with an answer that is yet to be sent.
     answered: BTreeSet<String>,
+    /// The tasks whose own call someone has been allowed to send, and has not given back.
+    sent: BTreeSet<String>,
     serial: usize,
     seen: BTreeSet<&'static str>,
 }
@@ -158,6 +194,7 @@ impl<'a> World<'a> {
             decisions: Vec::new(),
             sends: Vec::new(),
             answered: BTreeSet::new(),
+            sent: BTreeSet::new(),
             serial: 0,
             seen: BTreeSet::new(),
         };
@@ -182,9 +219,23 @@ impl<'a> World<'a> {
                 is_pinned,
             } => self.submit(worker, job, is_pinned).await,
             Step::Heartbeat(worker) => self.heartbeat(worker).await,
-            Step::Claim { worker, limit } => {
+            Step::Record { worker, key } => self.record(worker, key).await,
+            Step::Advance {
+                worker,
+                task,
+                step,
+                is_prompt,
+            } => self.advance(worker, task, step, is_prompt).await,
+            Step::Withdraw(task) => self.withdraw(task).await,
+            Step::Claim {
+                worker,
+                limit,
+                is_urgent,
+                is_for_own,
+            } => {
                 let (id, store) = &self.workers[worker];
-                let claim = Claim::new(id, &name, 2 * HOUR, limit);
+                let mut claim = Claim::new(id, &name, 2 * HOUR, limit);
+                (claim.is_urgent, claim.is_for_own) = (is_urgent, is_for_own);
                 let tasks = store.claim(&claim).await.unwrap();
                 let ids: Vec<_> = tasks.iter().map(|task| task.spec.id.clone()).collect();
                 let adopted = self.model.claim(&claim, &ids);
@@ -203,12 +254,12 @@ impl<'a> World<'a> {
                 is_prompt,
             } => {
                 if let Some(task) = remove(&mut self.tasks().await, task) {
-                    self.decide(task, transition, is_prompt).await;
+                    self.decide(task, transition, &rules(), is_prompt).await;
                 }
             }
             Step::Write(decision) => {
-                if let Some((task, change)) = remove(&mut self.decisions, decision) {
-                    self.write_decision(&task, &change).await;
+                if let Some(decision) = remove(&mut self.decisions, decision) {
+                    self.write_decision(decision).await;
                 }
             }
             Step::ClaimEvents { worker, limit } => self.claim_events(worker, limit).await,
@@ -242,20 +293,91 @@ impl<'a> World<'a> {
     }
 
     async fn submit(&mut self, worker: usize, job: u8, is_pinned: bool) {
-        let (worker, store) = &self.workers[worker];
+        let worker = &self.workers[worker].0;
         let (mut spec, home) = (
             spec(&self.serial.to_string()),
             is_pinned.then(|| worker.clone()),
         );
         (spec.remote_id, spec.is_pinned) = (job.to_string(), is_pinned);
         let first = spec.first_change(Snapshot::submitted(), &rules());
-        let stored = store.insert(&spec, home.as_deref(), &first).await.unwrap();
-        assert_eq!(stored.is_none(), self.model.has_handle(&spec.remote_id));
-        self.note("a handle was taken", stored.is_none());
+        self.insert(spec, home, &first).await;
+    }
+
+    async fn insert(&mut self, spec: TaskSpec, home: Option<String>, first: &Change) {
+        let stored = self
+            .store()
+            .insert(&spec, home.as_deref(), first)
+            .await
+            .unwrap();
+        let (has_handle, has_key) = (
+            self.model.has_handle(&spec.remote_id),
+            self.model.has_key_of(&spec),
+        );
+        assert_eq!(stored.is_none(), has_handle || has_key);
+        self.note("a handle was taken", has_handle);
+        self.note("a key was taken", has_key);
         if stored.is_some() {
             let (id, task) = (spec.id.clone(), Expected::new(spec, home));
             self.model.tasks.insert(id.clone(), task);
-            self.model.write(&id, &first);
+            self.model.write(&id, first);
+        }
+    }
+
+    async fn record(&mut self, worker: usize, key: Option<u8>) {
+        let mut spec = spec(&self.serial.to_string());
+        spec.idempotency = key.map(|key| Idempotency::new("ada", &key.to_string(), &Json::NULL));
+        let first = spec.change_before_submit(Some(spec.id.as_str().into()), &rules());
+        self.insert(spec, Some(self.workers[worker].0.clone()), &first)
+            .await;
+    }
+
+    /// Takes one of the steps that the state machine allows one of the tasks that were recorded.
+    async fn advance(&mut self, worker: usize, task: Index, step: Index, is_prompt: bool) {
+        let mut tasks = self.tasks().await;
+        tasks.retain(|task| {
+            task.spec.remote_id.starts_with("job-") && !task.state.status().is_terminal()
+        });
+        let Some(task) = remove(&mut tasks, task) else {
+            return;
+        };
+        let (mut rules, mut job) = (rules(), task.spec.clone());
+        rules.worker.clone_from(&self.workers[worker].0);
+        job.remote_id = (self.serial % 8).to_string();
+        let (sender, call) = (&rules.worker, Some(task.spec.id.as_str().into()));
+        let mut steps = Vec::from(
+            [
+                CallStep::Promised,
+                CallStep::Unanswered("no answer".into()),
+                CallStep::Accepted(job.into(), Snapshot::submitted()),
+                CallStep::Queued,
+                CallStep::Queued,
+                CallStep::Sending(sender.clone()),
+                CallStep::Sending(sender.clone()),
+                CallStep::Unsent(sender.clone(), call),
+                CallStep::HandedOver(NOW),
+                CallStep::Withheld("reply".into()),
+            ]
+            .map(Transition::Call),
+        );
+        steps.retain(|step| task.after(step.clone(), &rules).is_ok());
+        if let Some(step) = remove(&mut steps, step) {
+            self.decide(task, step, &rules, is_prompt).await;
+        }
+    }
+
+    async fn withdraw(&mut self, task: Index) {
+        let mut tasks = self.tasks().await;
+        tasks.retain(|task| {
+            task.after(Transition::Call(CallStep::Awaited), &rules())
+                .is_ok()
+        });
+        // Its event could be in flight, which the model does not follow past a deletion.
+        tasks.retain(|task| task.delivery.status == DeliveryStatus::None);
+        if let Some(Task { spec, revision, .. }) = remove(&mut tasks, task) {
+            assert_eq!(self.store().remove(&spec.id, revision + 1).await, Ok(false));
+            assert_eq!(self.store().remove(&spec.id, revision).await, Ok(true));
+            self.model.tasks.remove(&spec.id);
+            self.note("a recorded task was withdrawn", true);
         }
     }
 
@@ -283,7 +405,8 @@ impl<'a> World<'a> {
         self.write(task, Guard::Lease(token), &change, is_held)
             .await;
 
-        let is_cancelled = self.model.tasks[id].state.is_cancel_requested();
+        let is_cancelled =
+            (self.model.tasks.get(id)).is_some_and(|it| it.state.is_cancel_requested());
         let is_overtaken = is_cancelled && !task.state.is_cancel_requested();
         assert!(!(is_overtaken && is_held), "the first cancel fences");
         self.note("a cancel fenced a call", is_overtaken);
@@ -292,9 +415,9 @@ impl<'a> World<'a> {
         self.note("an answer was sent", was_sent);
     }
 
-    async fn decide(&mut self, task: Task, transition: Transition, is_prompt: bool) {
+    async fn decide(&mut self, task: Task, transition: Transition, rules: &Rules, is_prompt: bool) {
         let is_cancel = matches!(transition, Transition::CancelRequested);
-        let Ok(change) = task.after(transition, &rules()) else {
+        let Ok(change) = task.after(transition.clone(), rules) else {
             return;
         };
         assert!(
@@ -302,17 +425,57 @@ impl<'a> World<'a> {
             "a second cancel"
         );
         if is_prompt {
-            self.write_decision(&task, &change).await;
+            self.write_decision((task, transition, change)).await;
         } else {
-            self.decisions.push((task, change));
+            self.decisions.push((task, transition, change));
         }
     }
 
-    async fn write_decision(&mut self, task: &Task, change: &Change) {
-        let is_current = self.model.tasks[&task.spec.id].revision == task.revision;
+    async fn write_decision(&mut self, (task, transition, change): Decision) {
+        let id = &task.spec.id;
+        let is_current = (self.model.tasks.get(id)).is_some_and(|it| it.revision == task.revision);
+        let is_taken =
+            (change.spec.as_ref()).is_some_and(|it| self.model.has_handle(&it.remote_id));
         let guard = Guard::Revision(task.revision);
-        self.write(task, guard, change, is_current).await;
+        self.write(&task, guard, &change, is_current && !is_taken)
+            .await;
         self.note("a revision was stale", !is_current);
+        self.note(
+            "a recorded task was refused a job that another tracks",
+            is_current && is_taken,
+        );
+        match transition {
+            Transition::Call(CallStep::Sending(_)) if !is_current => {
+                self.note("a second sender was stopped", true)
+            }
+            _ if !is_current => {}
+            // Unless the same sender asks again, the call leaves the store as it is sent.
+            Transition::Call(CallStep::Sending(_)) => {
+                let is_first = self.sent.insert(id.clone());
+                assert_eq!(
+                    is_first,
+                    change.state != task.state,
+                    "a call was sent twice"
+                );
+                assert_eq!(self.store().payload(id).await, Ok(None));
+                self.note("a queued call was sent", is_first);
+            }
+            Transition::Call(CallStep::Unsent(..)) => assert!(self.sent.remove(id)),
+            Transition::Call(CallStep::HandedOver(_)) => {
+                assert!(
+                    !self.sent.contains(id),
+                    "a call that was sent was handed over"
+                );
+                assert_eq!(self.store().payload(id).await, Ok(Some(id.as_str().into())));
+                self.note("a queued call was handed over", true);
+            }
+            Transition::Call(CallStep::Withheld(reply)) => {
+                assert_eq!(self.store().payload(id).await, Ok(Some(reply)));
+                assert_eq!(change.result, None);
+                self.note("a result was withheld", true);
+            }
+            _ => {}
+        }
         if is_current && task.state.question().is_some() && change.state.question().is_none() {
             self.answered.insert(task.spec.id.clone());
         }
@@ -371,6 +534,7 @@ impl<'a> World<'a> {
         let offered: BTreeMap<_, _> = offered.collect();
         for (id, task) in &self.model.tasks {
             assert_eq!(self.store().result(id, None).await.unwrap(), task.result);
+            assert_eq!(self.store().payload(id).await.unwrap(), task.payload);
             let status = task.state.status();
             if status.is_terminal() && !matches!(task.event.status, Delivered | DeadLetter) {
                 assert!(matches!(task.event.status, Pending | Retry));

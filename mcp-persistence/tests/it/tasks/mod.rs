@@ -6,6 +6,7 @@ mod claims;
 mod events;
 mod interleavings;
 mod model;
+mod recorded;
 mod records;
 mod sql;
 
@@ -71,6 +72,16 @@ async fn insert(store: &Store, spec: &TaskSpec, home: Option<&str>, job: Snapsho
 pub(crate) async fn submit(store: &Store, id: &str) -> Task {
     let task = insert(store, &spec(id), None, Snapshot::submitted()).await;
     task.unwrap()
+}
+
+/// Stores a task whose submit is yet to be sent, with its `call`.
+pub(crate) async fn record_call(
+    store: &Store,
+    id: &str,
+    call: &str,
+) -> Result<Option<Task>, mcp_tasks::StoreError> {
+    let first = spec(id).change_before_submit(Some(call.into()), &rules());
+    store.insert(&spec(id), None, &first).await
 }
 
 pub(crate) async fn get(store: &Store, id: &str) -> Task {

@@ -19,6 +19,7 @@ pub(super) struct Expected {
     pub(super) revision: u64,
     pub(super) home: Option<String>,
     pub(super) result: Option<String>,
+    pub(super) payload: Option<Json>,
     claims: u32,
     due: Option<Duration>,
     lease: Option<Lease>,
@@ -33,6 +34,7 @@ impl Expected {
             revision: 0,
             home,
             result: None,
+            payload: None,
             claims: 0,
             due: None,
             lease: None,
@@ -90,8 +92,13 @@ impl Model {
         unfinished.any(|task| task.spec.remote_id == remote_id)
     }
 
+    pub(super) fn has_key_of(&self, spec: &TaskSpec) -> bool {
+        let mut keys = self.tasks.values().map(|task| &task.spec.idempotency);
+        spec.idempotency.is_some() && keys.any(|key| *key == spec.idempotency)
+    }
+
     pub(super) fn holds(&self, id: &str, token: &str) -> bool {
-        self.live(&self.tasks[id].lease) == Some(token)
+        (self.tasks.get(id)).is_some_and(|task| self.live(&task.lease) == Some(token))
     }
 
     pub(super) fn write(&mut self, id: &str, change: &Change) {
@@ -102,6 +109,13 @@ impl Model {
             Next::Due(wait) => Some(now + wait),
             Next::Expire(_) => None,
         };
+        task.spec = change.spec.clone().unwrap_or(task.spec.clone());
+        change.home.apply_to(&mut task.home);
+        change.payload.apply_to(&mut task.payload);
+        assert!(
+            task.due.is_some() || task.payload.is_none(),
+            "a payload outlived its task"
+        );
         if let Some(result) = &change.result {
             task.result = Some(result.as_str().into());
         }
@@ -122,6 +136,8 @@ impl Model {
         let free = self.tasks.values().filter(|task| {
             let home = task.home.as_ref();
             self.live(&task.lease).is_none()
+                && (!claim.is_for_own || home == Some(&claim.worker))
+                && (claim.is_urgent).is_none_or(|wanted| wanted == task.state.is_urgent())
                 && home.is_none_or(|home| *home == claim.worker || is_steady && !is_alive(home))
         });
         self.check_choice(claim, ids, free.map(|task| (&task.spec.id, task.due)));

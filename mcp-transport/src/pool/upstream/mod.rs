@@ -145,10 +145,14 @@ impl Upstream {
                 Some(_) => self.note_first_client(&lease.slot),
                 None => lease.slot.is_unlisted.store(false, Ordering::Relaxed),
             }
-            let reply = match lease.connection().await {
-                Ok(connection) => connection.call(call).await,
+            let connection = match lease.connection().await {
+                Ok(connection) => connection,
                 Err(error) => return Ok((lease, Err(error))),
             };
+            if let Some(gate) = call.gate {
+                gate.pass().await?;
+            }
+            let reply = connection.call(call).await;
             let was_stale = reply.as_ref().is_err_and(|error| {
                 let is_gone = matches!(error.kind(), ErrorKind::SessionLost | ErrorKind::Closed);
                 is_gone && error.delivery() == Delivery::NotSent

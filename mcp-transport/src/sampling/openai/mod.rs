@@ -52,7 +52,7 @@ impl Sampler for ChatCompletions {
                 return Ok(without_secrets(result, &self.credentials()));
             }
             let error = reply.object("error").unwrap_or_default();
-            let complaint = error.text("message").unwrap_or(text.into());
+            let complaint = error.lossy_text("message").unwrap_or(text.into());
             let parameter = error.text("param").unwrap_or_default();
             if status != StatusCode::BAD_REQUEST || !adapt(&mut body, &complaint, &parameter) {
                 return Err(self.rejection(status, &complaint));

@@ -58,7 +58,7 @@ fn first_choice(completion: &Object) -> Option<(Object, Object)> {
 /// The API gives a string. Some compatible servers give a list of parts.
 fn text_of(message: &Object) -> String {
     if let Some(parts) = message.get("content").and_then(Json::array) {
-        let text = |part: &Json| Some(part.object().ok()?.text("text")?.into_owned());
+        let text = |part: &Json| Some(part.object().ok()?.lossy_text("text")?.into_owned());
         return parts.iter().filter_map(text).collect();
     }
     let content = message.text("content").filter(|text| !text.is_empty());

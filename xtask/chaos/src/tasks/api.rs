@@ -26,9 +26,15 @@ impl Owner {
         }
     }
 
-    /// Returns the task's id. After an error there may be a job or even a task.
-    pub(super) async fn submit(&self, client: &Client, order: &Order) -> anyhow::Result<String> {
-        let request = Request::call(&format!("{SERVER}_submit"), json!(order))
+    /// Returns the task's id. After an error there may be a task, which the same call then gives.
+    pub(super) async fn start(
+        &self,
+        client: &Client,
+        tool: &str,
+        order: &Order,
+    ) -> anyhow::Result<String> {
+        let request = Request::call(&format!("{SERVER}_{tool}"), json!(order))
+            .header("idempotency-key", &order.key)
             .header("x-mcp-user", &self.user)
             .header("x-mcp-thread", &self.thread);
         let response = client.http_request(&request).timeout(REQUEST_LIMIT).send();

@@ -1,4 +1,4 @@
-//! The four guarantees, judged from what the owners, the server, the receiver and the database saw.
+//! The guarantees, judged from what the owners, the server, the receiver and the database saw.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use super::history::{History, Write, is_terminal};
-use super::jobs::{Course, Job};
+use super::jobs::{Course, Job, Kind};
 use super::owners::Acknowledged;
 use super::receiver::Inbox;
 use crate::run::tally;
@@ -16,7 +16,9 @@ pub(super) struct Evidence<'a> {
     pub(super) tasks: &'a [Acknowledged],
     /// What a gateway says of each of those at the end.
     pub(super) details: &'a [anyhow::Result<Value>],
-    pub(super) unacknowledged: &'a [String],
+    pub(super) kind: Kind,
+    /// The most submits that the faults can have met on their way.
+    pub(super) most_cut: usize,
     pub(super) jobs: &'a [Job],
     pub(super) inbox: &'a Inbox,
     pub(super) history: &'a History,
@@ -30,6 +32,7 @@ impl Evidence<'_> {
         }
         self.none_lost(verdict);
         self.none_submitted_twice(&jobs, verdict);
+        self.none_untracked(&jobs, verdict);
         self.no_stale_write(&jobs, verdict);
         self.all_delivered(verdict);
     }
@@ -41,6 +44,7 @@ impl Evidence<'_> {
         }
         let ends = self.tasks.iter().zip(self.details).map(|(task, detail)| {
             let judged = match detail {
+                Ok(detail) if self.lost_its_submit(detail) => Ok(()),
                 Ok(detail) => has_right_end(task, &detail["status"], detail),
                 Err(error) => Err(anyhow::anyhow!("cannot be read: {error:#}")),
             };
@@ -57,19 +61,66 @@ impl Evidence<'_> {
         let what = format!("of {} jobs submitted twice", jobs.len());
         verdict.none(&what, &Vec::from_iter(doubled));
 
-        let mut fates = BTreeMap::new();
-        for key in self.unacknowledged {
-            let fate = match jobs.get(key.as_str()).map(|jobs| jobs[0]) {
-                None => Fate::NeverArrived,
-                Some(job) if job.cancels > 0 => Fate::CancelledByTheGateway,
-                Some(job) if job.polls > 0 => Fate::TrackedAnyway,
-                Some(_) => Fate::Orphaned,
-            };
-            *fates.entry(fate).or_default() += 1;
+        let retried = self.tasks.iter().filter(|task| task.attempts > 1).count();
+        let repeats: usize = self.jobs.iter().map(|job| job.repeats).sum();
+        verdict.check(
+            retried > 0,
+            format!(
+                "the faults cut {retried} submits short, and the server knew {repeats} repeats"
+            ),
+        );
+    }
+
+    /// Whether a task ended without learning of a job, which only a plain server excuses.
+    fn lost_its_submit(&self, shown: &Value) -> bool {
+        let error = shown["error"].as_str().unwrap_or_default();
+        self.kind == Kind::Plain
+            && [
+                "The outcome of the submit is unknown",
+                "The job was not started",
+            ]
+            .iter()
+            .any(|it| error.starts_with(it))
+    }
+
+    /// Each job's task has followed it to its end, or else says that its outcome is unknown.
+    fn none_untracked(&self, jobs: &HashMap<&str, Vec<&Job>>, verdict: &mut Verdict) {
+        let details = self.tasks.iter().zip(self.details);
+        let details =
+            details.filter_map(|(task, detail)| Some((&*task.order.key, detail.as_ref().ok()?)));
+        let details: HashMap<_, _> = details.collect();
+        let is_tracked = |key: &&&str| {
+            details.get(**key).is_some_and(|detail| {
+                detail["result"]["key"] == ***key
+                    || self.kind == Kind::Plain && detail["outcome_unknown"] == true
+            })
+        };
+        let orphans = Vec::from_iter(
+            jobs.keys()
+                .filter(|key| !is_tracked(key))
+                .map(ToString::to_string),
+        );
+        verdict.none(
+            &format!("of {} jobs without a record", jobs.len()),
+            &orphans,
+        );
+
+        let lost = Vec::from_iter(
+            details
+                .iter()
+                .filter(|(_, detail)| self.lost_its_submit(detail)),
+        );
+        let with_job = lost
+            .iter()
+            .filter(|(key, _)| jobs.contains_key(*key))
+            .count();
+        let (lost, most) = (lost.len(), self.most_cut);
+        if self.kind == Kind::Plain {
+            verdict.check(
+                lost <= most,
+                format!("{lost} tasks never had a reply to their submit (at most {most}); {with_job} of them have a job"),
+            );
         }
-        let count = self.unacknowledged.len();
-        let text = format!("the faults cut {count} submits short: {}", tally(fates));
-        verdict.check(count > 0, text);
     }
 
     fn no_stale_write(&self, jobs: &HashMap<&str, Vec<&Job>>, verdict: &mut Verdict) {
@@ -80,7 +131,8 @@ impl Evidence<'_> {
             let mut writes = self.history.get(&task.id).into_iter().flatten();
             let last = writes.clone().rev().find_map(|it| it.result.as_ref());
             let has_end = writes.any(|it| it.status.as_deref().is_some_and(is_terminal));
-            if !has_end || last != detail.as_ref().ok().map(|detail| &detail["result"]) {
+            let result = detail.as_ref().ok().map(|detail| &detail["result"]);
+            if !has_end || last != result.filter(|result| !result.is_null()) {
                 stale.push(format!("{}: the history lacks its end", task.id));
             }
         }
@@ -126,18 +178,11 @@ impl Evidence<'_> {
         let is_owners =
             data["user_id"] == task.owner.user && data["thread_id"] == task.owner.thread;
         ensure!(is_owners && body["type"] == kind, "{body}");
+        if self.lost_its_submit(&data["untrusted"]) {
+            return Ok(());
+        }
         has_right_end(task, &data["status"], &data["untrusted"])
     }
-}
-
-/// What became of a submit that gave its client no task.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    NeverArrived,
-    CancelledByTheGateway,
-    TrackedAnyway,
-    /// The gateway died between the server's accepting the job and the commit.
-    Orphaned,
 }
 
 fn has_right_end(task: &Acknowledged, status: &Value, shown: &Value) -> anyhow::Result<()> {

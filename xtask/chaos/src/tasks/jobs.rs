@@ -16,7 +16,7 @@ pub(super) const SERVER: &str = "jobs";
 /// The arguments of a submit.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Order {
-    /// No client sends a key twice.
+    /// Tells it from all others, and is its client's idempotency key.
     pub(super) key: String,
     pub(super) course: Course,
     /// How long the job runs before it ends or asks, or before its owner cancels it.
@@ -37,8 +37,20 @@ pub(super) enum Course {
     Spins,
 }
 
+/// What the server makes of a submit that it has had before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It gives the same job, which it knows by `request_id`.
+    Idempotent,
+    /// It starts another.
+    Plain,
+}
+
 pub(super) struct Job {
     pub(super) order: Order,
+    request_id: Option<Value>,
+    /// How often its submit came again.
+    pub(super) repeats: usize,
     /// The number of the latest report, which is in that report's `result`.
     pub(super) reports: u64,
     pub(super) polls: u64,
@@ -54,6 +66,7 @@ pub(super) struct Job {
 }
 
 pub(super) struct JobServer {
+    kind: Kind,
     mock: Mock,
     jobs: Jobs,
 }
@@ -62,7 +75,7 @@ pub(super) struct JobServer {
 type Jobs = Arc<Mutex<Vec<Job>>>;
 
 impl JobServer {
-    pub(super) fn start() -> Self {
+    pub(super) fn start(kind: Kind) -> Self {
         let (mock, jobs) = (Mock::start(SERVER, Upstream::MODERN_HTTP), Jobs::default());
         let mut script = mock.script();
         script.keeps_record = false;
@@ -73,17 +86,20 @@ impl JobServer {
             script.tool(tool, move |call| report(all.clone(), tool, call));
         }
         drop(script);
-        Self { mock, jobs }
+        Self { kind, mock, jobs }
     }
 
     pub(super) fn add_to(&self, setup: Setup) -> Setup {
-        let toolset = json!({
+        let mut toolset = json!({
             "name": "job",
             "submit_tool": "submit",
             "status_tool": "status",
             "cancel_tool": "cancel",
             "input_tool": "answer",
         });
+        if self.kind == Kind::Idempotent {
+            toolset["idempotency_argument"] = "request_id".into();
+        }
         setup.server_with(&self.mock, json!({"task_toolsets": [toolset]}))
     }
 
@@ -95,12 +111,19 @@ impl JobServer {
 async fn submit(jobs: Jobs, call: Call) {
     let order = Order::deserialize(call.arguments()).expect("the arguments as they were sent");
     let mut random = Rng::with_seed(order.seed);
-    // The time in which a kill orphans the job.
+    // The time in which a kill loses the reply.
     let delay = Duration::from_millis(random.u64(..40));
     let id = {
-        let mut jobs = jobs.lock();
-        jobs.push(Job::start(order, random));
-        jobs.len() - 1
+        let (mut jobs, request_id) = (jobs.lock(), call.arguments().get("request_id"));
+        let known = request_id.and_then(|_| {
+            jobs.iter()
+                .rposition(|job| job.request_id.as_ref() == request_id)
+        });
+        match known {
+            Some(id) => jobs[id].repeats += 1,
+            None => jobs.push(Job::start(order, request_id.cloned(), random)),
+        }
+        known.unwrap_or(jobs.len() - 1)
     };
     sleep(delay).await;
     reply(&call, json!({"status": "running"}), id);
@@ -135,9 +158,11 @@ fn reply(call: &Call, mut content: Value, id: usize) {
 }
 
 impl Job {
-    fn start(order: Order, random: Rng) -> Self {
+    fn start(order: Order, request_id: Option<Value>, random: Rng) -> Self {
         Self {
             order,
+            request_id,
+            repeats: 0,
             reports: 0,
             polls: 0,
             answers: Vec::new(),

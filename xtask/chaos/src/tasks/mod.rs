@@ -1,4 +1,4 @@
-//! `cargo xtask bench tasks`: tasks under faults, then polls a second on each engine.
+//! `cargo xtask bench tasks`: tasks under faults, background jobs through a deploy, then polls a second on each engine.
 //!
 //! The job server and the webhook receiver run in this process, where no fault loses their record.
 
@@ -11,6 +11,7 @@ mod owners;
 mod polls;
 mod receiver;
 mod replicas;
+mod rolling;
 mod storm;
 
 use std::ffi::OsString;
@@ -22,6 +23,7 @@ use testkit::Postgres;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use self::jobs::Kind;
 use crate::census::Orphanage;
 use crate::verdict::Verdict;
 
@@ -30,6 +32,9 @@ pub(crate) struct Options {
     /// The gateway's binary.
     #[arg(long)]
     gateway: PathBuf,
+    /// Another build, whose polls a second the gateway must come near.
+    #[arg(long)]
+    baseline: Option<PathBuf>,
     /// The directory in which to leave the logs.
     #[arg(long)]
     logs: PathBuf,
@@ -55,7 +60,7 @@ pub(crate) async fn supervise(options: Options) -> anyhow::Result<()> {
     println!("The logs are in {}", options.logs.display());
     // Far slower than any machine that the run can pass on. The last command may have to compile.
     let last_command = if options.then.is_empty() { 0 } else { 3600 };
-    let seconds = 600 + options.tasks / 5 + options.kills * 10 + last_command;
+    let seconds = 1200 + options.tasks * 2 / 5 + options.kills * 20 + last_command;
     let limit = Duration::from_secs(seconds as u64);
     // A task, because the test kit reports what it objects to by panicking.
     let mut run = tokio::spawn(run(options));
@@ -72,13 +77,12 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let postgres = Postgres::start().await;
     let mut postgres = postgres.context("this run needs initdb and postgres on PATH")?;
     let mut verdict = Verdict::default();
-    let weathered = storm::run(&options, &mut postgres, &mut verdict).await;
-    weathered.with_context(|| format!("PostgreSQL logged:\n{}", postgres.log()))?;
-
-    let url = database::create(&postgres, "polls").await?;
-    for (engine, url) in [("SQLite", None), ("PostgreSQL", Some(url))] {
-        polls::measure(&options, engine, url, &mut verdict).await?;
+    for kind in [Kind::Idempotent, Kind::Plain] {
+        let weathered = storm::run(&options, kind, &mut postgres, &mut verdict).await;
+        weathered.with_context(|| format!("PostgreSQL logged:\n{}", postgres.log()))?;
     }
+    rolling::run(&options, &postgres, &mut verdict).await?;
+    polls::run(&options, &postgres, &mut verdict).await?;
 
     if let [program, arguments @ ..] = &options.then[..] {
         let mut command = Command::new(program);

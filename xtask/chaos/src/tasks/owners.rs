@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fastrand::Rng;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -15,7 +14,7 @@ use super::jobs::{Course, Order};
 use super::receiver::Receiver;
 use super::replicas::Replicas;
 
-const SUBMITS_AT_ONCE: usize = 16;
+pub(super) const SUBMITS_AT_ONCE: usize = 16;
 const RETRY: Duration = Duration::from_millis(250);
 /// Many leases. A task that takes longer is left for the audit to describe.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -24,8 +23,6 @@ pub(super) struct Owners {
     pub(super) replicas: Replicas,
     pub(super) receiver: Receiver,
     submits: Semaphore,
-    /// The keys of the submits that gave no task.
-    pub(super) unacknowledged: Mutex<Vec<String>>,
 }
 
 /// A task whose id its owner was given.
@@ -33,6 +30,8 @@ pub(super) struct Acknowledged {
     pub(super) id: String,
     pub(super) owner: Owner,
     pub(super) order: Order,
+    /// How often its client had to ask.
+    pub(super) attempts: u32,
 }
 
 impl Acknowledged {
@@ -47,11 +46,9 @@ impl Owners {
             replicas,
             receiver,
             submits: Semaphore::new(SUBMITS_AT_ONCE),
-            unacknowledged: Mutex::default(),
         }
     }
 
-    /// A submit of unknown outcome is never repeated: a new job takes its place.
     pub(super) async fn submit(
         &self,
         number: usize,
@@ -65,24 +62,40 @@ impl Owners {
             _ => Course::Completes,
         };
         let time = Duration::from_millis(random.u64(..3000));
+        let order = Order {
+            key: number.to_string(),
+            course,
+            time,
+            seed: random.u64(..),
+        };
+        self.start(owner, "submit", order).await
+    }
+
+    /// Calls `tool` under one idempotency key, at each gateway in turn, until one gives a task.
+    pub(super) async fn start(
+        &self,
+        owner: Owner,
+        tool: &str,
+        order: Order,
+    ) -> anyhow::Result<Acknowledged> {
         let _turn = self.submits.acquire().await?;
-        let mut attempt = 0;
+        let mut attempts = 0;
         loop {
-            attempt += 1;
-            let order = Order {
-                key: format!("{number}.{attempt}"),
-                course,
-                time,
-                seed: random.u64(..),
-            };
-            match owner.submit(&self.replicas.next(), &order).await {
-                Ok(id) => return Ok(Acknowledged { id, owner, order }),
-                Err(error) if RETRY * attempt > PATIENCE => {
+            attempts += 1;
+            match owner.start(&self.replicas.next(), tool, &order).await {
+                Ok(id) => {
+                    return Ok(Acknowledged {
+                        id,
+                        owner,
+                        order,
+                        attempts,
+                    });
+                }
+                Err(error) if RETRY * attempts > PATIENCE => {
                     return Err(error).context("no gateway takes a submit");
                 }
-                Err(_) => self.unacknowledged.lock().push(order.key),
+                Err(_) => sleep(RETRY).await,
             }
-            sleep(RETRY).await;
         }
     }
 

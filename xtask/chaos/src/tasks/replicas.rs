@@ -48,6 +48,16 @@ impl Replicas {
         self.add().await;
     }
 
+    /// Replaces the oldest gateway, as a deploy does. False unless it stopped cleanly.
+    pub(super) async fn restart_oldest(&self) -> bool {
+        let oldest = self.serving.lock().remove(0);
+        oldest.gateway().signal(Signal::TERM);
+        let code = oldest.gateway().exited().await;
+        self.keep_log(oldest.gateway());
+        self.add().await;
+        code == Some(0)
+    }
+
     /// It wakes with replies in hand whose leases have passed to the others.
     pub(super) async fn freeze(&self, index: usize) {
         let victim = self.serving.lock().remove(index);

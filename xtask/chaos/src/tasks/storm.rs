@@ -14,8 +14,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::audit::Evidence;
-use super::jobs::{JobServer, LEASE};
-use super::owners::{Acknowledged, Owners};
+use super::jobs::{JobServer, Kind, LEASE};
+use super::owners::{Acknowledged, Owners, SUBMITS_AT_ONCE};
 use super::receiver::Receiver;
 use super::replicas::{REPLICAS, Replicas};
 use super::{Options, database, history};
@@ -42,12 +42,17 @@ struct Pace {
 
 pub(super) async fn run(
     options: &Options,
+    kind: Kind,
     postgres: &mut Postgres,
     verdict: &mut Verdict,
 ) -> anyhow::Result<()> {
     let mut random = Rng::with_seed(options.seed);
-    let url = database::create(postgres, "storm").await?;
-    let (server, receiver) = (JobServer::start(), Receiver::start(random.fork()).await?);
+    let name = format!("{kind:?}").to_lowercase();
+    let url = database::create(postgres, &name).await?;
+    let (server, receiver) = (
+        JobServer::start(kind),
+        Receiver::start(random.fork()).await?,
+    );
     let setup = server.add_to(Setup::new(&options.gateway)).settings(json!({
         "database": url,
         "tasks": {
@@ -57,11 +62,15 @@ pub(super) async fn run(
             "webhook": receiver.settings(),
         },
     }));
-    let replicas = Replicas::start(setup, File::create(options.logs.join("gateways.log"))?).await;
+    let replicas = Replicas::start(
+        setup,
+        File::create(options.logs.join(format!("{name}.log")))?,
+    )
+    .await;
     history::record(&url).await?;
     let owners = Arc::new(Owners::new(replicas, receiver));
     println!(
-        "Seed {}: {} tasks through {REPLICAS} gateways on one PostgreSQL",
+        "Seed {}: {} tasks through {REPLICAS} gateways on one PostgreSQL; the server is {name}",
         options.seed, options.tasks
     );
 
@@ -70,6 +79,7 @@ pub(super) async fn run(
         inflict(options, &owners.replicas, postgres, &pace, random.fork()),
         load(options.tasks, &owners, &pace, random.fork()),
     )?;
+    let most_cut = SUBMITS_AT_ONCE * faults.values().sum::<usize>();
     println!("Faults under load: {}", tally(faults));
     println!("The tasks took {:.0?}", start.elapsed());
 
@@ -85,7 +95,8 @@ pub(super) async fn run(
     let evidence = Evidence {
         tasks: &tasks,
         details: &details,
-        unacknowledged: &owners.unacknowledged.lock(),
+        kind,
+        most_cut,
         jobs: &server.jobs(),
         inbox: &owners.receiver.inbox(),
         history: &history,
