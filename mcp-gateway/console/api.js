@@ -53,6 +53,7 @@ import { noteRefusal, storedToken } from "./session.js";
  * @property {string | null} error
  * @property {boolean} tracking_degraded
  * @property {boolean} cancel_requested
+ * @property {boolean} [outcome_unknown]
  */
 
 /**

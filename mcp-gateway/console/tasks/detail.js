@@ -33,6 +33,7 @@ const isFinished = ({ status }) => ["completed", "failed", "cancelled"].includes
 
 /** @param {Task} task */
 export function taskBadge(task) {
+  if (task.outcome_unknown) return badge("Outcome unknown", TONES[task.status]);
   return task.cancel_requested && !isFinished(task)
     ? badge("Cancelling")
     : badge(sentenceCase(task.status), TONES[task.status]);
