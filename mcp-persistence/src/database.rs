@@ -127,10 +127,13 @@ impl Database {
         Arc::new(SqlTaskStore(self.0.clone(), Scope::ALL))
     }
 
-    /// The tasks of one `config`, which is any name for the programs that share them. It also has
-    /// those that were stored through [`Database::task_store`].
-    pub fn task_store_of(&self, config: &str) -> Arc<dyn TaskStore> {
-        Arc::new(SqlTaskStore(self.0.clone(), Scope::of(config)))
+    /// The tasks of one config, and those that were stored through [`Database::task_store`].
+    ///
+    /// `names` all stand for that config, such as the paths to its file. The first that has been used
+    /// before decides which it is, and the others are remembered for it.
+    pub async fn task_store_of(&self, names: &[&str]) -> Result<Arc<dyn TaskStore>, DatabaseError> {
+        let scope = Scope::named(&self.0, names).await?;
+        Ok(Arc::new(SqlTaskStore(self.0.clone(), scope)))
     }
 
     /// Encrypts everything under `new` in place of the key that it was opened with, and closes it.

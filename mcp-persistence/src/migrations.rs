@@ -109,6 +109,7 @@ const RECORDED_SUBMITS: &[&str] = &[
         part BIGINT NOT NULL,
         sealed TEXT NOT NULL
     )",
+    "CREATE TABLE task_configs (name TEXT NOT NULL PRIMARY KEY, config TEXT NOT NULL)",
     "CREATE INDEX task_payloads_by_task ON task_payloads (task_id, part)",
 ];
 

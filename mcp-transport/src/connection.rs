@@ -161,8 +161,8 @@ pub struct Target {
     /// Whether a connection declares MCP Apps, unless its partition is
     /// [without](crate::Partition::without_apps) them.
     pub offers_apps: bool,
-    /// Whether only a real legacy session is of use, since the server also speaks the modern era.
-    pub(crate) needs_session: bool,
+    /// Whether the server is known to speak the modern era, so that only a real legacy session is of use.
+    pub(crate) is_known_modern: bool,
     pub(crate) memory: Arc<ReplyMemory>,
     /// What is removed from all that the server says.
     pub(crate) hidden: Arc<ArcSwapOption<SecretFilter>>,
@@ -185,7 +185,7 @@ impl Target {
             roots: None,
             malware_check: None,
             offers_apps: false,
-            needs_session: false,
+            is_known_modern: false,
             memory: ReplyMemory::new(&Limits::default()),
             hidden: Arc::default(),
             has_operators_credential: true,

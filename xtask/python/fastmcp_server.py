@@ -1,13 +1,13 @@
 """A server of both eras on FastMCP, served over HTTP on a loopback port."""
 
 import base64
-import socket
 
-import uvicorn
 from fastmcp import Context, FastMCP
 from fastmcp.exceptions import ToolError
 from fastmcp.utilities.types import Image
 from pydantic import BaseModel
+
+from loopback import serve
 
 DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 
@@ -72,7 +72,4 @@ def complain(subject: str) -> str:
     return f"Complain about {subject}."
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-print(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
-config = uvicorn.Config(server.http_app(), timeout_graceful_shutdown=1)
-uvicorn.Server(config).run([listener])
+serve(server.http_app())

@@ -1,13 +1,13 @@
 """An upstream of both eras on the Python SDK 2.x, served over HTTP on a loopback port."""
 
 import asyncio
-import socket
 from typing import Annotated
 
-import uvicorn
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve, Sample
 from mcp.types import CreateMessageResult, SamplingMessage, TextContent
 from pydantic import BaseModel
+
+from loopback import serve
 
 server = MCPServer("modern")
 
@@ -64,7 +64,4 @@ def review(subject: str) -> str:
     return f"Review {subject}."
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-print(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}/mcp", flush=True)
-config = uvicorn.Config(server.streamable_http_app(), timeout_graceful_shutdown=1)
-uvicorn.Server(config).run([listener])
+serve(server.streamable_http_app())

@@ -97,10 +97,17 @@ impl Places {
         let storage = self.storage(loaded).await?;
         options.token_store = storage.clone();
         options.identity = loaded.path.as_deref().map(identity).transpose()?;
-        let config = options.identity.clone().unwrap_or_default();
+        // As it is given too, since a deploy may point a link in that path at a new folder.
+        let given = loaded
+            .path
+            .as_deref()
+            .map(std::path::absolute)
+            .transpose()?;
+        let given = given.map(|path| path.to_string_lossy().into_owned());
+        let paths = [given, options.identity.clone()].map(Option::unwrap_or_default);
         options.task_storage = Some(TaskStorage::on_demand(move || {
-            let (storage, config) = (storage.clone(), config.clone());
-            async move { storage.task_store(Some(&config)).await }
+            let (storage, [given, resolved]) = (storage.clone(), paths.clone());
+            async move { storage.task_store(&[&given, &resolved]).await }
         }));
         options.secrets = keys::known(&options.data_dir);
         options

@@ -1,5 +1,6 @@
 //! Choosing where OAuth tokens and tasks are kept.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use anyhow::anyhow;
 use async_trait::async_trait;
 use mcp_auth::{FileTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
 use mcp_persistence::{Database, DatabaseError, Location};
-use mcp_tasks::TaskStore;
+use mcp_tasks::{Filter, TaskStore};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -76,17 +77,37 @@ impl Storage {
         self.opening.get().is_some()
     }
 
-    /// The tasks of one `config` file, or all. Any config may use the data directory's database, while
-    /// one that is named is shared on purpose, by replicas whose files may be anywhere.
+    /// The tasks of the config file at `paths`, or with none all. Any config may use the data
+    /// directory's database, while one that is named is shared on purpose, by replicas whose files may
+    /// be anywhere.
     pub(super) async fn task_store(
         &self,
-        config: Option<&str>,
+        paths: &[&str],
     ) -> Result<Arc<dyn TaskStore>, mcp_tasks::StoreError> {
-        let store = self.database().await.map(|database| match config {
-            Some(config) if self.named.is_none() => database.task_store_of(config),
-            _ => database.task_store(),
-        });
-        store.map_err(|error| mcp_tasks::StoreError::new(format!("{error:#}")))
+        let failed = |error: &dyn Display| mcp_tasks::StoreError::new(format!("{error:#}"));
+        let database = self.database().await.map_err(|error| failed(&error))?;
+        let all = database.task_store();
+        if paths.is_empty() || self.named.is_some() {
+            return Ok(all);
+        }
+        let own = database
+            .task_store_of(paths)
+            .await
+            .map_err(|error| failed(&error))?;
+        let unfinished = Filter::default().unfinished();
+        let tasks = all
+            .count(&unfinished)
+            .await?
+            .saturating_sub(own.count(&unfinished).await?);
+        if tasks > 0 {
+            tracing::info!(
+                tasks,
+                "some unfinished tasks belong to another config file, and are left to it; if that is \
+                 this one under its old path, pass `--database sqlite:{}`",
+                self.data_dir.join(DEFAULT_DATABASE).display()
+            );
+        }
+        Ok(own)
     }
 
     /// Lets go of its locks, which another process would otherwise have to wait out.

@@ -109,7 +109,7 @@ async fn open(places: &Places) -> anyhow::Result<TaskRuntime> {
     if let Some(webhook) = &settings.webhook {
         setup = setup.notifying(Arc::new(WebhookNotifier::new(webhook)?));
     }
-    let store = places.storage(&loaded).await?.task_store(None).await?;
+    let store = places.storage(&loaded).await?.task_store(&[]).await?;
     Ok(TaskRuntime::new(store, Vec::new(), setup)?)
 }
 

@@ -1,9 +1,16 @@
 //! Whose tasks a store sees, where programs with different configs share a database.
 
+use std::sync::Arc;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use mcp_tasks::Handle;
+use sqlx::Row;
 
 use super::columns::key;
+use crate::DatabaseError;
+use crate::commit::Write;
+use crate::database::Shared;
+use crate::statement::Statement;
 
 /// The value of the `config` column: a hash in hex, and so safe in SQL, or empty for all.
 pub(crate) struct Scope(String);
@@ -11,10 +18,37 @@ pub(crate) struct Scope(String);
 impl Scope {
     pub(crate) const ALL: Self = Self(String::new());
 
-    pub(crate) fn of(config: &str) -> Self {
-        Self(hex::encode(
-            &digest(&SHA256, config.as_bytes()).as_ref()[..8],
-        ))
+    /// The config that one of `names` is known to stand for, the first such counting, or else a new
+    /// one. All of them stand for it from then on.
+    pub(crate) async fn named(
+        database: &Arc<Shared>,
+        names: &[&str],
+    ) -> Result<Self, DatabaseError> {
+        let hash = |name: &&str| hex::encode(&digest(&SHA256, name.as_bytes()).as_ref()[..8]);
+        let (names, mut known) = (Vec::from_iter(names.iter().map(hash)), Vec::new());
+        for name in &names {
+            let select = Statement::new("SELECT config FROM task_configs WHERE name = $1");
+            let row = database.read(&select.bind(name.clone())).await?.pop();
+            known.push(row.and_then(|row| row.try_get::<String, _>(0).ok()));
+        }
+        let is_hex = |config: &&String| config.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // The last name is the one that two programs which start together are likeliest to share.
+        let config = known.iter().flatten().find(is_hex).or(names.last());
+        let config = config.cloned().unwrap_or_default();
+        let insert = Statement::new(
+            "INSERT INTO task_configs (name, config) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        );
+        for (name, _) in names
+            .into_iter()
+            .zip(known)
+            .filter(|(_, known)| known.is_none())
+        {
+            // On a full disk the tasks can still be read, and a later start records the name.
+            let _ = database
+                .commit(Write::new(insert.clone().bind(name).bind(config.clone())))
+                .await;
+        }
+        Ok(Self(config))
     }
 
     /// What it writes in `config`, as SQL.

@@ -173,7 +173,7 @@ impl StandardConnector {
             _ => handshake::open_legacy(&channel).await?,
         };
         let is_stateless = matches!(&*channel.link, Link::Streamable(link) if !link.has_session());
-        if is_stateless && target.needs_session {
+        if is_stateless && target.is_known_modern {
             return Err(Error::not_sent(ErrorKind::Rejected, "it is stateless"));
         }
         Ok((channel, peer))

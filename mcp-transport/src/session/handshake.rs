@@ -223,7 +223,7 @@ pub(super) async fn open_legacy(channel: &Channel) -> Result<Peer, Error> {
         let problem = format!("the server chose protocol version {date:?}, which we do not speak");
         rejected(channel, &problem)
     })?;
-    if version.is_modern() && channel.target().needs_session {
+    if version.is_modern() && channel.target().is_known_modern {
         return Err(rejected(channel, "it names no legacy revision"));
     }
     // Any other server that completes a handshake is in the legacy era, whatever date it names.

@@ -51,3 +51,31 @@ async fn each_config_polls_shows_and_announces_only_its_own_tasks() {
         assert_eq!(told, [id]);
     }
 }
+
+#[tokio::test]
+async fn a_deploy_that_links_the_configs_folder_to_a_new_one_keeps_its_tasks() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let setup = with_toolset(&mock).config_name("current/servers.json");
+    let deploy = |release: &str| {
+        let (folder, link) = (
+            setup.directory().join(release),
+            setup.directory().join("current"),
+        );
+        let _ = std::fs::remove_file(&link);
+        std::fs::create_dir(&folder).unwrap();
+        std::os::unix::fs::symlink(folder, link).unwrap();
+    };
+    deploy("first");
+    let client = any_client(setup.clone()).await;
+    let id = submit(&client).await;
+    client.gateway().stop().await;
+    deploy("second");
+    for path in ["current/servers.json", "second/servers.json"] {
+        let gateway = setup.clone().config_name(path).serve().await;
+        assert_eq!(all_tasks(&gateway).await[0]["task_id"], id);
+    }
+    let other = setup.config_name("moved.json").serve().await;
+    other
+        .wait_for_log(&["belong to another config file", "--database"])
+        .await;
+}

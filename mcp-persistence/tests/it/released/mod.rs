@@ -111,11 +111,8 @@ async fn a_worker_finishes_the_tasks_of_schema_2_in_every_status(place: &Place) 
     place
         .execute("UPDATE tasks SET expires_ms = expires_ms * 10")
         .await;
-    let store = place
-        .open(MARKER)
-        .await
-        .unwrap()
-        .task_store_of("any config");
+    let database = place.open(MARKER).await.unwrap();
+    let store = database.task_store_of(&["any config"]).await.unwrap();
     let fates = [
         ("submitted", Submitted, Completed),
         ("working", Working, Completed),

@@ -141,9 +141,11 @@ async fn a_payload_is_sealed_to_its_task_and_gone_once_the_job_has_started(place
 
 async fn each_config_has_its_own_tasks_and_all_share_those_of_none(place: &Place) {
     let database = place.open(MARKER).await.unwrap();
-    let (all, [one, two]) = (
+    let of = async |names: &[&str]| database.task_store_of(names).await.unwrap();
+    let (all, one, two) = (
         database.task_store(),
-        ["one", "two"].map(|it| database.task_store_of(it)),
+        of(&["one"]).await,
+        of(&["two"]).await,
     );
     for (store, id) in [(&one, "one"), (&two, "two")] {
         let mut spec = keyed(id, "ada");

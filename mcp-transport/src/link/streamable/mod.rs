@@ -60,7 +60,7 @@ impl StreamableLink {
             Some(params) => add_modern_headers(request, params, headers),
             None if request.method() == method::INITIALIZE => {
                 // A server that is known to be modern may route every POST by this header.
-                if self.router.target.needs_session {
+                if self.router.target.is_known_modern {
                     let name = HeaderValue::from_static(method::INITIALIZE);
                     headers.insert(headers::METHOD, name);
                 }

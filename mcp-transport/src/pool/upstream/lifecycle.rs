@@ -171,7 +171,7 @@ impl Upstream {
         let mut target = self.target.clone();
         if slot.partition.key.is_legacy {
             target.server = Arc::new(variants::as_legacy(&target.server));
-            target.needs_session = true;
+            target.is_known_modern = true;
         }
         target.offers_apps &= !slot.partition.key.lacks_apps;
         target.workspace = slot.partition.workspace.clone().or(target.workspace);

@@ -11,50 +11,71 @@ use std::time::Duration;
 use mcp_config::{Endpoint, Era, RemoteTransport, Server};
 use tokio::time::Instant;
 
+use self::Eras::{
+    FailedOnce, FoundBoth, ModernOnly, NamesAndFoundBoth, NamesBoth, NotModern, Untried,
+};
 use super::Upstream;
 use crate::pool::slot::{Lease, Slot};
 use crate::wire::Peer;
 use crate::{Client, Error, ErrorKind, Partition, PartitionKey};
 
-/// No modern connection has been made, so every client gets the same one.
-const NOT_MODERN: u8 = 0;
-/// It is modern, and only trying tells whether it is legacy too.
-const UNTRIED: u8 = 1;
-/// One try has failed, in a way that may not happen again.
-const FAILED_ONCE: u8 = 2;
-const MODERN_ONLY: u8 = 3;
-/// A legacy session has worked.
-const FOUND_BOTH: u8 = 4;
-/// It says that it speaks both.
-const NAMES_BOTH: u8 = 5;
-/// It says so, and a legacy session has worked.
-const NAMES_AND_FOUND_BOTH: u8 = 6;
+/// What is known of a server's eras.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Eras {
+    /// No modern connection has been made, so every client gets the same one.
+    NotModern,
+    /// It is modern, and only trying tells whether it is legacy too.
+    Untried,
+    /// One try has failed, in a way that may not happen again.
+    FailedOnce,
+    ModernOnly,
+    /// A legacy session has worked.
+    FoundBoth,
+    /// It says that it speaks both.
+    NamesBoth,
+    /// It says so, and a legacy session has worked.
+    NamesAndFoundBoth,
+}
+
+impl Eras {
+    /// In the order of their numbers.
+    const ALL: [Self; 7] = [
+        NotModern,
+        Untried,
+        FailedOnce,
+        ModernOnly,
+        FoundBoth,
+        NamesBoth,
+        NamesAndFoundBoth,
+    ];
+}
 
 /// How long a process serves its variants' clients, after one of those could not start beside it.
 const STAND_IN_TIME: Duration = Duration::from_secs(60);
 
-/// Which eras a server is known to speak.
+/// [`Eras`], which every call reads without a lock.
 #[derive(Default)]
 pub(super) struct KnownEras(AtomicU8);
 
 impl KnownEras {
-    fn get(&self) -> u8 {
-        self.0.load(Ordering::Relaxed)
+    fn get(&self) -> Eras {
+        Eras::ALL[usize::from(self.0.load(Ordering::Relaxed))]
     }
 
-    fn change(&self, next: impl Fn(u8) -> u8) {
-        let _ = (self.0).fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| Some(next(it)));
+    fn change(&self, next: impl Fn(Eras) -> Eras) {
+        let next = |number: u8| Some(next(Eras::ALL[usize::from(number)]) as u8);
+        let _ = (self.0).fetch_update(Ordering::Relaxed, Ordering::Relaxed, next);
     }
 
     /// Learns from the connection of `key`, which has opened.
     pub(super) fn note_open(&self, key: &PartitionKey, peer: &Peer) {
         self.change(|known| match known {
-            UNTRIED | FAILED_ONCE if key.is_legacy => FOUND_BOTH,
-            NAMES_BOTH if key.is_legacy => NAMES_AND_FOUND_BOTH,
+            Untried | FailedOnce if key.is_legacy => FoundBoth,
+            NamesBoth if key.is_legacy => NamesAndFoundBoth,
             _ if key.is_legacy => known,
-            _ if !peer.version.is_modern() => NOT_MODERN,
-            NOT_MODERN if peer.names_both_eras => NAMES_BOTH,
-            NOT_MODERN => UNTRIED,
+            _ if !peer.version.is_modern() => NotModern,
+            NotModern if peer.names_both_eras => NamesBoth,
+            NotModern => Untried,
             _ => known,
         });
     }
@@ -62,10 +83,10 @@ impl KnownEras {
     /// Learns from a legacy session that failed where a modern connection worked.
     fn note_failure(&self, error: &Error) {
         self.change(|known| match (known, error.kind()) {
-            (NOT_MODERN | FOUND_BOTH | NAMES_AND_FOUND_BOTH, _) => known,
+            (NotModern | FoundBoth | NamesAndFoundBoth, _) => known,
             (_, ErrorKind::Busy | ErrorKind::Overloaded) => known,
-            (_, ErrorKind::Rejected | ErrorKind::BadReply) | (FAILED_ONCE, _) => MODERN_ONLY,
-            (UNTRIED, _) => FAILED_ONCE,
+            (_, ErrorKind::Rejected | ErrorKind::BadReply) | (FailedOnce, _) => ModernOnly,
+            (Untried, _) => FailedOnce,
             _ => known,
         });
     }
@@ -80,12 +101,12 @@ impl Upstream {
 
     /// Whether the calls of `client` go over a legacy session, as far as is known.
     pub fn is_legacy_for(&self, client: &Client) -> bool {
-        self.eras.get() == NOT_MODERN || self.needs_legacy_variant(client)
+        self.eras.get() == NotModern || self.needs_legacy_variant(client)
     }
 
     /// Makes [`Upstream::is_legacy_for`] certain for `client`, by trying a legacy session if need be.
     pub async fn try_era_of(self: &Arc<Self>, client: &Client) {
-        if self.eras.get() == UNTRIED && self.needs_legacy_variant(client) {
+        if self.eras.get() == Untried && self.needs_legacy_variant(client) {
             let _ = self
                 .connect(&self.in_era_of(client, Partition::home()))
                 .await;
@@ -98,8 +119,8 @@ impl Upstream {
             return false;
         }
         match self.eras.get() {
-            NAMES_BOTH | NAMES_AND_FOUND_BOTH => true,
-            UNTRIED | FAILED_ONCE | FOUND_BOTH => self.target.can_ask(client),
+            NamesBoth | NamesAndFoundBoth => true,
+            Untried | FailedOnce | FoundBoth => self.target.can_ask(client),
             _ => false,
         }
     }
