@@ -35,6 +35,9 @@ pub enum NotifyError {
     /// Another try may work. An event that still fails after three days is a dead letter.
     #[error("{0}")]
     Failed(String),
+    /// The receiver is up, and will not take this event as it is. That is retried as a failure is.
+    #[error("{0}")]
+    Rejected(String),
     /// The receiver wants no more events, which makes a dead letter at once.
     #[error("{0}")]
     Gone(String),
@@ -58,7 +61,9 @@ pub(crate) fn settlement(
             retry_after = retry_after.max(wanted.min(rules.settings.max_poll_backoff));
             (DeliveryStatus::Pending, event.failures)
         }
-        Err(NotifyError::Failed(_)) if counted < max_attempts => (DeliveryStatus::Retry, counted),
+        Err(NotifyError::Failed(_) | NotifyError::Rejected(_)) if counted < max_attempts => {
+            (DeliveryStatus::Retry, counted)
+        }
         Err(_) => (DeliveryStatus::DeadLetter, counted),
     };
     let error = outcome.err().map(|e| cut(&e.to_string(), MAX_ERROR_CHARS));

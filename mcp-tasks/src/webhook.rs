@@ -89,6 +89,9 @@ impl Notifier for WebhookNotifier {
             status if status.is_success() => Ok(()),
             StatusCode::CONFLICT => Err(NotifyError::Busy(wanted)),
             StatusCode::TOO_MANY_REQUESTS => Err(NotifyError::Throttled(wanted)),
+            StatusCode::BAD_REQUEST
+            | StatusCode::PAYLOAD_TOO_LARGE
+            | StatusCode::UNPROCESSABLE_ENTITY => Err(NotifyError::Rejected(answered())),
             StatusCode::GONE => Err(NotifyError::Gone(answered())),
             _ => Err(NotifyError::Failed(answered())),
         }

@@ -1,7 +1,7 @@
 //! The key file of a rotation. It is written before the database changes and removed after the secret
 //! key has, so that whichever key the database is sealed with is always on disk.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use mcp_auth::Key;
@@ -20,6 +20,13 @@ pub(super) fn find(data_dir: &Path) -> anyhow::Result<Option<Key>> {
     let text = std::fs::read_to_string(data_dir.join(FILE)).ok();
     let text = text.filter(|_| std::env::var_os(SECRET_KEY.0).is_none());
     Ok(text.map(|text| Key::new(&text)).transpose()?)
+}
+
+/// Keeps the key that is being replaced, since other databases and backups may be sealed with it.
+pub(super) fn keep_old(data_dir: &Path, key: &Key) -> anyhow::Result<PathBuf> {
+    let name = hex::encode(&key.derive("file name")[..4]);
+    let path = data_dir.join(format!("secret.key.old-{name}"));
+    write(&path, key).map(|()| path)
 }
 
 /// Makes `key` the secret key.

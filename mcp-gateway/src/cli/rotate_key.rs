@@ -19,6 +19,16 @@ const LOCK_FILE: &str = "secret.key.lock";
 pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
     let (loaded, data_dir) = (places.load()?, places.data_dir()?);
     let named = places.database(&loaded).map(Location::parse).transpose()?;
+    let default = data_dir.join(storage::DEFAULT_DATABASE);
+    ensure!(
+        named.is_some() || default.exists(),
+        "there is no {}; pass the --config, --data-dir and --database that the gateway runs with",
+        default.display()
+    );
+    match named {
+        Some(_) => print("Database: the one that is named by URL."),
+        None => print(format_args!("Database: {}", default.display())),
+    }
     let given = std::env::var_os(NEW_KEY).map(|text| Key::new(&text.to_string_lossy()));
     let given = given
         .transpose()
@@ -36,11 +46,6 @@ pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
         ));
     } else {
         rotate_file(named, &data_dir, &given.map_or_else(Key::random, Ok)?).await?;
-        let file = data_dir.join(SECRET_KEY.1);
-        print(format_args!(
-            "The new key is in {}. Back it up.",
-            file.display()
-        ));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -82,15 +87,23 @@ async fn rotate_file(named: Option<Location>, data_dir: &Path, new: &Key) -> any
         File::create(data_dir.join(LOCK_FILE)).context("cannot write in the data directory")?;
     lock.try_lock().context("another `rotate-key` is running")?;
     let database = storage::open(named, data_dir).await?;
+    let old = next_key::keep_old(data_dir, &stored_secret_key(data_dir)?)?;
     next_key::save(data_dir, new)?;
     let rotation = database.rotate_key(new).await;
     // After any other error the commit may have happened.
     if rotation == Err(DatabaseError::InUse) {
         next_key::discard(data_dir)?;
+        let _ = std::fs::remove_file(&old);
     }
     let rotation = rotation?;
     next_key::promote(data_dir, new)?;
     report(rotation);
+    print(format_args!(
+        "The new key is in {}; back it up.\nThe old one is in {}; delete it once no other database or \
+         backup needs it.",
+        file.display(),
+        old.display()
+    ));
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::keys::{make_data_dir, stored_secret_key};
 use super::next_key;
 
-const DEFAULT_DATABASE: &str = "gateway.db";
+pub(super) const DEFAULT_DATABASE: &str = "gateway.db";
 /// How long a start waits to learn whether the database will have us.
 const START_WAIT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);

@@ -14,8 +14,8 @@ impl Tasks {
         if jobs > 0 {
             tracing::info!(
                 jobs,
-                "stopping: running jobs get up to {} s to finish (`tasks.drain_seconds`); a second \
-                 signal ends the wait",
+                "stopping: queued jobs are handed over, and running jobs get up to {} s to finish \
+                 (`tasks.drain_seconds`); a second signal ends the wait",
                 limit.as_secs()
             );
         }

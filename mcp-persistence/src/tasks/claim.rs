@@ -86,7 +86,7 @@ pub(super) fn events(engine: Engine, scope: &Scope, claim: &Claim) -> Claiming {
         scope.has_row()
     );
     let order = if claim.takes_turns {
-        "failures, due_ms"
+        "failures, due_ms DESC"
     } else {
         "due_ms"
     };

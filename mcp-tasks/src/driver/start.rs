@@ -117,6 +117,12 @@ pub enum NoJob<E> {
 }
 
 impl<E: Display> NoJob<E> {
+    /// Whether the call ran to its end as an ordinary one. An error or a question may come before a job.
+    pub fn has_run(&self) -> bool {
+        matches!(self, Self::Answered(result) if !result.get("isError").is_some_and(Json::is_true)
+            && result.text("resultType").as_deref() != Some("input_required"))
+    }
+
     /// What went wrong, in the server's words if it gave an error result.
     pub fn reason(&self) -> String {
         match self {

@@ -143,10 +143,12 @@ impl TaskDriver for ToolsetDriver {
     }
 
     async fn judge(&self, task: &TaskSpec, reply: Object) -> Result<Snapshot, DriverError> {
-        let result = self
-            .unless_error(task, self.0.judge(task, reply).await?)
-            .await?;
-        Ok(snapshot(task, &result).unwrap_or_else(Into::into))
+        let verdict = self.0.judge(task, reply).await?;
+        Ok(match self.unless_error(task, verdict).await {
+            Ok(result) => snapshot(task, &result).unwrap_or_else(Into::into),
+            // The reply was no error, so this is a verdict on it.
+            Err(denial) => Snapshot::failed(&denial.to_string()),
+        })
     }
 
     fn release(&self, id: &str) {

@@ -13,6 +13,8 @@ pub(super) struct Held {
     pub(super) pinned: HashMap<String, TaskSpec>,
     /// The tasks whose submit is on its way, or whose reply is yet to be stored.
     pub(super) submitting: HashSet<String>,
+    /// The sizes of the large calls among `pinned` that were read from the store.
+    pub(super) inherited: HashMap<String, u32>,
 }
 
 impl Held {
@@ -83,6 +85,7 @@ impl TaskRuntime {
     pub(super) fn release(&self, id: &str) {
         let mut released = None;
         self.0.held.send_if_modified(|held| {
+            held.inherited.remove(id);
             released = held.pinned.remove(id);
             released.is_some()
         });

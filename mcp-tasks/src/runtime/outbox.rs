@@ -67,7 +67,7 @@ impl TaskRuntime {
             ))
         };
         let outcome = sent.unwrap_or_else(late);
-        health.lock().note(&event.task_id, &outcome, rules);
+        health.lock().note(&event, &outcome, rules);
         let settlement = settlement(&event, outcome, rules);
         if settlement.delivery.status == crate::DeliveryStatus::DeadLetter {
             let error = &settlement.delivery.error;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{NotifyError, Rules};
+use crate::{Event, NotifyError, Rules};
 
 pub(super) const MAX_DELIVERIES: usize = 64;
 /// So many events that fail in a row show that the receiver is at fault, and not one of them.
@@ -39,8 +39,8 @@ impl ReceiverHealth {
         self.outage.is_some()
     }
 
-    /// Takes note of how the event of `task` fared.
-    pub(super) fn note(&mut self, task: &str, outcome: &Result<(), NotifyError>, rules: &Rules) {
+    /// Takes note of how `event` fared.
+    pub(super) fn note(&mut self, event: &Event, outcome: &Result<(), NotifyError>, rules: &Rules) {
         let (error, wanted) = match outcome {
             Err(error @ NotifyError::Failed(_)) => (error, None),
             Err(error @ NotifyError::Throttled(wanted)) => (error, *wanted),
@@ -58,9 +58,11 @@ impl ReceiverHealth {
             Some(outage) if outage.next_probe <= now => outage.probes.saturating_add(1),
             // It was in flight when the outage began.
             Some(_) => return,
+            // One that has failed before may be at fault itself.
+            None if self.has_accepted && event.failures > 0 => return,
             None => {
-                if self.failed.iter().all(|failed| failed != task) {
-                    self.failed.push(task.into());
+                if !self.failed.contains(&event.task_id) {
+                    self.failed.push(event.task_id.clone());
                 }
                 if self.failed.len() < FAILURES_OF_AN_OUTAGE {
                     return;

@@ -17,6 +17,8 @@ use crate::{
 
 /// Only the writes that were under way when a store failed can have landed, and those fail first.
 pub(super) const MAX_CLEANUPS: usize = 256;
+const ANSWERED_PLAINLY: &str = "The call has run, and made no job. Its result went to its first caller, and \
+                                is not kept.";
 
 /// A job that is about to be submitted.
 #[derive(Debug)]
@@ -39,8 +41,16 @@ impl Intent {
 /// What is to become of a task whose submit is over.
 enum End {
     Step(CallStep),
-    /// No job was started, for this reason.
-    Withdrawn(String),
+    /// No job was started. The task is deleted, or ends as this if someone has its id.
+    Withdrawn(Snapshot),
+}
+
+impl End {
+    fn not_started(reason: impl Display) -> Self {
+        Self::Withdrawn(Snapshot::failed(&format!(
+            "The job was not started: {reason}"
+        )))
+    }
 }
 
 impl TaskRuntime {
@@ -102,7 +112,7 @@ impl TaskRuntime {
             Ok(task) if task.spec.id == id => task,
             // The write may have landed. A client with a key will ask again, and finds it resumed.
             Err(error @ SubmitError::NotRecorded(_)) if !(has_key && is_resumable) => {
-                let end = End::Withdrawn(error.to_string());
+                let end = End::not_started(&error);
                 waiter.tell(Err(error));
                 let _cleanup = self.0.cleanups.try_acquire().ok()?;
                 self.conclude_when_possible(&id, &end, false).await;
@@ -114,7 +124,7 @@ impl TaskRuntime {
             }
         };
         let (end, error) = if waiter.has_left() && !has_key {
-            (End::Withdrawn("its caller left".into()), None)
+            (End::not_started("its caller left"), None)
         } else {
             self.end_of(&task.spec, start.await, is_resumable).await
         };
@@ -179,13 +189,17 @@ impl TaskRuntime {
             Ok(submission) => return self.end_of_job(submission).await,
             Err(no_job) => no_job,
         };
-        let text = self.redacted(recorded, &no_job.reason()).await;
-        let end = match no_job {
+        let reason = self.redacted(recorded, &no_job.to_string()).await;
+        // What a server answered is not stored, since it may yet be withheld from its caller.
+        let end = match &no_job {
             NoJob::Unanswered(_) if is_resumable => {
-                return (End::Step(CallStep::Unanswered(text)), None);
+                return (End::Step(CallStep::Unanswered(reason)), None);
             }
-            NoJob::Unanswered(_) | NoJob::Invalid(_) => End::Step(unknown_outcome(&text)),
-            NoJob::Failed(_) | NoJob::Answered(_) => End::Withdrawn(text),
+            NoJob::Unanswered(_) | NoJob::Invalid(_) => End::Step(unknown_outcome(&reason)),
+            _ if no_job.has_run() => End::Withdrawn(Snapshot::unknown(ANSWERED_PLAINLY)),
+            NoJob::Failed(_) | NoJob::Answered(_) => {
+                End::not_started("its first caller was told why")
+            }
         };
         (end, Some(SubmitError::NotStarted(no_job)))
     }
@@ -205,7 +219,7 @@ impl TaskRuntime {
         };
         let was_cancelled = self.call_off(&spec).await;
         let end = if was_cancelled {
-            End::Withdrawn(cause.clone())
+            End::not_started(&cause)
         } else {
             End::Step(unknown_outcome(&cause))
         };
@@ -241,7 +255,7 @@ impl TaskRuntime {
         end: &End,
         is_promised: bool,
     ) -> Result<Option<Task>, TaskError> {
-        let already_tracked = End::Withdrawn(SubmitError::<StoreError>::AlreadyTracked.to_string());
+        let already_tracked = End::not_started(SubmitError::<StoreError>::AlreadyTracked);
         let mut end = end;
         for _ in 0..MAX_RACES {
             let task = match known.take() {
@@ -261,9 +275,9 @@ impl TaskRuntime {
             }
             let step = match end {
                 End::Step(step) => step.clone(),
-                End::Withdrawn(reason) if is_promised || task.state.is_promised => CallStep::Ended(
-                    Snapshot::failed(&format!("The job was not started: {reason}")),
-                ),
+                End::Withdrawn(snapshot) if is_promised || task.state.is_promised => {
+                    CallStep::Ended(snapshot.clone())
+                }
                 End::Withdrawn(_) if self.0.store.remove(id, task.revision).await? => {
                     return Ok(None);
                 }

@@ -16,6 +16,9 @@ use crate::{
 };
 
 pub(super) const MAX_JUDGED_BYTES: u32 = 128 << 20;
+/// Of the large calls that a worker has taken over from others. The rest wait in the store.
+pub(super) const MAX_INHERITED_BYTES: u32 = 128 << 20;
+const SMALL_CALL_BYTES: usize = 16 << 10;
 /// Servers commonly forget an idempotency key after a day, and a later submit would be a second job.
 const RESUBMIT_SPAN: Duration = Duration::from_secs(23 * 3600);
 /// A server may refuse a repeat while it is still busy with the first.
@@ -112,6 +115,8 @@ impl TaskRuntime {
                 return ended(Snapshot::failed(NOT_STORED));
             } else if setup.is_short_lived {
                 return handed_over(setup.rules.settings.poll_interval);
+            } else if !self.make_room_to_inherit(task) {
+                return Ok(Transition::Polled(Snapshot::working()));
             }
             snapshot = match driver.resume(spec, self.payload(task).await?).await?.job {
                 Job::Queued => driver.poll(spec, &nudge).await?,
@@ -122,6 +127,30 @@ impl TaskRuntime {
         Ok(Transition::Polled(
             without_secrets(driver, spec, snapshot).await,
         ))
+    }
+
+    /// Counts the stored call of `task` until the task is released. False if there is no room.
+    fn make_room_to_inherit(&self, task: &Task) -> bool {
+        let Some(bytes) = task
+            .state
+            .payload_bytes
+            .filter(|bytes| *bytes > SMALL_CALL_BYTES)
+        else {
+            return true;
+        };
+        let bytes = u32::try_from(bytes)
+            .unwrap_or(u32::MAX)
+            .min(MAX_INHERITED_BYTES);
+        let mut has_room = false;
+        self.0.held.send_if_modified(|held| {
+            held.inherited.remove(&task.spec.id);
+            has_room = held.inherited.values().sum::<u32>() + bytes <= MAX_INHERITED_BYTES;
+            if has_room && held.pinned.contains_key(&task.spec.id) {
+                held.inherited.insert(task.spec.id.clone(), bytes);
+            }
+            false
+        });
+        has_room
     }
 
     /// Waits until there is memory for the result that `task` withholds, if it does.

@@ -229,6 +229,7 @@ impl TaskStore for MemoryTaskStore {
         let mut due: Vec<_> = tasks.values_mut().filter(qualifies).collect();
         due.sort_by_key(|row| row.outbox.as_ref().map(|outbox| outbox.due_at));
         if claim.takes_turns {
+            due.reverse();
             due.sort_by_key(|row| row.task.delivery.failures);
         }
         let leased = due.into_iter().take(claim.limit).filter_map(|row| {

@@ -193,7 +193,8 @@ pub struct Claim {
     /// Only the tasks that are pinned to this worker.
     pub is_for_own: bool,
     /// Takes them in turns, at the cost of reading all that is due. Of tasks, each user's longest due
-    /// comes before anyone's second. Of events, those with the fewest failures come first.
+    /// comes before anyone's second. Of events, those with the fewest failures come first, and of
+    /// those the last to fall due.
     pub takes_turns: bool,
 }
 

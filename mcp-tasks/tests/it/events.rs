@@ -137,15 +137,32 @@ async fn a_dead_receiver_costs_a_probe_and_gets_every_event_when_it_returns() {
 
 #[tokio::test(start_paused = true)]
 async fn events_that_the_receiver_always_refuses_hold_up_no_other() {
-    let (mut rig, mut refused) = (Rig::new(), Vec::new());
-    for _ in 0..10 {
-        refused.push(completed(&mut rig).await);
+    for (error, longest_wait) in [
+        (NotifyError::Rejected("400".into()), 0),
+        (NotifyError::Failed("500".into()), 30),
+    ] {
+        let mut rig = Rig::new();
+        for _ in 0..100 {
+            completed(&mut rig).await;
+        }
+        for _ in 0..5 {
+            for _ in 0..10 {
+                let (_, reply) = rig.next_event(LONG).await.unwrap();
+                reply.send(Err(error.clone())).unwrap();
+            }
+            let (id, start) = (completed(&mut rig).await, Instant::now());
+            loop {
+                let (event, reply) = rig.next_event(LONG).await.unwrap();
+                if event.task_id == id {
+                    break;
+                }
+                reply.send(Err(error.clone())).unwrap();
+            }
+            assert!(
+                start.elapsed().as_secs() <= longest_wait,
+                "{error}: {:?}",
+                start.elapsed()
+            );
+        }
     }
-    let refuse = |(_, reply): Told| reply.send(Err(NotifyError::Failed("400".into()))).unwrap();
-    for _ in 0..30 {
-        refuse(rig.next_event(LONG).await.unwrap());
-    }
-    let id = completed(&mut rig).await;
-    let (event, _) = rig.next_event(seconds(31)).await.unwrap();
-    assert_eq!(event.task_id, id);
 }

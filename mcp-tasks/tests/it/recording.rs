@@ -168,7 +168,10 @@ async fn a_submit_that_starts_nothing_leaves_a_task_only_if_a_repeat_has_its_id(
     assert!(matches!(other, Err(SubmitError::KeyReused)));
     second.end(Err(NoJob::Failed(down()))).await.unwrap_err();
     let error = rig.settled(&id).await.summary.error;
-    assert_eq!(error.unwrap(), "The job was not started: down");
+    assert_eq!(
+        error.unwrap(),
+        "The job was not started: its first caller was told why"
+    );
 }
 
 #[tokio::test(start_paused = true)]

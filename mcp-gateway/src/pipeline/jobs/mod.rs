@@ -11,7 +11,7 @@ use mcp_tasks::{
     ExtensionDriver, Idempotency, Intent, JobKind, LegacyDriver, NoJob, Submission, SubmitError,
     Task, TaskRuntime, TaskSpec, ToolsetDriver,
 };
-use mcp_transport::wire::{Json, Object, Request, RpcError};
+use mcp_transport::wire::{Object, Request, RpcError};
 use tokio_util::sync::CancellationToken;
 
 use self::connection::CallerConnection;
@@ -118,8 +118,11 @@ async fn offer_task(
         let left = CancellationToken::new();
         let _cancels_on_drop = left.clone().drop_guard();
         let starting = left.run_until_cancelled_owned(starting());
-        let starting =
-            starting.map(|started| started.unwrap_or(Err(NoJob::Answered(Object::new()))));
+        let starting = starting.map(|started| {
+            started.unwrap_or(Err(NoJob::Failed(
+                RpcError::internal("The caller has left").into(),
+            )))
+        });
         let runtime = runtime(context).await.ok()?;
         let submitted = runtime.record(Intent::new(spec.clone()), starting).await;
         (!matches!(submitted, Err(SubmitError::NotRecorded(_)))).then_some(submitted)
@@ -146,20 +149,13 @@ async fn offer_task(
         None => unrecorded.await,
     };
     match &submitted {
-        Err(SubmitError::NotStarted(NoJob::Answered(result))) if is_plain_answer(result) => {
+        Err(SubmitError::NotStarted(no_job)) if no_job.has_run() => {
             habits.note_plain_answer(name);
         }
         Ok(_) => habits.note_task(name),
         Err(_) => {}
     }
     submitted
-}
-
-/// Whether a call ran to its end, so that it shows what its tool does. An error or a question may come
-/// before a task.
-fn is_plain_answer(result: &Object) -> bool {
-    !result.get("isError").is_some_and(Json::is_true)
-        && result.text("resultType").as_deref() != Some("input_required")
 }
 
 async fn runtime(context: &Context) -> Result<&TaskRuntime, SubmitError<NoJob<Failure>>> {

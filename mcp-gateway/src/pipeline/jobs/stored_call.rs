@@ -63,6 +63,8 @@ pub(in crate::pipeline) async fn resume(
 ) -> Result<Submission, DriverError> {
     let unreadable = || DriverError::refused("the stored call is unreadable");
     let (is_background, call) = decode(&stored, &mut context).ok_or_else(unreadable)?;
+    let is_judged = !context.snapshot.interceptors.all().is_empty();
+    let driver_error = |no_job| driver_error(&no_job, is_judged);
     let (mut to, spec) = (CallerConnection::unlisted(context, server), task.clone());
     if is_background {
         return background::queue(to, spec, call, Some(stored))
@@ -96,13 +98,15 @@ fn decode(stored: &Json, context: &mut Context) -> Option<(bool, Request)> {
     Some((stored.is_background, call))
 }
 
-fn driver_error(no_job: NoJob<Failure>) -> DriverError {
-    match &no_job {
+/// An error is shown to the task's owner. Where a server's answers are judged, it quotes none.
+fn driver_error(no_job: &NoJob<Failure>, is_judged: bool) -> DriverError {
+    match no_job {
         NoJob::Failed(failure) | NoJob::Unanswered(failure)
             if failure.upstream_error().is_some() =>
         {
             DriverError::unreachable(no_job.reason())
         }
+        _ if is_judged => DriverError::refused("the server refused the repeated submit"),
         _ => DriverError::refused(no_job.reason()),
     }
 }

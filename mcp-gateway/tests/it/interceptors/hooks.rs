@@ -3,7 +3,7 @@
 use crate::support::*;
 use crate::tasks::*;
 
-fn hook(decide: impl Fn(&Received) -> Option<Value> + Send + Sync + 'static) -> Mock {
+pub(crate) fn hook(decide: impl Fn(&Received) -> Option<Value> + Send + Sync + 'static) -> Mock {
     let hook = Mock::start("hook", Upstream::MODERN_HTTP);
     hook.script().intercept(move |asked| {
         Some(match decide(asked) {

@@ -1,4 +1,4 @@
 //! Interceptors, as HTTP hooks and in an embedder's process, and an embedder's own tools.
 
 mod embedded;
-mod hooks;
+pub(crate) mod hooks;

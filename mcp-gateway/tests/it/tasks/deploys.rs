@@ -197,6 +197,12 @@ async fn rotate_key_replaces_the_key_file_and_a_start_completes_one_that_was_int
     let new = key();
     assert!(new != old && !next.exists() && !output.stdout.contains(new.trim()));
 
+    let kept = output
+        .stdout
+        .split([' ', ';'])
+        .find(|word| word.contains("secret.key.old-"));
+    assert_eq!(std::fs::read_to_string(kept.unwrap()).unwrap(), old);
+
     // As it stands between the commit and the change of the file.
     std::fs::rename(&file, &next).unwrap();
     std::fs::write(&file, old).unwrap();
@@ -227,4 +233,20 @@ async fn rotate_key_takes_the_keys_of_replicas_from_the_environment_and_can_be_r
         &queued,
     )
     .await;
+}
+
+#[tokio::test]
+async fn rotate_key_keeps_the_key_of_a_database_that_it_was_not_told_of() {
+    let (mock, elsewhere) = (
+        Mock::start("mock", Upstream::MODERN_HTTP),
+        tempfile::tempdir().unwrap(),
+    );
+    let (setup, url) = (
+        one_at_a_time(&mock),
+        format!("sqlite:{}/tasks.db", elsewhere.path().display()),
+    );
+    let serving = setup.clone().env("MCP_GATEWAY_DATABASE", url);
+    let queued = leave_queued(&serving, &mock).await;
+    assert_contains(setup.run(&["rotate-key"]).await.stderr, "--database");
+    assert_runs(&serving.serve().await, &mock, &queued).await;
 }

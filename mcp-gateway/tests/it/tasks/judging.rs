@@ -91,3 +91,24 @@ async fn a_hook_that_fails_after_a_submit_leaves_the_caller_the_tasks_id() {
             .unwrap(),
     );
 }
+
+#[tokio::test]
+async fn a_toolsets_result_that_is_denied_fails_its_task() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let hook = crate::interceptors::hooks::hook(|asked| {
+        (asked.message.raw.contains("treasure"))
+            .then(|| json!({"action": "deny", "reason": "not yours"}))
+    });
+    let client =
+        any_client(with_toolset(&mock).top_level(json!({"mcpInterceptors": [hook.url()]}))).await;
+    let id = submit(&client).await;
+    say(
+        &mock,
+        "status",
+        json!({"status": "completed", "result": "treasure"}),
+    )
+    .await;
+    let task = until(client.gateway(), &id, "status", "failed").await;
+    assert_contains(&task["error"], "not yours");
+    assert_lacks(task, "treasure");
+}

@@ -200,3 +200,33 @@ async fn a_tool_that_answers_plainly_where_it_could_make_a_task_is_stored_only_o
         assert_eq!(all_tasks(client.gateway()).await.len(), 0);
     }
 }
+
+#[tokio::test]
+async fn a_repeat_of_a_call_that_then_made_no_task_learns_whether_it_ran_and_not_what_it_said() {
+    each(
+        [(false, "has run"), (true, "was not started")],
+        async |(is_error, words)| {
+            let mock = native_server(Upstream::MODERN_HTTP);
+            let client = brisk()
+                .server(&mock)
+                .serve()
+                .await
+                .connect(declaring())
+                .await;
+            let request = hold().header("idempotency-key", "key");
+            let (exchange, call) = begin_held(&client, &mock, request.clone()).await;
+            let id = client.send(request).await.result()["taskId"]
+                .as_str()
+                .unwrap()
+                .to_owned();
+            call.reply(
+                json!({"content": [{"type": "text", "text": "unjudged"}], "isError": is_error}),
+            );
+            assert_eq!(exchange.reply().await.text(), "unjudged");
+            let task = until(client.gateway(), &id, "status", "failed").await;
+            assert_contains(&task["error"], words);
+            assert_lacks(task, "unjudged");
+        },
+    )
+    .await;
+}
