@@ -23,6 +23,9 @@ pub(super) struct Options {
     /// Another build of the gateway. Polls a second may be at most a tenth below its own.
     #[arg(long, value_name = "BINARY")]
     baseline: Option<PathBuf>,
+    /// Measures polls a second, and nothing else.
+    #[arg(long)]
+    only_polls: bool,
 }
 
 pub(super) fn run(workspace: &Workspace, options: Options, is_dev: bool) -> anyhow::Result<()> {
@@ -41,6 +44,7 @@ pub(super) fn run(workspace: &Workspace, options: Options, is_dev: bool) -> anyh
     command.args(["--seed", &options.seed.to_string()]);
     command.args(["--tasks", &options.tasks.to_string()]);
     command.args(["--kills", &options.kills.to_string()]);
+    command.args(options.only_polls.then_some("--only-polls"));
     if let Some(baseline) = options.baseline {
         command
             .arg("--baseline")

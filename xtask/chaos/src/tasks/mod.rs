@@ -44,6 +44,9 @@ pub(crate) struct Options {
     tasks: usize,
     #[arg(long)]
     kills: usize,
+    /// Measures polls a second, and nothing else.
+    #[arg(long)]
+    only_polls: bool,
     /// For how long polls are counted.
     #[arg(long, default_value_t = 10)]
     poll_seconds: u64,
@@ -77,6 +80,10 @@ async fn run(options: Options) -> anyhow::Result<()> {
     let postgres = Postgres::start().await;
     let mut postgres = postgres.context("this run needs initdb and postgres on PATH")?;
     let mut verdict = Verdict::default();
+    if options.only_polls {
+        polls::run(&options, &postgres, &mut verdict).await?;
+        return verdict.conclude();
+    }
     for kind in [Kind::Idempotent, Kind::Plain] {
         let weathered = storm::run(&options, kind, &mut postgres, &mut verdict).await;
         weathered.with_context(|| format!("PostgreSQL logged:\n{}", postgres.log()))?;

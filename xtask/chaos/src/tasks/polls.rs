@@ -46,6 +46,12 @@ pub(super) async fn run(
                 rates[index].push(measure(options, gateway, url, &log, &mut lags).await?);
             }
         }
+        if rounds > 1 {
+            println!(
+                "Rounds on {engine}: {:?}, and the baseline's {:?}",
+                rates[0], rates[1]
+            );
+        }
         let [rate, baseline] = rates.map(|mut rates| {
             rates.sort_unstable();
             rates.get(rounds / 2).copied()
