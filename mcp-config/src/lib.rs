@@ -35,6 +35,7 @@
 //! With the feature `http-client` it builds the HTTP clients that the other crates use.
 
 mod access;
+pub mod case;
 mod config;
 mod credentials;
 mod diagnostic;
@@ -55,9 +56,11 @@ mod locate;
 mod loops;
 mod normalize;
 mod osv;
+mod overrides;
 mod pattern;
 pub mod private_file;
 mod redact;
+mod rules;
 mod search;
 mod secret;
 mod server;
@@ -81,7 +84,9 @@ pub use locate::locate;
 pub use loops::refuse_loop;
 pub use normalize::json_schema;
 pub use osv::Osv;
+pub use overrides::ToolOverride;
 pub use redact::{Redactor, SecretFilter};
+pub use rules::{Action, Approvals, Approver, Rule, ToolPattern};
 pub use search::{Routing, ToolSearch};
 pub use secret::Secret;
 pub use server::{

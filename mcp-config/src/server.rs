@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Routing, Secret, TaskToolset, ToolFilter};
+use crate::{Routing, Secret, TaskToolset, ToolFilter, ToolOverride};
 
 /// A server entry with its variables expanded and its defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +60,10 @@ pub struct Server {
     pub routing: Routing,
     /// What holds in place of `routing` for single tools, by their own names.
     pub tool_routing: BTreeMap<String, Routing>,
+    /// What replaces parts of single tools' definitions, by their own names.
+    pub tool_overrides: BTreeMap<String, ToolOverride>,
+    /// Whether a tool that is not read-only needs approval, unless a rule says otherwise.
+    pub is_untrusted: bool,
     /// Tools that submit, report on and cancel jobs, which the gateway tracks as tasks.
     pub task_toolsets: Vec<TaskToolset>,
     /// Ordinary tools, by their own names, that the gateway runs as tasks.
@@ -97,6 +101,8 @@ impl Server {
             elicitation: Elicitation::default(),
             routing: Routing::default(),
             tool_routing: BTreeMap::new(),
+            tool_overrides: BTreeMap::new(),
+            is_untrusted: false,
             task_toolsets: Vec::new(),
             background_tools: Vec::new(),
             expanded_credentials: Vec::new(),
@@ -121,7 +127,7 @@ impl Server {
     }
 
     /// Whether a process or connection started for this entry can serve `other` without a restart.
-    /// It can if they differ only in how tools are named, filtered, described or bound to tasks.
+    /// It can if they differ only in how tools are named, filtered, described, approved or bound to tasks.
     pub fn runs_like(&self, other: &Self) -> bool {
         let shown_like_us = Self {
             description: self.description.clone(),
@@ -132,6 +138,8 @@ impl Server {
             prompt_tools: self.prompt_tools,
             routing: self.routing.clone(),
             tool_routing: self.tool_routing.clone(),
+            tool_overrides: self.tool_overrides.clone(),
+            is_untrusted: self.is_untrusted,
             task_toolsets: self.task_toolsets.clone(),
             background_tools: self.background_tools.clone(),
             expanded_credentials: self.expanded_credentials.clone(),

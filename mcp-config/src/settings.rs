@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Auth, Group, Guards, Osv, Secret, Tasks, ToolSearch};
+use crate::{Approvals, Auth, Group, Guards, Osv, Rule, Secret, Tasks, ToolSearch};
 
 /// The `gateway` block with its defaults filled in.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +20,10 @@ pub struct Settings {
     pub auth: Option<Auth>,
     /// What each group reaches.
     pub groups: BTreeMap<String, Group>,
+    /// The rules on tool calls. The first that matches a call decides it.
+    pub policy: Vec<Rule>,
+    /// How calls wait for a person.
+    pub approvals: Approvals,
     /// The URL of the database, in place of SQLite in the data directory.
     pub database: Option<Secret>,
     /// How exposed names are made.
@@ -147,6 +151,10 @@ pub struct Limits {
     pub max_personal_catalogs: usize,
     /// The most unfinished tasks of one user.
     pub max_tasks_per_user: usize,
+    /// The most requests for approval of one user that wait for an answer.
+    pub max_approvals_per_user: usize,
+    /// The largest arguments that a person is asked to approve.
+    pub max_approval_bytes: usize,
     /// The most child processes.
     pub max_processes: usize,
     /// The most child processes of one server.
@@ -192,6 +200,8 @@ impl Default for Limits {
             calls_per_minute: None,
             max_personal_catalogs: 4096,
             max_tasks_per_user: 10_000,
+            max_approvals_per_user: 32,
+            max_approval_bytes: 256 * 1024,
             max_processes: 256,
             max_processes_per_server: 128,
             max_processes_per_user: 128,

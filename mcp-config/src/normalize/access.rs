@@ -28,7 +28,10 @@ pub(super) fn auth(field: &Field<'_>, groups: &BTreeMap<String, Group>) -> Optio
 }
 
 /// Like `table`, but an empty string or list does not pass for an absent object.
-fn object<T>(field: &Field<'_>, read: impl FnOnce(&Table<'_>) -> Option<T>) -> Option<T> {
+pub(super) fn object<T>(
+    field: &Field<'_>,
+    read: impl FnOnce(&Table<'_>) -> Option<T>,
+) -> Option<T> {
     if !matches!(field.value, Value::Map(_)) {
         field.expected("an object", r#"write {"key": value}"#);
         return None;
@@ -149,7 +152,7 @@ fn group(table: &Table<'_>) -> Group {
     Group { include, exclude }
 }
 
-fn pattern(field: &Field<'_>) -> Option<String> {
+pub(super) fn pattern(field: &Field<'_>) -> Option<String> {
     let pattern = field.word()?;
     if !pattern.contains('/') {
         return Some(format!("{pattern}/*"));

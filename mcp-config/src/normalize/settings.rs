@@ -8,7 +8,7 @@ use super::field::Field;
 use super::source::Dialect;
 use super::table::{Table, set};
 use super::tools::is_name_character;
-use super::{access, guards, osv, search, tasks};
+use super::{access, guards, osv, rules, search, tasks};
 use crate::{Audit, Limits, Llm, Metrics, Naming, Secret, Settings, Workspaces};
 
 const MAX_MESSAGE_BYTES: usize = 1024 * 1024 * 1024;
@@ -25,6 +25,11 @@ pub(super) fn read(field: &Field<'_>) -> Settings {
         allowed_origins: origins.iter().filter_map(origin).collect(),
         auth: access::auth(&table.get("auth"), &groups),
         groups,
+        policy: rules::policy(&table.get("policy")),
+        approvals: table
+            .get("approvals")
+            .table(rules::approvals)
+            .unwrap_or_default(),
         database: database(&table.get("database")),
         naming: table.get("naming").table(naming).unwrap_or_default(),
         llm: table.get("llm").table(llm),
@@ -214,6 +219,8 @@ fn limits(table: &Table<'_>) -> Limits {
         ("max_calls_per_server", &mut limits.max_calls_per_server),
         ("max_personal_catalogs", &mut limits.max_personal_catalogs),
         ("max_tasks_per_user", &mut limits.max_tasks_per_user),
+        ("max_approvals_per_user", &mut limits.max_approvals_per_user),
+        ("max_approval_bytes", &mut limits.max_approval_bytes),
         ("max_processes", &mut limits.max_processes),
         (
             "max_processes_per_server",

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::field::Field;
+use super::scalars::parse_flag;
+use super::schema::Asked;
 use super::source::Dialect;
 use super::table::{Table, set};
-use super::{keys, search, unhonoured};
+use super::{keys, overrides, search, unhonoured};
 use crate::document::Value;
 use crate::filter::Rules;
 use crate::pattern::{Syntax, has_class};
@@ -35,6 +37,8 @@ pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
     let routing = search::routing(&table.get("routing"), &server.routing);
     set(&mut server.routing, routing);
 
+    server.is_untrusted = is_untrusted(&table.get("trust"), is_hermes);
+
     let tools = table.get("tools");
     if matches!(tools.value, Value::List(_)) && !(is_hermes && tools.is_blank()) {
         return server.tools.rules.extend(allow_list(&tools));
@@ -49,6 +53,25 @@ pub(super) fn read(table: &Table<'_>, naming: &Naming, server: &mut Server) {
     for member in tools.members() {
         tools_member(&member, server);
     }
+}
+
+/// `trust` is a word to Hermes, for which all but `full` is untrusted, and a switch to Gemini CLI.
+fn is_untrusted(trust: &Field<'_>, is_hermes: bool) -> bool {
+    trust.note(Asked::text);
+    let is_switch = trust.is_blank()
+        || trust
+            .value
+            .scalar()
+            .is_none_or(|it| parse_flag(it).is_some());
+    if trust.is_absent() || (is_switch && !is_hermes) {
+        unhonoured::approval(trust);
+        return false;
+    }
+    let word = trust.text().unwrap_or_default().trim().to_lowercase();
+    if !matches!(word.as_str(), "full" | "untrusted") {
+        trust.warn("taken for `untrusted`; write that, or `full`");
+    }
+    word != "full"
 }
 
 fn allow_list(field: &Field<'_>) -> Option<Rules> {
@@ -69,8 +92,14 @@ fn allow_list(field: &Field<'_>) -> Option<Rules> {
 fn tools_member(member: &Field<'_>, server: &mut Server) {
     let is_hermes = member.scope.source.dialect == Dialect::Hermes;
     let is_filter_key = FILTER_KEYS.contains(&member.key);
+    let has_settings = || {
+        overrides::KEYS
+            .iter()
+            .chain(&["routing"])
+            .any(|key| member.value.has(key))
+    };
     let is_per_tool = matches!(member.value, Value::Map(_))
-        && (!is_filter_key || member.is_blank() || member.value.has("routing"));
+        && (!is_filter_key || member.is_blank() || has_settings());
     match member.key {
         _ if is_per_tool => {
             member.table(|tool| {
@@ -78,6 +107,9 @@ fn tools_member(member: &Field<'_>, server: &mut Server) {
                     server.tool_routing.insert(member.key.to_owned(), routing);
                 }
                 unhonoured::approval(&tool.get("approval_mode"));
+                if let Some(changes) = overrides::read(tool) {
+                    server.tool_overrides.insert(member.key.to_owned(), changes);
+                }
             });
         }
         // Hermes writes this when every tool is unticked. In other files it is no filter.

@@ -10,7 +10,7 @@ use super::table::Table;
 use super::tools::{ALLOW_LISTS, DENY_LISTS};
 use crate::Diagnostic;
 
-const APPROVAL_KEYS: [&str; 3] = ["alwaysAllow", "autoApprove", "trust"];
+const APPROVAL_KEYS: [&str; 2] = ["alwaysAllow", "autoApprove"];
 
 /// Other clients' keys without which a server may fail, each with what to do in its place.
 const FOREIGN_KEYS: [(&str, &str); 3] = [
@@ -66,7 +66,7 @@ pub(super) fn approval(field: &Field<'_>) {
     if asks(field) {
         field.at_key().warn_once(
             "the gateway does not act on this key, and it hides no tool; \
-             approve calls in the client",
+             approve calls in the client, or use `gateway.policy`",
         );
     }
 }

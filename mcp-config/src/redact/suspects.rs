@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use url::form_urlencoded;
 
 use super::{names, shapes};
-use crate::{Config, Credentials, Endpoint, Secret, Server, words};
+use crate::{Config, Credentials, Endpoint, Redactor, Secret, Server, words};
 
 /// Masking anything shorter would shred the text around it.
 const SHORTEST_CREDENTIAL: usize = 4;
@@ -52,6 +52,15 @@ pub(super) fn of(server: &Server, evidence: Evidence) -> Vec<Secret> {
     for value in &server.expanded_credentials {
         if evidence == Evidence::Length || is_token_like(value.expose()) {
             suspects.credential(value.expose());
+        }
+    }
+    let fixed = server
+        .tool_overrides
+        .values()
+        .flat_map(|it| &it.fixed_arguments);
+    for (name, value) in fixed.filter(|(name, _)| Redactor::names_secret(name)) {
+        if let Ok(text) = serde_json::from_str::<String>(value.expose()) {
+            suspects.named(name, &text);
         }
     }
     match &server.endpoint {

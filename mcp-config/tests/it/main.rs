@@ -20,6 +20,7 @@ mod launch;
 mod loops;
 mod properties;
 mod redaction;
+mod rules;
 mod schema;
 mod settings;
 mod support;

@@ -120,7 +120,6 @@ fn every_key_that_has_an_effect_has_a_type() {
         "autoApprove",
         "sandbox",
         "source",
-        "trust",
     ];
     assert_eq!(untyped, idle);
 }

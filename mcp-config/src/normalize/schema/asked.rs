@@ -16,6 +16,8 @@ pub(in crate::normalize) struct Asked {
     pub(in crate::normalize) has_members: bool,
     pub(in crate::normalize) has_items: bool,
     pub(in crate::normalize) is_required: bool,
+    /// Whether it takes any JSON value, however deep.
+    pub(in crate::normalize) is_any_value: bool,
 }
 
 impl Asked {

@@ -66,6 +66,9 @@ pub fn json_schema() -> String {
 /// The schema of `place`, and whether it must be written.
 fn describe(place: &[Step]) -> (Value, bool) {
     let asked = ask(place);
+    if asked.is_any_value {
+        return (true.into(), asked.is_required);
+    }
     let below = |step| describe(&[place, &[step]].concat());
     let mut forms = Vec::from_iter(asked.scalar);
     if asked.has_items {
