@@ -8,7 +8,7 @@ use mcp_transport::wire::{Json, ListKind, Object};
 
 use crate::guard::{self, Digest, Suspicion};
 use crate::schema::{self, Review, SchemaIds};
-use crate::{AppRole, Utility};
+use crate::{AppRole, ToolHints, Utility};
 
 /// Optional members that strict clients refuse to see as `null`, and what else they must be.
 const OPTIONAL: &[(&str, char)] = &[
@@ -33,7 +33,10 @@ pub(crate) struct Item {
     pub(crate) utility: Option<Utility>,
     pub(crate) app_role: AppRole,
     pub(crate) fingerprint: u64,
+    hints: OnceLock<ToolHints>,
     digest: OnceLock<Digest>,
+    /// The digest of the server's own definition, if an operator has overridden that.
+    original_digest: Option<Digest>,
     suspicions: OnceLock<Vec<Suspicion>>,
     output_ids: OnceLock<Option<Box<SchemaIds>>>,
 }
@@ -51,7 +54,9 @@ impl Item {
             param_headers: ParamHeaders::default(),
             utility: None,
             fingerprint: hasher.finish(),
+            hints: OnceLock::new(),
             digest: OnceLock::new(),
+            original_digest: None,
             suspicions: OnceLock::new(),
             output_ids: OnceLock::new(),
         }
@@ -67,15 +72,35 @@ impl Item {
         self
     }
 
+    /// The same tool under an operator's `definition`. Its server still wants the same headers.
+    pub(crate) fn overridden(&self, definition: Object) -> Self {
+        Self {
+            param_headers: self.param_headers.clone(),
+            utility: self.utility,
+            original_digest: Some(self.digest().clone()),
+            ..Self::new(self.identity.clone(), definition)
+        }
+    }
+
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
             || ((self.fingerprint, self.utility) == (other.fingerprint, other.utility)
+                && self.original_digest == other.original_digest
                 && self.definition == other.definition)
     }
 
     /// Unlike the fingerprint, it is the same in every run and cannot be forged.
     pub(crate) fn digest(&self) -> &Digest {
         self.digest.get_or_init(|| guard::digest(&self.definition))
+    }
+
+    /// Its digest, and that of the definition which it overrides.
+    pub(crate) fn digests(&self) -> impl Iterator<Item = &Digest> {
+        std::iter::once(self.digest()).chain(&self.original_digest)
+    }
+
+    pub(crate) fn hints(&self) -> ToolHints {
+        *self.hints.get_or_init(|| ToolHints::of(&self.definition))
     }
 
     pub(crate) fn suspicions(&self) -> &[Suspicion] {

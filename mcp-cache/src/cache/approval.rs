@@ -88,7 +88,7 @@ impl CatalogCache {
                     it.find(ListKind::Tools, name)
                         .or(it.find(ListKind::Skills, name))
                 });
-                let digests = routes.map(|route| route.item.digest().clone());
+                let digests = routes.flat_map(|route| route.item.digests().cloned());
                 pins.trust(server, name, digests.collect());
             }
             for (uri, digest) in fetched

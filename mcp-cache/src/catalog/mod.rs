@@ -4,6 +4,7 @@ mod audience;
 mod bindings;
 mod build;
 mod merge;
+mod overrides;
 mod routes;
 mod search;
 mod server;

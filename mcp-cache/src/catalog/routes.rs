@@ -9,7 +9,7 @@ use mcp_transport::wire::Object;
 use mcp_transport::wire::headers::ParamHeaders;
 
 use crate::item::Item;
-use crate::{AppRole, Utility};
+use crate::{AppRole, ToolHints, Utility};
 
 /// Where an exposed name leads.
 #[derive(Clone, Debug)]
@@ -39,6 +39,16 @@ impl Route {
     /// The definition, under the server's own name.
     pub fn definition(&self) -> &Object {
         &self.item.definition
+    }
+
+    /// What the tool's annotations say that it does.
+    pub fn hints(&self) -> ToolHints {
+        self.item.hints()
+    }
+
+    /// A SHA-256 of the definition, in hex, which is the same in every run.
+    pub fn digest(&self) -> &str {
+        self.item.digest()
     }
 
     /// The arguments that the tool mirrors into HTTP headers.

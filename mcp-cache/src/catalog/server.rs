@@ -9,7 +9,7 @@ use mcp_transport::wire::{ListKind, ListKinds, Peer};
 
 use super::routes::Routes;
 use super::view::List;
-use super::{Route, View, bindings};
+use super::{Route, View, bindings, overrides};
 use crate::discovery::MAX_WARNINGS;
 use crate::follower::Record;
 use crate::guard::{Caught, Inspector, PinBoard};
@@ -67,8 +67,13 @@ impl ServerLists {
                     Vec::from_iter(utilities.flat_map(|it| Utility::items(&config, it)));
                 utilities
                     .retain(|utility| items.iter().all(|item| item.identity != utility.identity));
+                if state.was_read && unbound.is_none() {
+                    let known = [&items[..], &utilities].concat();
+                    warnings.extend(overrides::unused(&config, &known));
+                }
                 items.retain(|item| config.tools.admits(&item.identity));
                 items.extend(utilities);
+                overrides::apply(&config, &mut items);
             }
             let routes = pins.edit(|pins| {
                 let mut inspector = Inspector {

@@ -72,17 +72,30 @@ impl Pins {
     /// a second definition of it for clients without MCP Apps, which `is_text_only`.
     pub(super) fn admit(&mut self, server: &str, tool: &Item, is_text_only: bool) -> bool {
         let tools = self.servers.get(server);
-        let verdict = |key: &str| Some(tools?.get(key)?.contains(tool.digest()));
+        // An operator's edit of an override is no change of the server's, and neither is a change that an
+        // override hides. So either digest will do.
+        let verdict = |key: &str| {
+            let trusted = tools?.get(key)?;
+            Some(tool.digests().any(|digest| trusted.contains(digest)))
+        };
         let mut key = Cow::Borrowed(tool.identity.as_str());
         if is_text_only && verdict(&key) == Some(false) {
             key += TEXT_ONLY;
         }
         if let Some(is_trusted) = verdict(&key) {
+            let trusted = self
+                .servers
+                .get_mut(server)
+                .and_then(|it| it.get_mut(&*key));
+            if let Some(trusted) = trusted.filter(|it| is_trusted && !it.contains(tool.digest())) {
+                trusted.insert(tool.digest().clone());
+                self.revision += 1;
+            }
             return is_trusted;
         }
         let has_room = !self.are_lost && tools.map_or(0, BTreeMap::len) < MAX_TOOLS_PER_SERVER;
         if has_room {
-            self.trust(server, &key, [tool.digest().clone()].into());
+            self.trust(server, &key, tool.digests().cloned().collect());
         }
         has_room
     }

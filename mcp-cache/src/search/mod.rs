@@ -16,7 +16,9 @@ mod words;
 pub use document::Document;
 pub use index::SearchIndex;
 pub use promotions::{Promoted, Promotions};
-pub use tools::{CALL_TOOL, SEARCH_TOOL, call_tool, search_tool};
+pub use tools::{
+    CALL_TOOL, READ_ONLY_CALL_TOOL, SEARCH_TOOL, call_tool, read_only_call_tool, search_tool,
+};
 
 /// The most results of a query, other than `select:`.
 const MAX_RESULTS: usize = 5;

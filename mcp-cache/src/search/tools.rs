@@ -1,4 +1,4 @@
-//! The two tools that a model is shown in place of all the others.
+//! The three tools that a model is shown in place of all the others.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,8 @@ use crate::{Catalog, Route};
 pub const SEARCH_TOOL: &str = "tool_search";
 /// The name of the tool that calls others.
 pub const CALL_TOOL: &str = "tool_call";
+/// The name of the tool that calls others, if they are marked read-only.
+pub const READ_ONLY_CALL_TOOL: &str = "tool_call_read_only";
 
 /// The most bytes spent on saying what exists: about 2,000 tokens.
 const OVERVIEW_BUDGET: usize = 8192;
@@ -19,8 +21,9 @@ const OVERVIEW_BUDGET: usize = 8192;
 /// prompt cache holds for as long as they do.
 pub fn search_tool<'a>(catalog: &Catalog, deferred: impl Iterator<Item = &'a Route>) -> Object {
     let description = format!(
-        "Finds tools that are not in your list, and returns their names, descriptions and parameters. \
-         Search before you decide that no tool can do something. Then run one with `{CALL_TOOL}`.\n\n{}",
+        "Finds tools that are not in your list, and returns their names, descriptions, parameters and annotations. \
+         Search before you decide that no tool can do something. Then run one with \
+         `{READ_ONLY_CALL_TOOL}` if its annotations have `readOnlyHint: true`, or else with `{CALL_TOOL}`.\n\n{}",
         overview(catalog, deferred)
     );
     let query = "A few words for what you need, such as `create github issue`. Or `select:a,b` for \
@@ -38,11 +41,30 @@ pub fn search_tool<'a>(catalog: &Catalog, deferred: impl Iterator<Item = &'a Rou
     }))
 }
 
-/// The definition of [`CALL_TOOL`].
+/// The definition of [`CALL_TOOL`]. It is marked as the worst of the tools that it may run.
 pub fn call_tool() -> Object {
+    let description = format!(
+        "Runs a tool that `{SEARCH_TOOL}` has found, and returns its result. For one that is marked \
+         read-only, use `{READ_ONLY_CALL_TOOL}`."
+    );
+    let annotations = json!({"readOnlyHint": false, "destructiveHint": true});
+    wrapper(CALL_TOOL, &description, &annotations)
+}
+
+/// The definition of [`READ_ONLY_CALL_TOOL`].
+pub fn read_only_call_tool() -> Object {
+    let description = format!(
+        "Runs a tool that `{SEARCH_TOOL}` has found with `readOnlyHint: true`, and returns its result. \
+         It refuses any other."
+    );
+    let annotations = json!({"readOnlyHint": true, "destructiveHint": false});
+    wrapper(READ_ONLY_CALL_TOOL, &description, &annotations)
+}
+
+fn wrapper(name: &str, description: &str, annotations: &Value) -> Object {
     definition(json!({
-        "name": CALL_TOOL,
-        "description": format!("Runs a tool that `{SEARCH_TOOL}` has found, and returns its result."),
+        "name": name,
+        "description": description,
         "inputSchema": {
             "type": "object",
             "properties": {
@@ -55,6 +77,7 @@ pub fn call_tool() -> Object {
             },
             "required": ["name"],
         },
+        "annotations": annotations,
     }))
 }
 
