@@ -23,6 +23,8 @@
 //! | To | Use |
 //! |---|---|
 //! | Turn a bearer token into a user and a [`Grant`] | [`Authenticator`] |
+//! | Judge a tool call by its arguments | [`policy`], with the feature `cel` for conditions |
+//! | Keep the calls that wait for a person | [`approval`] |
 //! | Limit each user's calls | [`RateLimiter`] |
 //! | Choose the headers that a caller's request to a server carries | [`Chain`] |
 //! | Get and renew a server's OAuth tokens | [`OAuthSource`], or your own [`CredentialSource`] |
@@ -32,6 +34,7 @@
 //!
 //! This crate knows nothing of transports, HTTP servers or SQL. It runs on tokio.
 
+pub mod approval;
 mod caller;
 mod chain;
 mod credential;
@@ -40,6 +43,7 @@ mod inbound;
 mod key;
 mod oauth;
 mod parts;
+pub mod policy;
 mod random;
 mod seal;
 pub mod sign_in;

@@ -18,6 +18,19 @@ pub struct GrantBasis {
     pub(super) proof: Proof,
     /// The one group that the grant was narrowed to.
     pub(super) group: Option<Arc<str>>,
+    /// The groups of the API key, which the config gives again.
+    #[serde(skip)]
+    pub(super) key_groups: Option<Arc<[String]>>,
+}
+
+impl GrantBasis {
+    /// The groups that the key has or the JWT claims. Narrowing the grant to one does not change them.
+    pub fn groups(&self) -> &[String] {
+        match &self.proof {
+            Proof::Groups(claimed) => claimed,
+            _ => self.key_groups.as_deref().unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

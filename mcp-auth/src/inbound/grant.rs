@@ -28,6 +28,11 @@ impl Grant {
         self.0.is_none()
     }
 
+    /// The names of the groups that it is made of.
+    pub fn groups(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|groups| groups.keys())
+    }
+
     /// Whether it reaches what `server` itself calls `name`: a tool, a prompt or a URI.
     pub fn admits(&self, server: &str, name: &str) -> bool {
         self.any(|group| group.admits(server, name))

@@ -119,7 +119,10 @@ impl Authenticator {
             };
             let digest = Sha256::digest(key.key.expose()).into();
             let identity = Identity {
-                basis: Some(basis(version, Proof::Key(digest))),
+                basis: Some(GrantBasis {
+                    key_groups: key.groups.as_deref().map(Into::into),
+                    ..basis(version, Proof::Key(digest))
+                }),
                 is_admin: key.admin,
                 may_act_as_user: key.act_as_user,
                 ..Identity::plain(authenticated(&key.user)?, grant)
@@ -215,6 +218,7 @@ impl Authenticator {
             (None, _) => Some(Grant::everything()),
             (Some(keys), Proof::Key(digest)) => {
                 let key = keys.iter().find(|(known, _)| known == digest);
+                basis.key_groups = key.and_then(|(_, it)| it.basis.as_ref()?.key_groups.clone());
                 key.map(|(_, identity)| identity.grant.clone())
             }
             (Some(_), Proof::Groups(groups)) => Some(self.grant_of_claimed(groups)),
@@ -233,6 +237,7 @@ fn basis(version: u64, proof: Proof) -> GrantBasis {
         version,
         proof,
         group: None,
+        key_groups: None,
     }
 }
 

@@ -2,9 +2,12 @@
 
 #![cfg(test)]
 
+mod arguments;
 mod chain;
 mod jwt;
 mod oauth;
+#[cfg(feature = "cel")]
+mod policy;
 mod rate;
 
 use mcp_auth::{Caller, Key, Sealer};
