@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use mcp_auth::approval::ApprovalStore;
 use mcp_auth::{Key, TokenStore};
 use mcp_config::Redactor;
 use mcp_tasks::TaskStore;
@@ -15,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use crate::approvals::SqlApprovalStore;
 use crate::cipher::Cipher;
 use crate::commit::Queue;
 use crate::engine::Engine;
@@ -159,6 +161,11 @@ impl Database {
         let _ = shared.run(connection.close()).await;
         self.close().await;
         rotation?
+    }
+
+    /// The calls that wait for a person in this database.
+    pub fn approval_store(&self) -> Arc<dyn ApprovalStore> {
+        Arc::new(SqlApprovalStore(self.0.clone()))
     }
 
     /// Lets queued writes end and dropped locks be released, then disconnects, all within 5 seconds.

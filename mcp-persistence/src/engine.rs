@@ -92,6 +92,14 @@ impl Engine {
         }
     }
 
+    /// Makes the transactions that give the same text as `$1` take turns. SQLite's all do.
+    pub(crate) fn take_turn(self) -> Option<&'static str> {
+        match self {
+            Self::Sqlite => None,
+            Self::Postgres => Some("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))"),
+        }
+    }
+
     /// Starts the transaction of a migration.
     pub(crate) fn begin_migration(self) -> &'static str {
         match self {

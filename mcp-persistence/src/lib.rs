@@ -20,6 +20,7 @@
 //! The storage traits belong to the crates that use them. This is the only crate that may depend on
 //! sqlx, and none of sqlx's types is in a public signature.
 
+mod approvals;
 mod cipher;
 mod commit;
 mod database;

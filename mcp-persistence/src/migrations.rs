@@ -8,7 +8,7 @@ use crate::{DatabaseError, keys};
 
 /// Entry N holds the statements that lead from version N to N + 1, on both engines. A released
 /// entry never changes: add another.
-const MIGRATIONS: &[&[&str]] = &[TOKENS, TASKS, RECORDED_SUBMITS];
+const MIGRATIONS: &[&[&str]] = &[TOKENS, TASKS, RECORDED_SUBMITS, APPROVALS];
 
 const TOKENS: &[&str] = &[
     "CREATE TABLE gateway_key (key_id TEXT NOT NULL PRIMARY KEY)",
@@ -111,6 +111,36 @@ const RECORDED_SUBMITS: &[&str] = &[
     )",
     "CREATE TABLE task_configs (name TEXT NOT NULL PRIMARY KEY, config TEXT NOT NULL)",
     "CREATE INDEX task_payloads_by_task ON task_payloads (task_id, part)",
+];
+
+/// A request has a `decision` once an admin has made one, and an `audience` until that has been
+/// told of it, which is next tried at `announce_ms`.
+const APPROVALS: &[&str] = &[
+    "CREATE TABLE approvals (
+        id TEXT NOT NULL PRIMARY KEY,
+        call_key TEXT NOT NULL UNIQUE,
+        user_key TEXT NOT NULL,
+        decision TEXT,
+        created_ms BIGINT NOT NULL,
+        expires_ms BIGINT NOT NULL,
+        announce_ms BIGINT NOT NULL DEFAULT 0,
+        audience TEXT,
+        sealed TEXT NOT NULL
+    )",
+    "CREATE INDEX approvals_by_user ON approvals (user_key)",
+    "CREATE INDEX approvals_waiting ON approvals (created_ms) WHERE decision IS NULL",
+    "CREATE INDEX approvals_unannounced ON approvals (audience, announce_ms)
+     WHERE audience IS NOT NULL",
+    "CREATE INDEX approvals_expiring ON approvals (expires_ms)",
+    "CREATE TABLE approval_tickets (
+        id TEXT NOT NULL PRIMARY KEY,
+        call_key TEXT NOT NULL,
+        user_key TEXT NOT NULL,
+        expires_ms BIGINT NOT NULL
+    )",
+    "CREATE INDEX approval_tickets_by_call ON approval_tickets (call_key)",
+    "CREATE INDEX approval_tickets_by_user ON approval_tickets (user_key, expires_ms)",
+    "CREATE INDEX approval_tickets_expiring ON approval_tickets (expires_ms)",
 ];
 
 /// Migrates, then checks the key or, in a new database, records it. It is all one transaction that

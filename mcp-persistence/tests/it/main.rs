@@ -24,6 +24,7 @@ macro_rules! for_each_place {
     };
 }
 
+mod approvals;
 mod contract;
 mod database;
 mod hermes_files;
