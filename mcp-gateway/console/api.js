@@ -66,6 +66,18 @@ import { noteRefusal, storedToken } from "./session.js";
  */
 
 /**
+ * @typedef {object} Approval
+ * @property {string} id
+ * @property {string} user
+ * @property {string} server
+ * @property {string} tool
+ * @property {string} arguments_text
+ * @property {string | null} reason
+ * @property {string} created_at
+ * @property {string} expires_at
+ */
+
+/**
  * @param {string} method
  * @param {string} path Under `/api/mcp`.
  * @param {import("./http.js").Sending} [sending]

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 
-/** @import { About, Entry, ServerStatus, Stats } from "./api.js" */
+/** @import { About, Approval, Entry, ServerStatus, Stats } from "./api.js" */
 
 /** @template T */
 export class Feed {
@@ -87,6 +87,9 @@ export const entries = new Feed(10, async () => {
 
 /** @type {Feed<About>} */
 export const about = new Feed(60, () => api("GET", "console"));
+
+/** @type {Feed<Approval | undefined>} Whether any call is waiting. */
+export const oldestApproval = new Feed(5, async () => (await api("GET", "approvals?limit=1"))[0]);
 
 export function serverNames() {
   return [...(overview.value?.servers.keys() ?? [])];

@@ -1,8 +1,9 @@
 // What surrounds every page: navigation, trouble with the gateway as a whole, and the `/` key.
 
+import { approvalsPage } from "./approvals/page.js";
 import { callsPage } from "./calls/page.js";
 import { connectPage } from "./connect/page.js";
-import { about, overview } from "./feeds.js";
+import { about, oldestApproval, overview } from "./feeds.js";
 import { messageOf } from "./http.js";
 import { currentRoute, hrefOf } from "./route.js";
 import { serverPage } from "./servers/detail.js";
@@ -24,6 +25,7 @@ const PAGES = [
   { id: "servers", title: "Servers", list: serversPage, item: serverPage },
   { id: "tools", title: "Tools", list: toolsPage },
   { id: "tasks", title: "Tasks", list: tasksPage },
+  { id: "approvals", title: "Approvals", list: approvalsPage },
   { id: "calls", title: "Calls", list: callsPage },
   { id: "connect", title: "Connect", list: connectPage },
 ];
@@ -48,6 +50,7 @@ export function showShell(signal) {
     patch(trouble, troubleNotices());
     root.classList.toggle("stale", overview.error !== undefined);
   });
+  oldestApproval.watch(signal, drawLinks);
   about.watch(signal, () => patch(version, about.value && `v${about.value.version}`));
   addEventListener("hashchange", drawLinks, { signal });
   addEventListener("keydown", focusSearch, { signal });
@@ -95,6 +98,9 @@ function pageLink(page) {
     icon(page.id),
     page.title,
     down > 0 && h("span.count", {}, down, h("span.unseen", {}, " down")),
+    page.id === "approvals" &&
+      oldestApproval.value &&
+      h("span.count", {}, "!", h("span.unseen", {}, " A call is waiting")),
   );
 }
 

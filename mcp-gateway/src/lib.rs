@@ -19,6 +19,7 @@
 //! To read its source, start with `pipeline/tool_call.rs`.
 
 mod admission;
+mod approvals;
 pub mod blocking;
 mod catalogs;
 mod config_file;
@@ -45,6 +46,7 @@ pub use mcp_transport::sampling::{Sampler, SamplingError, SamplingRequest};
 pub use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError, Version};
 pub use mcp_transport::{self, Client, json};
 
+pub use self::approvals::{ApprovalRequest, ApprovalStorage};
 pub use self::config_file::ConfigFile;
 pub use self::failure::{Failure, FailureKind};
 pub use self::front::{HttpFront, ListenError, StdioFront};
@@ -52,6 +54,7 @@ pub use self::gateway::{ApproveError, Gateway, OpenError, Options, ServerStatus}
 pub use self::intercept::{Interceptor, Purpose, ToolCall, Verdict};
 pub use self::origin::Origin;
 pub use self::pipeline::own_tools::local::LocalTool;
+pub use self::pipeline::policy::{Ground, Judgement};
 pub use self::pipeline::search::find::{ToolEntry, ToolSet};
 pub use self::pipeline::search::prompt::HostPrompt;
 pub use self::reloader::ApplyError;

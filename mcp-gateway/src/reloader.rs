@@ -59,6 +59,13 @@ pub enum ApplyError {
         /// What is listed.
         entry: String,
     },
+    /// A condition of `gateway.policy` does not compile.
+    #[error("{}", mistakes.join("; "))]
+    #[non_exhaustive]
+    Policy {
+        /// What is wrong with each such condition.
+        mistakes: Vec<String>,
+    },
     /// Calls would go unrecorded.
     #[error("`gateway.audit.file` cannot be written: {}: {cause}", path.display())]
     #[non_exhaustive]

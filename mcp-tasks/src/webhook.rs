@@ -54,18 +54,11 @@ impl WebhookNotifier {
         signer.update(format!("{id}.{sent_at}.{body}").as_bytes());
         format!("v1,{}", STANDARD.encode(signer.finalize().into_bytes()))
     }
-}
 
-#[async_trait]
-impl Notifier for WebhookNotifier {
-    fn audience(&self) -> &str {
-        &self.audience
-    }
-
-    async fn notify(&self, event: &Event) -> Result<(), NotifyError> {
+    /// Signs and posts the JSON `body`. A receiver tells a repeat by its `id`.
+    pub async fn post(&self, id: String, body: String) -> Result<(), NotifyError> {
         let build = || http_client::client(&self.url);
         let client = self.client.get_or_try_init(build).await;
-        let (id, body) = (event.id(), body(event));
         let sent_at = SystemTime::now().duration_since(UNIX_EPOCH);
         let sent_at = sent_at.unwrap_or_default().as_secs();
         let request = client
@@ -95,6 +88,17 @@ impl Notifier for WebhookNotifier {
             StatusCode::GONE => Err(NotifyError::Gone(answered())),
             _ => Err(NotifyError::Failed(answered())),
         }
+    }
+}
+
+#[async_trait]
+impl Notifier for WebhookNotifier {
+    fn audience(&self) -> &str {
+        &self.audience
+    }
+
+    async fn notify(&self, event: &Event) -> Result<(), NotifyError> {
+        self.post(event.id(), body(event)).await
     }
 }
 

@@ -169,6 +169,12 @@ impl Client {
         extensions.is_some_and(|all| all.has(APPS_EXTENSION))
     }
 
+    /// Whether it declares that its user can be shown a form.
+    pub fn has_forms(&self) -> bool {
+        let form = Request::new(method::ELICIT, Object::new());
+        self.check_capability(&form).is_ok()
+    }
+
     /// A legacy client hears everything until it sets a level, and a modern one nothing.
     pub(crate) fn least_log_level(&self) -> Option<LogLevel> {
         (self.log_level).or((!self.version.is_modern()).then_some(LogLevel(0)))

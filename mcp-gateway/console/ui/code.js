@@ -11,14 +11,15 @@ const MAX_SHOWN_CHARS = 100_000;
 /**
  * @param {string} label
  * @param {string} text
+ * @param {number} [mostChars]
  */
-export function codeBlock(label, text) {
-  const hidden = text.length - MAX_SHOWN_CHARS;
+export function codeBlock(label, text, mostChars = MAX_SHOWN_CHARS) {
+  const hidden = text.length - mostChars;
   const props = { tabindex: 0, role: "group", "aria-label": label };
   return h(
     "div.code",
     { key: label },
-    h("pre", props, text.slice(0, MAX_SHOWN_CHARS)),
+    h("pre", props, text.slice(0, mostChars)),
     iconButton("copy", `Copy ${label}`, () => copy(text)),
     hidden > 0 && h("p.hint", {}, `${count(hidden, "more character")}; a copy has them all.`),
   );

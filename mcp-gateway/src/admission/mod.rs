@@ -26,6 +26,8 @@ pub(crate) struct Admission {
     streams: Arc<UserQuota>,
     /// Those of requests, and of the replies that have not waited for memory, such as lists.
     bytes: Arc<UserQuota>,
+    /// The calls that are waiting for a person.
+    waits: Arc<UserQuota>,
     rates: RateLimiter,
     /// How many connections the process has descriptors for. An HTTP front sets it.
     pub(crate) connection_ceiling: OnceLock<usize>,
@@ -42,6 +44,7 @@ impl Admission {
             requests: Arc::default(),
             streams: Arc::default(),
             bytes: Arc::default(),
+            waits: Arc::default(),
             rates: RateLimiter::default(),
             connection_ceiling: OnceLock::new(),
             telemetry,
@@ -77,6 +80,12 @@ impl Admission {
     /// Admits a stream of notifications.
     pub(crate) fn admit_stream(&self, limits: &Limits, caller: &Caller) -> Result<Permit, Failure> {
         self.recorded(self.take_stream(limits, caller), caller, "stream")
+    }
+
+    /// Lets a call wait for a person, unless too many of its user's are waiting.
+    pub(crate) fn admit_wait(&self, limits: &Limits, caller: &Caller) -> Option<Permit> {
+        let mut permit = self.waits.permit(caller);
+        (permit.add(1).own < limits.max_approvals_per_user).then_some(permit)
     }
 
     /// Raises `permit`, from [`Admission::byte_permit`], to the `bytes` of a body that have now arrived.

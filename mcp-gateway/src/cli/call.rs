@@ -15,6 +15,7 @@ use mcp_transport::wire::{Json, Notification, Object, Outcome, Request, RpcError
 use mcp_transport::{Client, ClientChannel, Responder};
 use tokio::time::timeout;
 
+use super::dry_run::DryRun;
 use super::exit::BadUsage;
 use super::output::{is_for_a_person, note, plain, print, print_json};
 use super::setup::Places;
@@ -23,15 +24,12 @@ use super::{progress, readable};
 pub(super) async fn run(
     places: &Places,
     json: bool,
+    dry_run: DryRun,
     tool: &str,
     arguments: String,
 ) -> anyhow::Result<ExitCode> {
     let mut loaded = places.load()?;
     let arguments = read_arguments(arguments, loaded.config.settings.limits.max_message_bytes)?;
-    let params = Object::new()
-        .with("name", tool)
-        .with("arguments", arguments)
-        .with(META, Object::new().with(meta::PROGRESS_TOKEN, 1));
 
     // Only the servers that could have this tool are started.
     let servers = loaded
@@ -40,6 +38,14 @@ pub(super) async fn run(
         .iter_mut()
         .filter_map(|entry| entry.server.as_mut());
     servers.for_each(|server| server.lazy = true);
+    if dry_run.is_wanted {
+        return dry_run.run(places, loaded, json, (tool, arguments)).await;
+    }
+
+    let params = Object::new()
+        .with("name", tool)
+        .with("arguments", arguments)
+        .with(META, Object::new().with(meta::PROGRESS_TOKEN, 1));
     let mut client = Client::new(Version::LEGACY);
     client.channel = Some(Arc::new(Terminal));
     let mut origin = Origin::new(Caller::local(), client);

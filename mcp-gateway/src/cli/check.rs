@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::process::ExitCode;
 
 use mcp_config::Entry;
-use mcp_gateway::{HttpFront, ListenError, ServerStatus};
+use mcp_gateway::{ApplyError, HttpFront, ListenError, ServerStatus};
 use mcp_persistence::Location;
 use mcp_transport::wire::{Json, Object};
 
@@ -70,8 +70,20 @@ async fn examine(places: &Places, connect: bool) -> anyhow::Result<Report> {
     if let Some(Err(error)) = places.database(&loaded).map(Location::parse) {
         report.errors.push(error.to_string());
     }
-    match unopened_options()?.check(&loaded.config) {
-        Ok(warnings) => report.warnings.extend(warnings),
+    let options = unopened_options()?;
+    // A gateway only warns of these, so that removing a server cannot stop it.
+    let idle_patterns = options.idle_patterns(&loaded.config);
+    report.errors.extend_from_slice(&idle_patterns);
+    match options.check(&loaded.config) {
+        Ok(warnings) => report.warnings.extend(
+            warnings
+                .into_iter()
+                .filter(|it| !idle_patterns.contains(it)),
+        ),
+        Err(ApplyError::Policy { mistakes, .. }) => {
+            report.errors.extend(mistakes);
+            return Ok(report);
+        }
         Err(error) => {
             report.errors.push(error.to_string());
             return Ok(report);

@@ -44,9 +44,30 @@ pub(super) const CALL: &str = r#"Examples:
   mcp-gateway call files_read '{"path": "notes.txt"}'
   mcp-gateway call files_write - < arguments.json
   mcp-gateway call time_now | jq -r '.content[0].text'
+  mcp-gateway call --dry-run --user ada files_write '{"path": "/etc/motd"}'
 
 A terminal is shown the result's text, and anything else gets its JSON. If the call starts a
-task, the command waits for it. Exits 1 if the call fails or the tool reports an error."#;
+task, the command waits for it. Exits 1 if the call fails or the tool reports an error, or
+with --dry-run if it would be denied."#;
+
+pub(super) const APPROVALS: &str = "Examples:
+  mcp-gateway approvals list
+  mcp-gateway approvals approve ID
+  mcp-gateway approvals deny ID
+
+These work on the database, for every user; a gateway that runs on it acts on what they store.";
+
+pub(super) const LIST_APPROVALS: &str = "Examples:
+  mcp-gateway approvals list
+  mcp-gateway approvals list --json | jq -r '.[].id'";
+
+pub(super) const APPROVE: &str = "Examples:
+  mcp-gateway approvals approve ID
+
+A call that is still waiting goes on. Otherwise the same call runs when it is next made.";
+
+pub(super) const DENY: &str = "Examples:
+  mcp-gateway approvals deny ID";
 
 pub(super) const TASKS: &str = r#"Examples:
   mcp-gateway tasks list --active

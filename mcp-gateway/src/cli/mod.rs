@@ -1,7 +1,9 @@
 //! The command line. Each subcommand assembles the library and prints.
 
+mod approvals;
 mod call;
 mod check;
+mod dry_run;
 mod exit;
 mod help;
 mod keys;
@@ -83,6 +85,8 @@ enum Command {
         /// Print the whole result as JSON, even on a terminal
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        dry_run: dry_run::DryRun,
         /// The name that `tools` shows
         tool: String,
         /// The arguments as a JSON object, or - to read them from stdin
@@ -97,6 +101,12 @@ enum Command {
         json: bool,
         #[command(subcommand)]
         action: tasks::Action,
+    },
+    /// List, approve and deny the calls that wait for a person
+    #[command(after_help = help::APPROVALS)]
+    Approvals {
+        #[command(subcommand)]
+        action: approvals::Action,
     },
     /// Sign in to a server that has `auth: oauth`
     #[command(after_help = help::LOGIN)]
@@ -131,6 +141,7 @@ impl Arguments {
             Command::Serve { .. } | Command::Stdio => "info,opentelemetry=warn,sqlx=warn",
             Command::Tools { .. } | Command::Call { .. } | Command::Tasks { .. } => "warn",
             Command::Login { .. } | Command::Logout { .. } | Command::RotateKey => "warn",
+            Command::Approvals { .. } => "warn",
             Command::Check { .. } | Command::Completions { .. } => "off",
         }
     }
@@ -145,9 +156,11 @@ impl Arguments {
             Command::Tools { json, query } => tools::run(places, json, &query.join(" ")).await,
             Command::Call {
                 json,
+                dry_run,
                 tool,
                 arguments,
-            } => call::run(places, json, &tool, arguments).await,
+            } => call::run(places, json, dry_run, &tool, arguments).await,
+            Command::Approvals { action } => approvals::run(places, action).await,
             Command::Tasks { json, action } => tasks::run(places, json, action).await,
             Command::Login { server, no_browser } => {
                 login::login(places, &server, no_browser).await

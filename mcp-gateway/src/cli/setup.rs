@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use clap::ValueHint;
 use mcp_config::{Config, Diagnostic, Environment};
-use mcp_gateway::{ConfigFile, Gateway, Options, TaskStorage};
+use mcp_gateway::{ApprovalStorage, ConfigFile, Gateway, Options, TaskStorage};
 
 use super::exit::Interrupted;
 use super::process::stop_signal;
@@ -31,7 +31,7 @@ pub(super) struct Places {
     #[arg(long, global = true, value_name = "DIR", verbatim_doc_comment)]
     #[arg(env = "MCP_GATEWAY_DATA_DIR", hide_env_values = true, value_hint = ValueHint::DirPath)]
     data_dir: Option<PathBuf>,
-    /// A postgres:// or sqlite: URL for tasks and OAuth tokens
+    /// A postgres:// or sqlite: URL for tasks, approvals and OAuth tokens
     /// [default: gateway.database, else SQLite]
     #[arg(long, global = true, value_name = "URL", verbatim_doc_comment)]
     #[arg(env = "MCP_GATEWAY_DATABASE", hide_env_values = true)]
@@ -96,6 +96,12 @@ impl Places {
         let mut options = Options::new(self.data_dir()?)?;
         let storage = self.storage(loaded).await?;
         options.token_store = storage.clone();
+        let (opened, probed) = (storage.clone(), storage.clone());
+        let open = move || {
+            let storage = opened.clone();
+            async move { storage.approval_store().await }
+        };
+        options.approval_storage = ApprovalStorage::on_demand(open, move || probed.exists());
         options.identity = loaded.path.as_deref().map(identity).transpose()?;
         // As it is given too, since a deploy may point a link in that path at a new folder.
         let given = loaded

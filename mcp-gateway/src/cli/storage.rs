@@ -1,4 +1,4 @@
-//! Choosing where OAuth tokens and tasks are kept.
+//! Choosing where OAuth tokens, tasks and approvals are kept.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use async_trait::async_trait;
+use mcp_auth::approval::{ApprovalError, ApprovalStore};
 use mcp_auth::{FileTokenStore, StoreError, TokenKey, TokenLock, TokenRecord, TokenStore};
 use mcp_persistence::{Database, DatabaseError, Location};
 use mcp_tasks::{Filter, TaskStore};
@@ -53,7 +54,7 @@ impl Storage {
     /// Opens a database that is named or exists, so that a wrong key or schema is refused at start.
     /// An outage is no reason not to start.
     pub(super) async fn verify(&self) -> anyhow::Result<()> {
-        if self.named.is_none() && !self.data_dir.join(DEFAULT_DATABASE).exists() {
+        if !self.exists() {
             return Ok(());
         }
         let Ok(Err(error)) = timeout(START_WAIT, self.database()).await else {
@@ -71,6 +72,15 @@ impl Storage {
             _ => tracing::error!("{error:#}; what needs it fails until it is back"),
         }
         Ok(())
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.named.is_some() || self.data_dir.join(DEFAULT_DATABASE).exists()
+    }
+
+    pub(super) async fn approval_store(&self) -> Result<Arc<dyn ApprovalStore>, ApprovalError> {
+        let store = self.database().await.map(|it| it.approval_store());
+        store.map_err(|error| ApprovalError::new(format_args!("{error:#}")))
     }
 
     pub(super) fn is_in_use(&self) -> bool {

@@ -21,6 +21,7 @@ pub use self::options::Options;
 pub use self::status::ServerStatus;
 use crate::ApplyError;
 use crate::admission::Admission;
+use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::pipeline::{Pipeline, PipelineTransport, own_tools};
 use crate::reloader::{Reloader, open_audit_file};
@@ -96,6 +97,11 @@ impl Gateway {
         let pipeline = Arc::new(Pipeline {
             admission: Admission::new(telemetry.clone()),
             sign_ins: SignIns::new(servers.clone(), reloader.clone()),
+            approvals: Approvals::start(
+                options.approval_storage.clone(),
+                servers.clone(),
+                &shutdown,
+            ),
             own_tools: own_tools::all(&options),
             servers,
             catalogs,

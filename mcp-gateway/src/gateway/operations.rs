@@ -1,7 +1,9 @@
 //! What an operator asks of a [`Gateway`].
 
 use std::io;
+use std::sync::Arc;
 
+use mcp_auth::approval::{ApprovalError, ApprovalStore};
 use mcp_config::Config;
 use mcp_tasks::{Backlog, StoreError, TaskRuntime};
 use mcp_transport::wire::{ListKind, ListKinds};
@@ -54,6 +56,11 @@ impl Gateway {
             .await
             .map_err(ApproveError::NotStored)?;
         Ok(approved)
+    }
+
+    /// The store in which calls wait for an admin. They see a decision there within a second.
+    pub async fn approvals(&self) -> Result<Arc<dyn ApprovalStore>, ApprovalError> {
+        self.pipeline.approvals.store().await
     }
 
     /// Every configured server, in the order of the config.

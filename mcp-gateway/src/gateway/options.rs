@@ -6,6 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mcp_auth::approval::MemoryApprovalStore;
+use mcp_auth::policy::Policy;
 use mcp_auth::{Key, MemoryTokenStore, TokenStore};
 use mcp_config::{Config, Secret};
 use mcp_tasks::Notifier;
@@ -13,7 +15,7 @@ use mcp_transport::Connector;
 
 use crate::intercept::Interceptors;
 use crate::pipeline::own_tools::local;
-use crate::{ApplyError, Interceptor, LocalTool, Sampler, TaskStorage};
+use crate::{ApplyError, ApprovalStorage, Interceptor, LocalTool, Sampler, TaskStorage};
 
 /// How to start a [`Gateway`](crate::Gateway).
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub struct Options {
     pub identity: Option<String>,
     /// Keeps OAuth tokens.
     pub token_store: Arc<dyn TokenStore>,
+    /// Keeps the calls that wait for a person.
+    pub approval_storage: ApprovalStorage,
     /// Answers servers' sampling requests, in place of `gateway.llm`.
     pub sampler: Option<Arc<dyn Sampler>>,
     /// Opens the connections to servers, in place of the standard transports.
@@ -56,7 +60,7 @@ impl fmt::Debug for Options {
 }
 
 impl Options {
-    /// Options with a random secret key, and tokens kept in memory only.
+    /// Options with a random secret key, and tokens and approvals kept in memory only.
     pub fn new(data_dir: impl AsRef<Path>) -> io::Result<Self> {
         Ok(Self {
             data_dir: std::path::absolute(data_dir)?,
@@ -64,6 +68,7 @@ impl Options {
             secrets: Vec::new(),
             identity: None,
             token_store: Arc::new(MemoryTokenStore::default()),
+            approval_storage: ApprovalStorage::new(Arc::new(MemoryApprovalStore::default())),
             sampler: None,
             connector: None,
             may_ask_osv: std::env::var_os("MCP_GATEWAY_OSV").is_none_or(|switch| switch != "off"),
@@ -115,6 +120,14 @@ impl Options {
                 cause: io::Error::new(io::ErrorKind::NotFound, "its folder does not exist"),
             });
         }
+        let policy = Policy::new(&config.settings.policy);
+        let mistakes = policy.mistakes();
+        let mistakes = Vec::from_iter(
+            mistakes.map(|(index, it)| format!("gateway.policy[{index}].when: {it}")),
+        );
+        if !mistakes.is_empty() {
+            return Err(ApplyError::Policy { mistakes });
+        }
         let skipped = |entry: String| match config.settings.auth {
             Some(_) => Err(ApplyError::UnknownInterceptor { entry }),
             None => Ok(format!(
@@ -125,6 +138,30 @@ impl Options {
         Interceptors::unknown(config, self)
             .into_iter()
             .map(skipped)
+            .chain(self.idle_patterns(config).into_iter().map(Ok))
             .collect()
+    }
+
+    /// Those warnings of [`Options::check`] that name a pattern of `gateway.policy` which matches no
+    /// server. Its rule may be a guard with a misspelt name.
+    pub fn idle_patterns(&self, config: &Config) -> Vec<String> {
+        let entries = config.entries.iter().map(|entry| entry.name.as_str());
+        let servers =
+            Vec::from_iter(entries.chain(self.local_tools.first().map(|_| local::SERVER)));
+        let mut warnings = Vec::new();
+        for (index, rule) in config.settings.policy.iter().enumerate() {
+            let patterns = rule
+                .tools
+                .iter()
+                .filter(|it| !it.as_str().starts_with("*/"));
+            for pattern in patterns.filter(|it| !servers.iter().any(|server| it.touches(server))) {
+                warnings.push(format!(
+                    "gateway.policy[{index}].tools: {:?} matches no server; write server/name, \
+                     with the server's own name for the tool",
+                    pattern.as_str()
+                ));
+            }
+        }
+        warnings
     }
 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::Gateway;
 use crate::failure::outcome_of;
-use crate::pipeline::Context;
 use crate::pipeline::search::{find, prompt};
-use crate::{Failure, HostPrompt, Origin, ToolSet};
+use crate::pipeline::{Context, tool_call};
+use crate::{Failure, HostPrompt, Judgement, Origin, ToolSet};
 
 impl Gateway {
     /// Answers one request of any era, under the same limits as a client's. Dropping the future
@@ -35,6 +35,17 @@ impl Gateway {
         arguments: impl Serialize,
     ) -> Result<Object, Failure> {
         self.request(origin, tool_call(name, arguments)?).await
+    }
+
+    /// What `gateway.policy` would make of [`Gateway::call_tool`]. Nothing is run, not even an
+    /// interceptor, and nobody is asked.
+    pub async fn dry_run(
+        &self,
+        origin: &Origin,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Result<Judgement, Failure> {
+        tool_call::dry_run(&mut self.context(origin), tool_call(name, arguments)?).await
     }
 
     /// Every upstream tool that `origin` may use, deferred or not.

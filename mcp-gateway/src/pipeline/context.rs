@@ -9,6 +9,7 @@ use mcp_transport::wire::{Json, ListKind, Request};
 use mcp_transport::{Error, ErrorKind, Partition, Room};
 
 use super::Pipeline;
+use super::approval::Approved;
 use crate::origin::no_such_server;
 use crate::servers::{RunningServer, Snapshot};
 use crate::telemetry::{ParentSpan, Recorder};
@@ -33,6 +34,8 @@ pub(crate) struct Context {
     pub(super) given_arguments: Option<Json>,
     /// The task that the call has made.
     pub(super) task_id: OnceLock<String>,
+    /// The approval that the request has spent. It still holds if a reload makes the request begin again.
+    pub(super) approved: Option<Box<Approved>>,
 }
 
 impl Context {
@@ -54,6 +57,7 @@ impl Context {
             param_headers: None,
             given_arguments: None,
             task_id: OnceLock::new(),
+            approved: None,
         })
     }
 

@@ -4,15 +4,18 @@
 //! [`tool_call`], which names them in order. Every request leaves for a server through
 //! [`upstream::send`], and every result comes back through [`finish`].
 
+mod approval;
 mod apps;
 mod context;
 pub(crate) mod describe;
 mod finish;
+mod fixed_arguments;
 mod intercept;
 mod jobs;
 pub(crate) mod lists;
 pub(crate) mod own_tools;
 mod params;
+pub(crate) mod policy;
 mod resolve;
 mod resources;
 pub(crate) mod results;
@@ -21,7 +24,7 @@ mod skills;
 pub(crate) mod subscribe;
 pub(crate) mod task_requests;
 mod task_transport;
-mod tool_call;
+pub(crate) mod tool_call;
 mod translate;
 mod unknown;
 pub(crate) mod upstream;
@@ -38,6 +41,7 @@ pub(crate) use self::context::Context;
 use self::own_tools::OwnTool;
 pub(crate) use self::task_transport::PipelineTransport;
 use crate::admission::{Admission, Permit};
+use crate::approvals::Approvals;
 use crate::catalogs::Catalogs;
 use crate::failure::Reply;
 use crate::servers::Servers;
@@ -55,6 +59,7 @@ pub(crate) struct Pipeline {
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) task_transport: Arc<PipelineTransport>,
     pub(crate) sign_ins: SignIns,
+    pub(crate) approvals: Arc<Approvals>,
     pub(crate) own_tools: Vec<Arc<dyn OwnTool>>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) shutdown: Shutdown,

@@ -1,22 +1,11 @@
 //! Reading the parameters that decide where a request goes.
 
+use mcp_config::case;
 use mcp_transport::wire::{Json, Object, Request, RpcError};
 
-/// Whether `key` is also there in another case. Some servers match keys without case, even `ſ` to
-/// `s`, and could be made to run what we did not check.
+/// Whether `key` is also there in another case.
 fn has_case_variant(params: &Object, key: &str) -> bool {
-    let matches = |other: &str| {
-        if other.is_ascii() {
-            return other.eq_ignore_ascii_case(key);
-        }
-        let folded = other.chars().flat_map(char::to_uppercase);
-        folded
-            .flat_map(char::to_lowercase)
-            .eq(key.to_ascii_lowercase().chars())
-    };
-    params
-        .iter()
-        .any(|(other, _)| other != key && matches(other))
+    params.iter().any(|(other, _)| case::is_variant(other, key))
 }
 
 /// A member that decides where a request goes.
@@ -35,13 +24,22 @@ pub(super) fn routing_text(params: &Object, key: &str) -> Result<String, RpcErro
 /// The arguments of a tool call, for a check. That must see what the server will, so arguments that
 /// could be read two ways are refused.
 pub(super) fn arguments_of(call: &Request) -> Result<Object, String> {
-    if has_case_variant(&call.params, "arguments") {
-        return Err("`arguments` must be written in lower case".into());
-    }
-    match call.params.get("arguments").filter(|a| !a.is_null()) {
+    match unopened_arguments_of(call)? {
         Some(arguments) => arguments.object().map_err(|e| format!("`arguments` {e}")),
         None => Ok(Object::new()),
     }
+}
+
+/// [`arguments_of`] as JSON text, for a check that opens them itself.
+pub(super) fn arguments_text_of(call: &Request) -> Result<&str, String> {
+    Ok(unopened_arguments_of(call)?.map_or("{}", Json::as_str))
+}
+
+fn unopened_arguments_of(call: &Request) -> Result<Option<&Json>, String> {
+    if has_case_variant(&call.params, "arguments") {
+        return Err("`arguments` must be written in lower case".into());
+    }
+    Ok(call.params.get("arguments").filter(|it| !it.is_null()))
 }
 
 #[cfg(test)]

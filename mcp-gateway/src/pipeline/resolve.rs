@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use mcp_cache::{Catalog, Route, ServerCatalog};
+use mcp_cache::{Catalog, Route, ServerCatalog, ToolHints};
 use mcp_transport::wire::{ListKind, Object, Request, headers};
 
-use super::own_tools::{self, OwnTool, wrapper};
+use super::own_tools::wrapper::{self, Wrapper};
+use super::own_tools::{self, OwnTool};
 use super::params::routing_text;
 use super::{Context, apps, search, unknown};
 use crate::Failure;
@@ -28,6 +29,30 @@ pub(super) struct ServerTool {
     pub(super) server: Arc<RunningServer>,
 }
 
+/// A tool as rules and approvals know it.
+pub(crate) struct Subject<'a> {
+    pub(super) server: &'a str,
+    /// The server's own name for it.
+    pub(super) tool: &'a str,
+    pub(super) hints: ToolHints,
+    pub(super) definition: &'a Object,
+}
+
+impl Tool {
+    /// `None` for one of the gateway's built-in tools, which no rule is about.
+    pub(super) fn subject(&self) -> Option<Subject<'_>> {
+        match self {
+            Self::Own(own) => own.subject(),
+            Self::Server(tool) => Some(Subject {
+                server: tool.server.name(),
+                tool: tool.route.own_name(),
+                hints: tool.route.hints(),
+                definition: tool.route.definition(),
+            }),
+        }
+    }
+}
+
 impl ServerTool {
     /// Its server's part of the catalog.
     pub(super) fn listed_by(&self) -> &ServerCatalog {
@@ -35,19 +60,21 @@ impl ServerTool {
     }
 }
 
-/// The tool that `call` names, which `call` is then made to name as its server does. With
-/// `is_wrapped`, the name came through `tool_call`.
+/// The tool that `call` names, which `call` is then made to name as its server does. The name
+/// may have come through a `wrapper`.
 pub(super) async fn tool(
     context: &mut Context,
     call: &mut Request,
-    is_wrapped: bool,
+    wrapper: Option<Wrapper>,
 ) -> Result<Tool, Failure> {
     let name = routing_text(&call.params, "name")?;
     if let Some(own) = own_tools::named(context, &name).cloned() {
         context.record.found(&name);
+        let hints = || ToolHints::of(&own.definition(context, &context.catalog_cache().current()));
+        wrapper::check_hints(wrapper, &name, hints)?;
         return Ok(Tool::Own(own));
     }
-    let (catalog, route) = if is_wrapped {
+    let (catalog, route) = if wrapper.is_some() {
         let found = route(context, ListKind::Tools, &name).await;
         found
             .and_then(for_model)
@@ -60,6 +87,7 @@ pub(super) async fn tool(
         }
         (catalog, route)
     };
+    wrapper::check_hints(wrapper, &name, || route.hints())?;
     apps::note_call(context, &catalog, &route);
     use_own_name(&mut call.params, &route);
     if context.origin.idempotency_key.is_some() {

@@ -1,7 +1,8 @@
 //! A tool call, stage by stage:
 //!
 //! ```text
-//! admit -> resolve -> interceptors -> restore arguments -> own tool | upstream | task -> finish
+//! admit -> resolve -> interceptors -> restore and fix arguments -> policy -> approval
+//!       -> own tool | upstream | task -> finish
 //! ```
 //!
 //! [`Pipeline::admit`](super::Pipeline::admit) has run before this. Direct calls, calls through
@@ -14,15 +15,17 @@ use mcp_transport::wire::Request;
 
 use super::intercept::InterceptedCall;
 use super::own_tools::wrapper;
+use super::policy::{self, Judgement};
 use super::resolve::{self, ServerTool, Tool};
 use super::translate::Translation;
 use super::upstream::{self, Via};
-use super::{Context, finish, jobs, utility};
+use super::{Context, approval, finish, fixed_arguments, jobs, utility};
+use crate::Failure;
 use crate::failure::Reply;
 
 pub(super) async fn call_tool(context: &mut Context, mut call: Request) -> Reply {
-    let is_wrapped = wrapper::unwrap(context, &mut call)?;
-    let tool = resolve::tool(context, &mut call, is_wrapped).await?;
+    let wrapper = wrapper::unwrap(context, &mut call)?;
+    let tool = resolve::tool(context, &mut call, wrapper).await?;
     let mut interceptors = InterceptedCall::of_tool(context, &tool);
     let mut translation = Translation::NONE;
     let reply = async {
@@ -31,17 +34,35 @@ pub(super) async fn call_tool(context: &mut Context, mut call: Request) -> Reply
         }
         translation = Translation::of_tool(context, &tool);
         translation.restore_arguments(context, &mut call)?;
-        // `call` is now as its server will get it. A check that must see it so goes here. It reads
-        // `params::arguments_of(&call)`, and refuses with a `Failure`, which the interceptors, the
-        // audit record and the client then get.
-        match &tool {
-            Tool::Own(own) => own.run(context, call).await,
-            Tool::Server(tool) => run_on_server(context, tool, call).await,
+        fixed_arguments::apply(&tool, &mut call)?;
+        // `call` is now as its server will get it. A check that must see it so goes here, and refuses
+        // with a `Failure`, which the interceptors, the audit record and the client then get.
+        let judgement = policy::enforce(context, &tool, wrapper, &call)?;
+        if let Some(question) = approval::obtain(context, &tool, judgement, &mut call).await? {
+            return Ok(question);
         }
+        let result = match &tool {
+            Tool::Own(own) => own.run(context, call).await?,
+            Tool::Server(tool) => run_on_server(context, tool, call).await?,
+        };
+        approval::extend_to_next_round(context, &result).await;
+        Ok(result)
     };
     let reply = reply.await;
     let reply = finish::finish(context, translation, interceptors, reply).await;
-    wrapper::explain_rejection(is_wrapped, &tool, reply)
+    wrapper::explain_rejection(wrapper.is_some(), &tool, reply)
+}
+
+/// The stages of [`call_tool`] that lead to a judgement, without the interceptors, which may have effects.
+pub(crate) async fn dry_run(
+    context: &mut Context,
+    mut call: Request,
+) -> Result<Judgement, Failure> {
+    let wrapper = wrapper::unwrap(context, &mut call)?;
+    let tool = resolve::tool(context, &mut call, wrapper).await?;
+    Translation::of_tool(context, &tool).restore_arguments(context, &mut call)?;
+    fixed_arguments::apply(&tool, &mut call)?;
+    policy::judge(context, &tool, wrapper, &call)
 }
 
 async fn run_on_server(context: &Context, tool: &ServerTool, call: Request) -> Reply {

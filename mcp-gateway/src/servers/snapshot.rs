@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use mcp_auth::Authenticator;
+use mcp_auth::policy::Policy;
 use mcp_config::{Config, Endpoint, Limits, Settings};
 
 use super::RunningServer;
@@ -19,6 +20,7 @@ pub(crate) struct Snapshot {
     pub(crate) generation: u64,
     pub(crate) authenticator: Authenticator,
     pub(crate) interceptors: Interceptors,
+    pub(crate) policy: Policy,
     /// The inbound headers that some server is to be sent.
     pub(crate) forwarded_headers: BTreeSet<String>,
     by_name: HashMap<String, Arc<RunningServer>>,
@@ -64,6 +66,7 @@ impl Snapshot {
                 .collect(),
             with_task_bindings: bound.map(|entry| entry.name.clone()).collect(),
             credentials: PersonalCredentials::of(servers),
+            policy: Policy::new(&config.settings.policy),
             generation,
             config,
             authenticator,

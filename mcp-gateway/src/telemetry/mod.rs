@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 pub(crate) use exposition::{CONTENT_TYPE, Gauges, ServerGauges};
 pub(crate) use file::check_audit_file;
 pub use record::Denial;
-pub(crate) use record::{AuditRecord, Ending, Kind};
+pub(crate) use record::{AuditRecord, Ending, Kind, timestamp};
 pub(crate) use recorder::Recorder;
 pub(crate) use server_metrics::ServerMetrics;
 pub use spans::enable_traces;

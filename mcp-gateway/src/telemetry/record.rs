@@ -78,6 +78,10 @@ labels! {
         Guard = "guard",
         /// The launch policy refuses a server that an admin tried to set.
         LaunchPolicy = "launch_policy",
+        /// `gateway.policy` denies the call.
+        Policy = "policy",
+        /// The call needs a person's approval, and does not have it.
+        Approval = "approval",
     }
 }
 
@@ -188,7 +192,7 @@ pub(super) fn bare_uri(uri: &str) -> Text {
     clipped(without_user.as_deref().unwrap_or(uri))
 }
 
-pub(super) fn timestamp(time: SystemTime) -> String {
+pub(crate) fn timestamp(time: SystemTime) -> String {
     DateTime::<Utc>::from(time).to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 

@@ -98,6 +98,7 @@ impl Recorder {
     /// Forgets an attempt that was never sent.
     pub(crate) fn begin_again(&mut self) {
         (self.server, self.denial, self.failure) = (Server::Unknown, None, None);
+        self.detail = None;
     }
 
     /// Counts the call as one of `server`'s.

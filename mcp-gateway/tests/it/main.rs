@@ -51,6 +51,7 @@ mod overload;
 mod parked_calls;
 mod personal;
 mod pipeline;
+mod policy;
 mod pool;
 mod probe;
 mod progress;

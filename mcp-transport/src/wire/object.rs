@@ -210,6 +210,12 @@ impl Object {
         Some(self.members.remove(index).value)
     }
 
+    /// Takes out the members whose names `keeps` refuses.
+    pub fn retain(&mut self, keeps: impl Fn(&str) -> bool) {
+        self.is_untouched = false;
+        self.members.retain(|member| keeps(&member.name));
+    }
+
     /// Edits the object under `name`, which is added when needed and dropped when emptied.
     pub fn edit<T>(&mut self, name: &str, edit: impl FnOnce(&mut Object) -> T) -> T {
         let opened = self

@@ -16,7 +16,7 @@ use serde::{Serialize, Serializer};
 use super::authenticate::record_stranger;
 use super::openapi::{Access, Operation};
 use super::problem::{Problem, Success, failure, success};
-use super::{App, approve, config, console, observe, sign_in, tasks};
+use super::{App, approvals, approve, config, console, observe, sign_in, tasks};
 use crate::ServerStatus;
 use crate::telemetry::{Denial, Ending, Recorder};
 
@@ -32,6 +32,7 @@ pub(super) fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/servers/{server}/restart", post(restart))
         .route("/cache/reset", post(reset))
         .merge(config::routes())
+        .merge(approvals::routes())
         .merge(approve::routes())
         .merge(console::admin_routes())
         .merge(observe::admin_routes())

@@ -1,6 +1,7 @@
 //! The gateway as a Streamable HTTP server.
 
 mod admin;
+mod approvals;
 mod approve;
 mod authenticate;
 mod body;

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mcp_cache::Catalog;
+use mcp_cache::{Catalog, ToolHints};
 use mcp_transport::wire::{Json, Object, Outcome, Request, RpcError};
 
 use super::OwnTool;
 use crate::failure::Reply;
 use crate::pipeline::Context;
+use crate::pipeline::resolve::Subject;
 use crate::{Failure, Purpose, ToolCall};
 
-/// The server name under which groups grant such tools, as in `gateway/clock`.
+/// The server name under which groups and rules know such tools, as in `gateway/clock`.
 pub(crate) const SERVER: &str = "gateway";
 
 /// A tool that runs in the gateway's process. It is always listed, never deferred by search, and wins
@@ -58,6 +59,15 @@ impl OwnTool for Registered {
 
     fn is_intercepted(&self) -> bool {
         true
+    }
+
+    fn subject(&self) -> Option<Subject<'_>> {
+        Some(Subject {
+            server: SERVER,
+            tool: &self.name,
+            hints: ToolHints::of(&self.definition),
+            definition: &self.definition,
+        })
     }
 
     fn definition(&self, _: &Context, _: &Catalog) -> Object {

@@ -14,6 +14,7 @@ use mcp_cache::Catalog;
 use mcp_transport::wire::{Object, Request};
 
 use super::Context;
+use super::resolve::Subject;
 use crate::Options;
 use crate::failure::Reply;
 
@@ -29,6 +30,11 @@ pub(crate) trait OwnTool: Send + Sync {
         false
     }
 
+    /// What rules know it as, if they judge its calls.
+    fn subject(&self) -> Option<Subject<'_>> {
+        None
+    }
+
     /// The entry in `tools/list`. Clients are told when it changes with the config or the catalog.
     /// Of the origin, only the grant and the server may shape it: others with the same share the list.
     fn definition(&self, context: &Context, catalog: &Catalog) -> Object;
@@ -41,7 +47,8 @@ pub(crate) trait OwnTool: Send + Sync {
 pub(crate) fn all(options: &Options) -> Vec<Arc<dyn OwnTool>> {
     let mut tools: Vec<Arc<dyn OwnTool>> = vec![
         Arc::new(search::SearchTool),
-        Arc::new(wrapper::CallTool),
+        Arc::new(wrapper::Wrapper::Any),
+        Arc::new(wrapper::Wrapper::ReadOnly),
         Arc::new(sign_in::SignInTool),
     ];
     tools.extend(tasks::TaskTool::ALL.map(|tool| Arc::new(tool) as _));

@@ -61,13 +61,17 @@ impl OwnTool for SearchTool {
 /// The schema keeps its exact text.
 fn summary(tool: &ToolEntry) -> Object {
     let member = |key| tool.definition.get(key).cloned();
-    Object::new()
+    let mut summary = Object::new()
         .with("name", tool.name.as_str())
         .with(
             "description",
             member("description").unwrap_or_else(|| "".into()),
         )
-        .with("parameters", member("inputSchema").unwrap_or(Json::NULL))
+        .with("parameters", member("inputSchema").unwrap_or(Json::NULL));
+    if let Some(annotations) = member("annotations") {
+        summary.set("annotations", annotations);
+    }
+    summary
 }
 
 /// Each goes into a block of its own, so that the first stays plain JSON.

@@ -1,9 +1,11 @@
-//! `tool_call`, for clients that never list again. It only unwraps: the call itself takes the way of
-//! a direct one, with the same `_meta`, `task`, `requestState` and answers.
+//! `tool_call` and `tool_call_read_only`, for clients that never list again. They only unwrap: the call
+//! itself takes the way of a direct one, with the same `_meta`, `task`, `requestState` and answers.
 
 use async_trait::async_trait;
-use mcp_cache::search::{CALL_TOOL, SEARCH_TOOL, call_tool};
-use mcp_cache::{Catalog, Route};
+use mcp_cache::search::{
+    CALL_TOOL, READ_ONLY_CALL_TOOL, SEARCH_TOOL, call_tool, read_only_call_tool,
+};
+use mcp_cache::{Catalog, Route, ToolHints};
 use mcp_transport::wire::{Json, Object, Request, RpcError};
 
 use super::OwnTool;
@@ -32,13 +34,30 @@ const COMPLAINTS: [&str; 14] = [
     "unexpected keyword",
 ];
 
-/// The wrapper's entry in the list. Its calls are unwrapped before a tool is looked for.
-pub(super) struct CallTool;
+/// A tool that runs another. Its calls are unwrapped before a tool is looked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::pipeline) enum Wrapper {
+    /// `tool_call`.
+    Any,
+    /// `tool_call_read_only`.
+    ReadOnly,
+}
+
+impl Wrapper {
+    fn named(name: &str) -> Option<Self> {
+        [Self::Any, Self::ReadOnly]
+            .into_iter()
+            .find(|it| it.name() == name)
+    }
+}
 
 #[async_trait]
-impl OwnTool for CallTool {
+impl OwnTool for Wrapper {
     fn name(&self) -> &str {
-        CALL_TOOL
+        match self {
+            Self::Any => CALL_TOOL,
+            Self::ReadOnly => READ_ONLY_CALL_TOOL,
+        }
     }
 
     fn is_offered(&self, context: &Context) -> bool {
@@ -46,28 +65,48 @@ impl OwnTool for CallTool {
     }
 
     fn definition(&self, _: &Context, _: &Catalog) -> Object {
-        call_tool()
+        match self {
+            Self::Any => call_tool(),
+            Self::ReadOnly => read_only_call_tool(),
+        }
     }
 
-    /// Only a call that wrapped the wrapper gets here.
+    /// Only a call that wrapped a wrapper gets here.
     async fn run(&self, _: &Context, _: Request) -> Reply {
         let problem = "`name` must be that of another tool";
         Err(Failure::tool_error(FailureKind::Invalid, problem))
     }
 }
 
-/// Makes a call of `tool_call` into the call that it wraps. Says whether it was one.
+/// Makes a call of a wrapper into the call that it wraps. Says which wrapper that was, if any.
 pub(in crate::pipeline) fn unwrap(
     context: &mut Context,
     call: &mut Request,
-) -> Result<bool, Failure> {
-    if !search::applies(context) || routing_text(&call.params, "name")? != CALL_TOOL {
-        return Ok(false);
+) -> Result<Option<Wrapper>, Failure> {
+    if !search::applies(context) {
+        return Ok(None);
     }
-    context.record.found(CALL_TOOL);
+    let Some(wrapper) = Wrapper::named(&routing_text(&call.params, "name")?) else {
+        return Ok(None);
+    };
+    context.record.found(wrapper.name());
     let refuse = |error: RpcError| Failure::tool_error(FailureKind::Invalid, &error.message());
-    unwrap_params(&mut call.params).map_err(refuse)?;
-    Ok(true)
+    unwrap_params(wrapper, &mut call.params).map_err(refuse)?;
+    Ok(Some(wrapper))
+}
+
+/// Refuses the tool `name` if it is not what `wrapper` has promised the client.
+pub(in crate::pipeline) fn check_hints(
+    wrapper: Option<Wrapper>,
+    name: &str,
+    hints: impl FnOnce() -> ToolHints,
+) -> Result<(), Failure> {
+    if wrapper != Some(Wrapper::ReadOnly) || hints().is_read_only {
+        return Ok(());
+    }
+    let problem =
+        format!("The tool `{name}` is not marked read-only, and was not run. Use `{CALL_TOOL}`.");
+    Err(Failure::tool_error(FailureKind::Invalid, &problem))
 }
 
 /// The `failure` to find a wrapped call's tool, worded for the model.
@@ -104,14 +143,14 @@ pub(in crate::pipeline) fn explain_rejection(is_wrapped: bool, tool: &Tool, repl
     }
 }
 
-/// The tool that `params` of a `tools/call` would have `tool_call` run.
+/// The tool that `params` of a `tools/call` would have a wrapper run.
 pub(crate) fn wrapped_name(params: &Object) -> Option<String> {
-    params.text("name").filter(|name| name == CALL_TOOL)?;
+    Wrapper::named(&params.text("name")?)?;
     routing_text(&params.object("arguments")?, "name").ok()
 }
 
 /// Makes `params` those of the direct call.
-fn unwrap_params(params: &mut Object) -> Result<(), RpcError> {
+fn unwrap_params(wrapper: Wrapper, params: &mut Object) -> Result<(), RpcError> {
     let wrapping = params.object("arguments").unwrap_or_default();
     let name = routing_text(&wrapping, "name")?;
     // A model may put the tool's arguments beside its name, and the tool must not run without them.
@@ -120,7 +159,8 @@ fn unwrap_params(params: &mut Object) -> Result<(), RpcError> {
         .find(|(key, _)| !matches!(*key, "name" | "arguments"))
     {
         return Err(RpcError::invalid_params(format!(
-            "`{stray:.64}` is not a parameter of `{CALL_TOOL}`; the tool's own go inside `arguments`"
+            "`{stray:.64}` is not a parameter of `{}`; the tool's own go inside `arguments`",
+            wrapper.name()
         )));
     }
     let given = wrapping.get("arguments").filter(|it| !it.is_null());

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod anywhere;
+mod approvals;
 mod nginx;
 mod restarts;
 mod tokens;

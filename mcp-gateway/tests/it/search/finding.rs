@@ -9,7 +9,7 @@ async fn overview(client: &Client) -> String {
 }
 
 #[tokio::test]
-async fn the_list_has_the_two_tools_and_those_always_listed() {
+async fn the_list_has_the_own_tools_and_those_always_listed() {
     each(Route::to(Upstream::LEGACY_HTTP), async |route| {
         let mock = weather(route.upstream);
         let search = json!({"enabled": true, "always_listed": ["mock_echo", "mock/h*"]});
@@ -18,7 +18,7 @@ async fn the_list_has_the_two_tools_and_those_always_listed() {
         let names = client.names("tools").await;
         assert_eq!(
             names,
-            ["mock_echo", "mock_hold", "tool_search", "tool_call"]
+            [&["mock_echo", "mock_hold"][..], &OWN_TOOLS].concat()
         );
         assert!(
             overview(&client)

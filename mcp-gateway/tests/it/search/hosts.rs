@@ -166,9 +166,9 @@ async fn a_library_callers_list_grows_with_what_it_promotes() {
         list.get("tools").unwrap().array().unwrap().len()
     };
     let mut found = gateway.search_tools(&origin, "weather").await.unwrap();
-    assert_eq!(listed(&origin).await, 2);
+    assert_eq!(listed(&origin).await, OWN_TOOLS.len());
     gateway.promote(&origin, &mut found);
-    assert_eq!(listed(&origin).await, 3);
+    assert_eq!(listed(&origin).await, OWN_TOOLS.len() + 1);
     origin.uses_tool_search = false;
     assert_eq!(listed(&origin).await, 4);
     gateway.shutdown().await;

@@ -8,7 +8,7 @@ mod promotions;
 use crate::support::*;
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
-const OWN_TOOLS: [&str; 2] = ["tool_search", "tool_call"];
+const OWN_TOOLS: [&str; 3] = ["tool_search", "tool_call", "tool_call_read_only"];
 const SCHEMA: &str = r##"{"type":"object","properties":{"zone":{"$ref":"#/$defs/z"},"any":{}},"$defs":{"z":{"maximum":9007199254740993}}}"##;
 
 /// The mock named `mock`, with the usual tools and `forecast`.

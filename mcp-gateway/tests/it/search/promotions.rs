@@ -49,7 +49,7 @@ async fn a_legacy_list_grows_with_a_search_and_shrinks_when_the_catalog_changes(
         stream.until(LIST_CHANGED).await;
         assert_eq!(
             client.names("tools").await,
-            ["mock_forecast", "tool_search", "tool_call"]
+            [&["mock_forecast"][..], &OWN_TOOLS].concat()
         );
 
         mock.script().add_tool("barometer");
@@ -121,7 +121,7 @@ async fn finding_a_tool_that_is_always_listed_changes_no_list() {
     let names = client.names("tools").await;
     assert_eq!(
         names,
-        ["mock_hold", "mock_echo", "tool_search", "tool_call"]
+        [&["mock_hold", "mock_echo"][..], &OWN_TOOLS].concat()
     );
 }
 

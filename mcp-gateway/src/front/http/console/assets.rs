@@ -27,6 +27,7 @@ macro_rules! embedded {
 const PAGE: &str = include_str!("../../../../console/index.html");
 const FILES: &[(&str, &str)] = embedded![
     "api.js",
+    "approvals/page.js",
     "calls/page.js",
     "calls/records.js",
     "connect/clients.js",

@@ -12,7 +12,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 pub(super) use self::operation::{Access, Operation};
-use super::{admin, approve, config, console, host, observe, tasks};
+use super::{admin, approvals, approve, config, console, host, observe, tasks};
 
 pub(super) static DOCUMENT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
 
@@ -26,6 +26,7 @@ fn operations() -> impl Iterator<Item = Operation> {
         accounts::operations(),
         host::operations(),
         admin::operations(),
+        approvals::operations(),
         approve::operations(),
         config::operations(),
         tasks::operations(),
