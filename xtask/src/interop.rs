@@ -1,6 +1,7 @@
 //! The interop run, in two parts: the official SDKs against expected results, and the differential
 //! run against what the same client gets directly.
 
+mod approvals;
 mod differential;
 mod job;
 mod odd_tools;

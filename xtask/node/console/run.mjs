@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import { startIssuer, startWiki } from "../oauth-peers.mjs";
 import * as access from "./access.mjs";
+import { approveAndDeny } from "./approvals.mjs";
 import { finish, Tab } from "./browser.mjs";
 import * as comfort from "./comfort.mjs";
 import { JOB, MARKUP } from "./odd-server.mjs";
@@ -37,6 +38,7 @@ const ON_ONE_GATEWAY = [
 const ON_THEIR_OWN = [
   access.inboundAuthAndSnippets,
   servers.readOnlyFileAndOutage,
+  approveAndDeny,
   hundredsOfServers,
 ];
 

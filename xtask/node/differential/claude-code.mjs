@@ -31,11 +31,11 @@ const SWITCHES = {
   MCP_TIMEOUT: "60000",
 };
 
-// With no terminal, a hook fills in the forms.
-const ANSWER = { hookSpecificOutput: { hookEventName: "Elicitation", ...USER_ANSWER } };
-const HOOKS = {
-  Elicitation: [{ hooks: [{ type: "command", command: `echo '${JSON.stringify(ANSWER)}'` }] }],
-};
+/**
+ * @typedef {object} Habits How it is set up.
+ * @property {object} [answer] What its user says to every form. With none, nobody is there.
+ * @property {string[]} [forbidden] The tools that it is told to deny.
+ */
 
 /** @type {Client} */
 export const claudeCode = {
@@ -57,16 +57,7 @@ async function run(connections, cwd, label) {
   const calls = connections.flatMap(({ name, steps }) =>
     steps.map(({ params }) => ({ name: `mcp__${name}__${params.name}`, input: params.arguments })),
   );
-  const api = new ModelApi(calls);
-  try {
-    const launch = launchFor(connections, await api.listen(), label);
-    await new Child(label, { ...launch, cwd }).succeeded(LIMIT_MS);
-  } finally {
-    api.close();
-  }
-  assert.deepEqual(api.outsideRequests, [], "Claude Code tried to leave loopback");
-  assert.equal(api.results.length, calls.length, "Claude Code did not make every call");
-
+  const api = await converse(connections, calls, { cwd, label, answer: USER_ANSWER });
   const outcomes = api.results.map(({ content, is_error }) => ({
     result: JSON.parse(JSON.stringify({ content, is_error }).replaceAll(SAVED_IMAGE, "VARIES")),
   }));
@@ -80,18 +71,54 @@ async function run(connections, cwd, label) {
 }
 
 /**
- * @param {Connection[]} connections
+ * Runs it once, with a model that makes `calls`.
+ * @param {Pick<Connection, "name" | "entry">[]} connections
+ * @param {{name: string, input: object}[]} calls
+ * @param {Habits & {cwd: string, label: string}} options
+ * @returns {Promise<ModelApi>} What the model was shown.
+ */
+export async function converse(connections, calls, { cwd, label, ...habits }) {
+  const api = new ModelApi(calls);
+  try {
+    const launch = launchFor(connections, await api.listen(), label, habits);
+    await new Child(label, { ...launch, cwd }).succeeded(LIMIT_MS);
+  } finally {
+    api.close();
+  }
+  assert.deepEqual(api.outsideRequests, [], "Claude Code tried to leave loopback");
+  assert.equal(api.results.length, calls.length, "Claude Code did not make every call");
+  return api;
+}
+
+/**
+ * With no terminal, a hook fills in the forms.
+ * @param {object} answer
+ * @returns {object}
+ */
+function hooksThatSay(answer) {
+  const output = JSON.stringify({
+    hookSpecificOutput: { hookEventName: "Elicitation", ...answer },
+  });
+  return { Elicitation: [{ hooks: [{ type: "command", command: `echo '${output}'` }] }] };
+}
+
+/**
+ * @param {Pick<Connection, "name" | "entry">[]} connections
  * @param {string} api The stand-in's URL.
  * @param {string} label
+ * @param {Habits} habits
  * @returns {{command: string, args: string[], env: object}}
  */
-function launchFor(connections, api, label) {
+function launchFor(connections, api, label, { answer, forbidden = [] }) {
   const home = join(settings.directory, `${label}-home`);
   mkdirSync(home);
   const mcpServers = Object.fromEntries(connections.map(({ name, entry }) => [name, entry]));
   const options = {
     "--mcp-config": JSON.stringify({ mcpServers }),
-    "--settings": JSON.stringify({ hooks: HOOKS }),
+    "--settings": JSON.stringify({
+      hooks: answer && hooksThatSay(answer),
+      permissions: { deny: forbidden },
+    }),
     "--setting-sources": "user",
     "--tools": "",
     "--allowed-tools": connections.map(({ name }) => `mcp__${name}`).join(","),

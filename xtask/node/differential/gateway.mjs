@@ -1,4 +1,4 @@
-// A gateway with default settings, and the routes that a client can take to it.
+// A gateway with a scene's settings, and the routes that a client can take to it.
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -15,13 +15,10 @@ export class Gateway {
   /** @type {{child: Child, url: Promise<string>} | undefined} */
   #http;
 
-  /** @param {Scene} scene */
-  constructor({ name, cwd, file, servers, limits }) {
+  /** @param {Pick<Scene, "name" | "cwd" | "file" | "servers" | "gateway">} scene */
+  constructor({ name, cwd, file, servers, gateway }) {
     const mcpServers = Object.fromEntries(servers.map((server) => [server.name, server.entry]));
-    writeFileSync(
-      join(cwd, file),
-      JSON.stringify({ mcpServers, gateway: limits && { limits } }, null, 2),
-    );
+    writeFileSync(join(cwd, file), JSON.stringify({ mcpServers, gateway }, null, 2));
     this.#name = name;
     this.#cwd = cwd;
     this.#places = ["--config", file, "--data-dir", join(settings.directory, `${name}-data`)];

@@ -4,6 +4,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { exposedName } from "./allowed-changes.mjs";
+import { USERS, writeThroughWrappers } from "./approval.mjs";
 import { compare, failedSteps, undocumentedChanges } from "./compare.mjs";
 import { Gateway } from "./gateway.mjs";
 import { stopAll } from "./processes.mjs";
@@ -23,6 +24,14 @@ for (const scene of await prepareScenes()) {
     await runClient(scene, client, gateway);
   }
   await gateway.stop();
+}
+for (const user of USERS) {
+  for (const route of ["http", "stdio"]) {
+    const label = `approval-${user.name}-${route}`;
+    if (label.includes(settings.only)) {
+      await judge(label, () => writeThroughWrappers(user, route, label).then(() => []));
+    }
+  }
 }
 await stopAll();
 save("tally", tally);

@@ -13,7 +13,7 @@ import * as real from "./servers.mjs";
  * @property {string} name
  * @property {string} cwd Of the gateway, and of the servers that a client starts itself.
  * @property {string} file The config's name.
- * @property {object} [limits]
+ * @property {object} [gateway] The settings that are not the defaults.
  * @property {Server[]} servers
  * @property {Client[]} clients
  * @property {Route[]} routes
@@ -29,7 +29,7 @@ export async function prepareScenes() {
       cwd: PROJECT,
       file: "servers.json",
       // On a busy machine, seven children may not all start within the default.
-      limits: { first_list_wait_seconds: 45 },
+      gateway: { limits: { first_list_wait_seconds: 45 } },
       servers: [
         real.app,
         fastMcp,

@@ -17,6 +17,20 @@ const SCRAMBLER: u128 = 0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835;
 const FLOOR: &str = "Bare hyper proxy: 100 B call, modern, HTTP";
 const ABOVE_FLOOR: &str = "100 B call, modern, HTTP, against the bare hyper proxy";
 const LARGE_CATALOG: &str = "Call with 30,000 tools on 300 servers";
+const TEN_RULES: &str = "100 B call, modern, HTTP, judged by ten rules";
+/// Each is about the tool that is called, and is false, so that every call evaluates all ten.
+const CONDITIONS: [&str; 10] = [
+    "args.text.startsWith('/etc/')",
+    "args.text.contains('..')",
+    "args.text.endsWith('.pem')",
+    "args.text == 'drop table'",
+    "args.text.matches('^(rm|sudo) ')",
+    "has(args.force) && args.force",
+    "has(args.path) && !args.path.startsWith('/srv/out/')",
+    "user == 'mallory'",
+    "tool.destructive && server == 'production'",
+    "size(args.text) > 10000",
+];
 
 /// Work that the gateway and nginx are both given.
 struct Row {
@@ -134,6 +148,9 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
     if options.only.wants(LARGE_CATALOG) {
         bench.large_catalog().context(LARGE_CATALOG)?;
     }
+    if options.only.wants(TEN_RULES) {
+        bench.ten_rules().context(TEN_RULES)?;
+    }
     for peer in Peer::ALL {
         let name = format!("{}: 100 B call, legacy, stdio", peer.program());
         if options.only.wants(&name) {
@@ -211,6 +228,26 @@ impl Bench<'_> {
             load: &["--era", "modern"],
         };
         self.compare(ABOVE_FLOOR, Some(1.6), &pair)
+    }
+
+    fn ten_rules(&mut self) -> anyhow::Result<()> {
+        let upstream = self.rig.http_upstream(&[])?;
+        let servers = json!({ "bench": { "url": upstream.url, "protocol": "modern" } });
+        let with = |policy: &[Value]| {
+            proxies::gateway(
+                self.rig,
+                &json!({ "mcpServers": servers, "gateway": { "policy": policy } }),
+            )
+        };
+        let rules =
+            CONDITIONS.map(|it| json!({ "tools": ["bench/*"], "when": it, "action": "deny" }));
+        let pair = Pair {
+            subject: &with(&rules)?,
+            yardstick: &with(&[])?,
+            yardstick_name: "no rules",
+            load: &["--era", "modern"],
+        };
+        self.compare(TEN_RULES, Some(1.1), &pair)
     }
 
     fn large_catalog(&mut self) -> anyhow::Result<()> {

@@ -48,6 +48,8 @@ pub(super) struct Job<'a> {
     pub(super) server: &'a Value,
     pub(super) era: Era,
     pub(super) steps: Vec<Step>,
+    /// Whether its user declines every elicitation.
+    pub(super) declines: bool,
 }
 
 impl Job<'_> {
@@ -57,10 +59,15 @@ impl Job<'_> {
             .iter()
             .map(|step| json!({ "method": step.method, "params": step.params }))
             .collect();
+        let answer = if self.declines {
+            json!({ "action": "decline" })
+        } else {
+            json!({ "action": "accept", "content": { "name": USER_NAME } })
+        };
         let job = json!({
             "server": self.server,
             "era": self.era.name(),
-            "elicitation_answer": { "action": "accept", "content": { "name": USER_NAME } },
+            "elicitation_answer": answer,
             "sampling_answer": {
                 "role": "assistant",
                 "model": "scripted",
@@ -168,6 +175,16 @@ impl Step {
             ..self
         }
         .contains("/error", text)
+    }
+
+    /// The result is a tool error that has this text.
+    pub(super) fn refused_with(self, text: &str) -> Self {
+        Self {
+            fails: true,
+            ..self
+        }
+        .equals("/result/isError", true)
+        .contains("/result/content/0/text", text)
     }
 
     fn judge(&self, outcome: &Value) -> anyhow::Result<()> {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::ensure;
 use serde_json::json;
 
+use super::approvals::Approvals;
 use super::job::{Era, Job};
 use super::odd_tools::OddTools;
 use super::upstreams::Upstreams;
@@ -78,6 +79,14 @@ pub(super) struct Runtimes {
     pub(super) python2: Option<Python>,
 }
 
+/// What a client does at one gateway.
+enum Scene<'a> {
+    RealServers,
+    OddTools(&'a OddTools),
+    Approve(&'a Approvals),
+    Decline(&'a Approvals),
+}
+
 fn run_clients(
     workspace: &Workspace,
     runtimes: &Runtimes,
@@ -89,37 +98,50 @@ fn run_clients(
     let upstreams = Upstreams::start(workspace, runtimes, &directory)?;
     let start_odd_tools = |node| OddTools::start(workspace, node, gateway);
     let odd_tools = runtimes.node.as_ref().map(start_odd_tools).transpose()?;
+    let start_approvals = |node| Approvals::start(workspace, node, gateway);
+    let approvals = runtimes.node.as_ref().map(start_approvals).transpose()?;
     let gateway = Gateway::configure(gateway, &directory, upstreams.config())?;
     upstreams.check_eras(&gateway, &directory)?;
     let http_front = gateway.serve()?;
     let mut fronts = vec![
-        ("http", json!({ "url": http_front.url }), None),
+        ("http", json!({ "url": http_front.url }), Scene::RealServers),
         (
             "stdio",
             crate::process::as_entry(&gateway.command("stdio")),
-            None,
+            Scene::RealServers,
         ),
     ];
     if let Some(odd_tools) = &odd_tools {
         fronts.push((
             "odd",
             json!({ "url": odd_tools.gateway.url }),
-            Some(odd_tools),
+            Scene::OddTools(odd_tools),
         ));
+    }
+    if let Some(approvals) = &approvals {
+        let server = json!({ "url": approvals.gateway.url });
+        fronts.push(("approve", server.clone(), Scene::Approve(approvals)));
+        fronts.push(("decline", server, Scene::Decline(approvals)));
     }
 
     let (mut passed, mut failed) = (0, 0);
-    for (front, server, odd_tools) in &fronts {
+    for (front, server, scene) in &fronts {
         for (sdk, era, command) in clients(workspace, runtimes, peers) {
             let label = format!("{sdk}-{}-{front}", era.name());
             if !label.contains(only) {
                 continue;
             }
             let started = Instant::now();
+            let declines = matches!(scene, Scene::Decline(_));
             let job = Job {
                 server,
                 era,
-                steps: odd_tools.map_or_else(|| upstreams.steps(&label, era), OddTools::steps),
+                steps: match scene {
+                    Scene::RealServers => upstreams.steps(&label, era),
+                    Scene::OddTools(odd_tools) => odd_tools.steps(),
+                    Scene::Approve(it) | Scene::Decline(it) => it.steps(&label, declines),
+                },
+                declines,
             };
             match job.run(command, &directory.join(&label)) {
                 Ok(()) => {
