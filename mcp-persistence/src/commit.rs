@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyConnection};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::DatabaseError;
@@ -33,14 +33,20 @@ pub(crate) struct Write {
 
 /// The writes that wait for a transaction.
 pub(crate) struct Queue {
-    jobs: Mutex<VecDeque<Job>>,
+    waiting: Mutex<Waiting>,
     room: Arc<Semaphore>,
-    lanes: Semaphore,
+}
+
+struct Waiting {
+    jobs: VecDeque<Job>,
+    /// How many more tasks may be working off `jobs`. While there are any, one is.
+    idle_lanes: usize,
 }
 
 struct Job {
     write: Write,
     reply: oneshot::Sender<Result<Vec<AnyRow>, DatabaseError>>,
+    _room: OwnedSemaphorePermit,
 }
 
 /// Rolls back by disconnecting, which is sure to work even after a full disk or a timeout.
@@ -85,26 +91,45 @@ impl Write {
 
 impl Queue {
     pub(crate) fn new(engine: Engine) -> Self {
+        let idle_lanes = match engine {
+            Engine::Sqlite => 1,
+            Engine::Postgres => POSTGRES_LANES,
+        };
+        let jobs = VecDeque::new();
         Self {
-            jobs: Mutex::default(),
+            waiting: Mutex::new(Waiting { jobs, idle_lanes }),
             room: Arc::new(Semaphore::new(MAX_QUEUED)),
-            lanes: Semaphore::new(match engine {
-                Engine::Sqlite => 1,
-                Engine::Postgres => POSTGRES_LANES,
-            }),
         }
     }
 
-    /// Fills `group` up to `size`, leaving out the jobs whose callers have gone.
+    /// Adds `job`. True if that takes an idle lane, which the caller must then work.
+    fn push(&self, job: Job) -> bool {
+        let mut waiting = self.waiting.lock();
+        waiting.jobs.push_back(job);
+        let is_one_idle = waiting.idle_lanes > 0;
+        waiting.idle_lanes -= usize::from(is_one_idle);
+        is_one_idle
+    }
+
+    /// The first job of a lane's next group. With none, the lane is idle.
+    fn next(&self) -> Option<Job> {
+        let mut waiting = self.waiting.lock();
+        let job = waiting.pop();
+        waiting.idle_lanes += usize::from(job.is_none());
+        job
+    }
+
+    /// Fills `group` up to `size`.
     fn fill(&self, group: &mut Vec<Job>, size: usize) {
-        let mut jobs = self.jobs.lock();
-        while group.len() < size
-            && let Some(job) = jobs.pop_front()
-        {
-            if !job.reply.is_closed() {
-                group.push(job);
-            }
-        }
+        let (mut waiting, room) = (self.waiting.lock(), size.saturating_sub(group.len()));
+        group.extend(std::iter::from_fn(|| waiting.pop()).take(room));
+    }
+}
+
+impl Waiting {
+    /// The next job whose caller has not gone.
+    fn pop(&mut self) -> Option<Job> {
+        std::iter::from_fn(|| self.jobs.pop_front()).find(|job| !job.reply.is_closed())
     }
 }
 
@@ -117,24 +142,26 @@ impl Shared {
     ) -> Result<Vec<AnyRow>, DatabaseError> {
         let failed = |problem: &str| DatabaseError::Failed(problem.into());
         let room = timeout(STATEMENT_LIMIT, self.queue.room.clone().acquire_owned()).await;
-        let room = room.map_err(|_| failed("too many writes are waiting"))?;
+        let room = room.ok().and_then(Result::ok);
+        let _room = room.ok_or_else(|| failed("too many writes are waiting"))?;
         let (reply, outcome) = oneshot::channel();
-        let (database, job) = (self.clone(), Job { write, reply });
+        let (database, job) = (
+            self.clone(),
+            Job {
+                write,
+                reply,
+                _room,
+            },
+        );
         // On PostgreSQL a write that may lock anything could deadlock with a group, and has no need
         // of one: the server itself shares a flush among concurrent commits.
         if self.engine == Engine::Postgres && job.write.task.is_none() {
+            (self.keepers).spawn(async move { database.settle(vec![job], None).await });
+        } else if self.queue.push(job) {
             self.keepers.spawn(async move {
-                let _room = room;
-                database.settle(vec![job], None).await;
-            });
-        } else {
-            self.queue.jobs.lock().push_back(job);
-            // One turn for each job, so that none is left behind. Most find that it has been done.
-            self.keepers.spawn(async move {
-                let (_room, _lane) = (room, database.queue.lanes.acquire().await);
-                let mut group = Vec::new();
-                database.queue.fill(&mut group, 1);
-                database.settle(group, Some(&database.queue)).await;
+                while let Some(job) = database.queue.next() {
+                    database.settle(vec![job], Some(&database.queue)).await;
+                }
             });
         }
         let outcome = outcome.await;
@@ -252,5 +279,40 @@ async fn begin(connection: &mut AnyConnection, engine: Engine) -> sqlx::Result<(
             Err(error) if engine == Engine::Sqlite && is_busy(&error) => sleep(BUSY_PAUSE).await,
             outcome => return outcome.map(drop),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::{Database, Key, Location};
+
+    /// A queue that had no room would let in one write for each commit, and so group none.
+    #[tokio::test]
+    async fn writes_that_never_pause_hold_room_only_while_they_wait() {
+        const WRITERS: usize = 2 * MAX_GROUP;
+        let directory = tempfile::tempdir().unwrap();
+        let location = Location::sqlite(directory.path().join("db"));
+        let database = Database::open(&location, &Key::random().unwrap())
+            .await
+            .unwrap();
+        let most_held = AtomicUsize::new(0);
+        let writer = |_| async {
+            for _ in 0..8 {
+                database
+                    .0
+                    .commit(Write::new(Statement::new("SELECT 1")))
+                    .await
+                    .unwrap();
+                most_held.fetch_max(
+                    MAX_QUEUED - database.0.queue.room.available_permits(),
+                    Relaxed,
+                );
+            }
+        };
+        futures_util::future::join_all((0..WRITERS).map(writer)).await;
+        assert!(most_held.into_inner() <= WRITERS);
     }
 }

@@ -40,7 +40,7 @@ const SQLITE_SETTINGS: &str =
 
 /// A migrated database. Its clones share their connections.
 #[derive(Clone)]
-pub struct Database(Arc<Handle>);
+pub struct Database(pub(crate) Arc<Handle>);
 
 /// What a [`Database`] and its stores hold, and its own tasks do not.
 pub(crate) struct Handle {
