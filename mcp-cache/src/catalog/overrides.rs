@@ -10,12 +10,26 @@ use crate::item::Item;
 /// The keywords whose schemas describe the same object as the schema that holds them.
 const BRANCHES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// Puts the overridden tools in the place of the server's own.
+/// Puts the overridden tools in the place of the server's own. The arguments that the gateway fills in,
+/// fixed ones and a toolset's idempotency key, leave the schema.
 pub(super) fn apply(server: &Server, tools: &mut [Arc<Item>]) {
     for tool in tools {
-        if let Some(changes) = server.tool_overrides.get(&tool.identity) {
-            *tool = Arc::new(tool.overridden(changed(tool.definition.clone(), changes)));
+        let changes = server.tool_overrides.get(&tool.identity);
+        let toolset = server.toolset_of(&tool.identity);
+        let fixed = changes
+            .iter()
+            .flat_map(|changes| changes.fixed_arguments.keys());
+        let filled =
+            Vec::from_iter(fixed.chain(toolset.and_then(|it| it.idempotency_argument.as_ref())));
+        if changes.is_none() && filled.is_empty() {
+            continue;
         }
+        let mut definition = tool.definition.clone();
+        changes.inspect(|changes| describe(&mut definition, changes));
+        if !filled.is_empty() {
+            definition.edit("inputSchema", |schema| remove_arguments(schema, &filled));
+        }
+        *tool = Arc::new(tool.overridden(definition));
     }
 }
 
@@ -29,7 +43,7 @@ pub(super) fn unused<'a>(
     missing.map(|name| format!("`tools` has settings for {name:?}, which is not listed"))
 }
 
-fn changed(mut definition: Object, changes: &ToolOverride) -> Object {
+fn describe(definition: &mut Object, changes: &ToolOverride) {
     if let Some(description) = &changes.description {
         definition.set("description", description.as_str());
     }
@@ -41,30 +55,28 @@ fn changed(mut definition: Object, changes: &ToolOverride) -> Object {
             annotations.set(hint, *value);
         }
     });
-    if !changes.fixed_arguments.is_empty() {
-        definition.edit("inputSchema", |schema| remove_fixed(schema, changes));
-    }
-    definition
 }
 
 /// The review of a schema has bounded its depth.
-fn remove_fixed(schema: &mut Object, changes: &ToolOverride) {
-    let fixed = &changes.fixed_arguments;
+fn remove_arguments(schema: &mut Object, names: &[&String]) {
     if let Some(mut properties) = schema.object("properties") {
-        fixed.keys().for_each(|name| drop(properties.remove(name)));
+        names.iter().for_each(|name| drop(properties.remove(name)));
         schema.set("properties", properties);
     }
     if let Some(mut required) = schema.get("required").and_then(Json::array) {
-        required.retain(|name| name.text().is_none_or(|name| !fixed.contains_key(&*name)));
+        required.retain(|name| {
+            name.text()
+                .is_none_or(|name| names.iter().all(|it| **it != name))
+        });
         if required.is_empty() {
             schema.remove("required");
         } else {
             schema.set("required", Json::from_iter(required));
         }
     }
-    let without_fixed = |branch: Json| {
+    let without_them = |branch: Json| {
         branch.object().map_or(branch, |mut branch| {
-            remove_fixed(&mut branch, changes);
+            remove_arguments(&mut branch, names);
             branch.into()
         })
     };
@@ -72,7 +84,7 @@ fn remove_fixed(schema: &mut Object, changes: &ToolOverride) {
         if let Some(branches) = schema.get(keyword).and_then(Json::array) {
             schema.set(
                 keyword,
-                Json::from_iter(branches.into_iter().map(without_fixed)),
+                Json::from_iter(branches.into_iter().map(without_them)),
             );
         }
     }

@@ -38,6 +38,9 @@ pub(super) async fn call_tool(context: &mut Context, mut call: Request) -> Reply
         // `call` is now as its server will get it. A check that must see it so goes here, and refuses
         // with a `Failure`, which the interceptors, the audit record and the client then get.
         let judgement = policy::enforce(context, &tool, wrapper, &call)?;
+        if let Some(handle) = jobs::repeated(context, &tool).await? {
+            return Ok(handle);
+        }
         if let Some(question) = approval::obtain(context, &tool, judgement, &mut call).await? {
             return Ok(question);
         }

@@ -73,10 +73,12 @@ async fn run(
             return not_run("its server was removed");
         };
         to.server = server.clone();
-        if !to.admits(&task) {
-            return not_run("its tool was withdrawn while it was queued");
-        }
         to.find_tool(&task).await;
+        if !to.admits(&task, &request) {
+            return not_run(
+                "its tool was withdrawn, or a rule came to deny it, while it was queued",
+            );
+        }
         let catalog = to.context.catalog_cache().current();
         let translation = Translation::of_task(&to.context, &catalog, &server);
         let reply = to.call(call, Via::Queue).await;

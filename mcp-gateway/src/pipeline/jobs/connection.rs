@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use mcp_config::Action;
 use mcp_tasks::{JobConnection, TaskSpec};
 use mcp_transport::wire::{ListKind, Request};
 use mcp_transport::{Call, Delivery, Pinned};
 
 use crate::failure::Reply;
-use crate::pipeline::Context;
-use crate::pipeline::resolve::ServerTool;
+use crate::pipeline::resolve::{ServerTool, Tool};
 use crate::pipeline::upstream::{self, Via};
+use crate::pipeline::{Context, policy};
 use crate::servers::RunningServer;
 use crate::tasks::scope_of;
 use crate::{Failure, Purpose};
@@ -61,12 +62,18 @@ impl CallerConnection {
         });
     }
 
-    /// Whether the grant and the filters of the context's config admit the tool of `task`.
-    pub(super) fn admits(&self, task: &TaskSpec) -> bool {
+    /// Whether the context's config still lets `call` be made for `task`. A rule that has come to ask
+    /// for approval does not stop it, since nobody waits for the answer.
+    pub(super) fn admits(&self, task: &TaskSpec, call: &Request) -> bool {
         let mut entries = self.context.snapshot.config.servers();
         let entry = entries.find(|entry| entry.name == task.server);
+        let passes_rules = |tool: &ServerTool| {
+            let judged = policy::judge(&self.context, &Tool::Server(tool.clone()), None, call);
+            judged.is_ok_and(|judgement| judgement.action != Action::Deny)
+        };
         self.context.origin.grant.admits(&task.server, &task.tool)
             && entry.is_none_or(|entry| entry.tools.admits(&task.tool))
+            && self.tool.as_ref().is_none_or(passes_rules)
     }
 
     /// Calls the tool.

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use self::connection::CallerConnection;
 pub(super) use self::stored_call::resume;
 use super::Context;
-use super::resolve::ServerTool;
+use super::resolve::{ServerTool, Tool};
 use super::results::{own_result, structured_result, text_result};
 use crate::Failure;
 use crate::failure::Reply;
@@ -35,6 +35,28 @@ pub(super) fn kind_of(context: &Context, tool: &ServerTool) -> Option<JobKind> {
         context.origin.client.has_tasks() && context.pipeline.tasks.are_on(&context.snapshot);
     let tool = (route.own_name(), route.definition());
     JobKind::of(listed.config(), listed.peer(), tool, takes_task)
+}
+
+/// The handle of the task that an earlier call with the same idempotency key made. A repeat starts
+/// nothing, so it needs neither an approval nor room.
+pub(super) async fn repeated(context: &Context, tool: &Tool) -> Result<Option<Object>, Failure> {
+    let (Tool::Server(tool), Some(_)) = (tool, &context.origin.idempotency_key) else {
+        return Ok(None);
+    };
+    if kind_of(context, tool).is_none_or(|kind| kind == JobKind::Awaited) {
+        return Ok(None);
+    }
+    let spec = new_spec(context, tool)?;
+    let found = async {
+        match &spec.idempotency {
+            Some(key) => runtime(context).await?.repeated(key).await,
+            None => Ok(None),
+        }
+    };
+    match Box::pin(found).await.transpose() {
+        Some(found) => Box::pin(reply_to(context, spec.id, found)).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 /// Starts the job, and answers with its task's handle, or with whatever the server said instead.
@@ -60,7 +82,7 @@ pub(super) async fn start(
     reply_to(context, id, submitted).await
 }
 
-/// Stores the task and then submits its job, unless an earlier call with its key has done so.
+/// Stores the task, and then submits its job.
 async fn record(
     context: &Context,
     to: CallerConnection,
@@ -69,11 +91,6 @@ async fn record(
     mut call: Request,
 ) -> Submitted {
     let runtime = runtime(context).await?;
-    if let Some(key) = &spec.idempotency
-        && let Some(task) = runtime.repeated(key).await?
-    {
-        return Ok(task);
-    }
     if let Err(problem) = check_room(context).await {
         return Err(SubmitError::NotStarted(NoJob::Answered(not_started(
             problem,

@@ -71,13 +71,13 @@ pub(in crate::pipeline) async fn resume(
             .await
             .map_err(driver_error);
     }
+    to.find_tool(task).await;
     let toolset = to.server.entry().toolset_of(&task.tool);
-    if !to.admits(task) || toolset.is_none_or(|it| it.idempotency_argument.is_none()) {
+    if !to.admits(task, &call) || toolset.is_none_or(|it| it.idempotency_argument.is_none()) {
         let reason = "The outcome of the submit is unknown, and its job may be running: the config \
                       no longer allows it to be sent again.";
         return Ok(Submission::new(spec, Snapshot::unknown(reason)));
     }
-    to.find_tool(task).await;
     ToolsetDriver::start(to, spec, call, true)
         .await
         .map_err(driver_error)

@@ -109,24 +109,31 @@ async fn a_queued_job_that_needs_its_requests_secret_runs_only_where_that_is() {
 }
 
 #[tokio::test]
-async fn a_queued_job_is_judged_by_the_grant_that_its_key_has_after_the_restart() {
-    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+async fn a_queued_job_is_judged_by_the_keys_and_rules_that_hold_after_the_restart() {
     let with_key = |key: &str| json!({"auth": {"keys": [{"key": key, "user": "ada"}]}});
-    let setup = one_at_a_time(&mock).settings(with_key("adas-first-key-0123456789"));
-    let ada =
-        Profile::from(Era::Modern).header("authorization", "Bearer adas-first-key-0123456789");
-    let client = setup.serve().await.client(ada);
-    let (_call, [_, queued]) = running_and_queued(&client, &mock).await;
-    kill(client.gateway()).await;
-    let heir = setup
-        .settings(with_key("a-key-in-its-place-0123456789"))
-        .serve()
-        .await;
-    assert_contains(
-        &until(&heir, &queued, "status", "failed").await["error"],
-        "withdrawn",
-    );
-    assert_eq!(mock.count("tools/call"), 1);
+    let rule = json!({"tools": ["mock"], "when": "args.n == 'hush'", "action": "deny"});
+    each(
+        [
+            with_key("a-key-in-its-place-0123456789"),
+            json!({"policy": [rule]}),
+        ],
+        async |change| {
+            let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+            let setup = one_at_a_time(&mock).settings(with_key("adas-first-key-0123456789"));
+            let ada = Profile::from(Era::Modern)
+                .header("authorization", "Bearer adas-first-key-0123456789");
+            let client = setup.serve().await.client(ada);
+            let (_call, [_, queued]) = running_and_queued(&client, &mock).await;
+            kill(client.gateway()).await;
+            let heir = setup.settings(change).serve().await;
+            assert_contains(
+                &until(&heir, &queued, "status", "failed").await["error"],
+                "withdrawn",
+            );
+            assert_eq!(mock.count("tools/call"), 1);
+        },
+    )
+    .await;
 }
 
 #[tokio::test]

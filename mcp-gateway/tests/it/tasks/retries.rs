@@ -230,3 +230,37 @@ async fn a_repeat_of_a_call_that_then_made_no_task_learns_whether_it_ran_and_not
     )
     .await;
 }
+
+#[tokio::test]
+async fn the_idempotency_argument_leaves_the_schema() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let schema =
+        json!({"type": "object", "properties": {"request_id": {}}, "required": ["request_id"]});
+    let submit = json!({"name": "submit", "inputSchema": schema}).to_string();
+    mock.script()
+        .set_tools(&["status", "cancel", "input"])
+        .tools
+        .push(submit);
+    let tools = any_client(brisk().server_with(&mock, idempotent()))
+        .await
+        .list("tools")
+        .await;
+    assert_eq!(
+        tools[0]["inputSchema"],
+        json!({"type": "object", "properties": {}})
+    );
+}
+
+#[tokio::test]
+async fn a_repeat_of_an_approved_submit_gets_its_task_unasked() {
+    let mock = job_server(Upstream::MODERN_HTTP);
+    let rule = json!({"tools": ["mock"], "action": "ask", "approver": "admin"});
+    let client = any_client(with_toolset(&mock).settings(json!({"policy": [rule]}))).await;
+    let approve = crate::policy::decide(client.gateway(), "approve");
+    let (first, ()) = tokio::join!(client.send(keyed(json!({}))), approve);
+    let repeat = client.send(keyed(json!({}))).await;
+    assert_eq!(
+        repeat.structured()["task_id"],
+        first.structured()["task_id"]
+    );
+}
