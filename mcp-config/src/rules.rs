@@ -106,6 +106,11 @@ impl ToolPattern {
         self.halves().any(|(servers, _)| fits(servers, server))
     }
 
+    /// Whether it names `server` outright, and yet matches none of its `tools`.
+    pub fn misses<'a>(&self, server: &str, mut tools: impl Iterator<Item = &'a str>) -> bool {
+        self.halves().any(|(named, _)| named == server) && !tools.any(|it| self.matches(server, it))
+    }
+
     fn matches(&self, server: &str, name: &str) -> bool {
         (self.halves()).any(|(servers, names)| fits(servers, server) && fits(names, name))
     }

@@ -98,6 +98,11 @@ pub trait Responder: Send + Sync {
 pub trait ClientChannel: Responder {
     /// Passes on progress or a log message. It must not block: other calls share the reader.
     fn notify(&self, notification: Notification);
+
+    /// Whether nothing more can reach the client, though the call goes on.
+    fn is_closed(&self) -> bool {
+        false
+    }
 }
 
 /// Tells one client from another, so that a server's request never reaches the wrong one.

@@ -218,3 +218,17 @@ fn a_mistake_is_found_when_the_rule_is_compiled_and_denies_what_reaches_it() {
         assert_eq!((ruling.index, ruling.action()), (1, Action::Deny));
     }
 }
+
+#[test]
+fn text_that_a_server_would_read_as_no_number_or_as_null_is_in_doubt() {
+    expect(
+        r#"
+        double(args.price) * 1.2 > 100.0 @ {"price": 90} @ true
+        double(args.price) * 1.2 > 100.0 @ {"price": "NaN"} @ (it reads "price")
+        double(args.price) < 0.0 @ {"price": "inf"} @ type or form
+        args.project == null @ {"project": " null"} @ type or form
+        args.project == null @ {"project": "nullable"} @ false
+        args.?force.orValue(false) == true @ {"force": null} @ false
+        "#,
+    );
+}

@@ -38,7 +38,16 @@ pub(super) fn unused<'a>(
     server: &'a Server,
     tools: &'a [Arc<Item>],
 ) -> impl Iterator<Item = String> {
-    let names = server.tool_overrides.keys();
+    let hidden = || {
+        server
+            .task_toolsets
+            .iter()
+            .flat_map(|set| set.hidden_tools())
+    };
+    let names = server
+        .tool_overrides
+        .keys()
+        .filter(move |name| hidden().all(|it| it != *name));
     let missing = names.filter(|name| tools.iter().all(|tool| tool.identity != **name));
     missing.map(|name| format!("`tools` has settings for {name:?}, which is not listed"))
 }
@@ -50,6 +59,10 @@ fn describe(definition: &mut Object, changes: &ToolOverride) {
     definition.edit("annotations", |annotations| {
         if let Some(title) = &changes.title {
             annotations.set("title", title.as_str());
+        }
+        // Beside the server's `readOnlyHint` it would mean nothing.
+        if changes.hints.get("destructiveHint") == Some(&true) {
+            annotations.remove("readOnlyHint");
         }
         for (hint, value) in &changes.hints {
             annotations.set(hint, *value);

@@ -133,6 +133,13 @@ impl<'t> Builder<'t> {
                 }
             };
             let (event, value_position) = self.next()?;
+            // Tags are ignored, and a condition would lose its `!` and what is joined to that.
+            if key == "when"
+                && matches!(&event, Event::Scalar(.., Some(tag)) if tag.suffix != "str")
+            {
+                let message = "YAML takes a `!` here for a tag; put the condition in quotes";
+                return Err(SyntaxError::new(position, message));
+            }
             let node = self.node(event, value_position, depth + 1)?;
             if is_merge {
                 merged.extend(merge_sources(node, position)?);

@@ -65,6 +65,9 @@ pub(super) fn check(top: &Table<'_>, layout: &Layout, format: Format) {
         if layout.lists.iter().any(|keys| keys[0] == member.key) {
             continue;
         }
+        if member.key == "policy" && holds_rule(member.value) {
+            member.error("rules written here are not read; move `policy` under `gateway`");
+        }
         let meant = top.meant_by(member.key);
         let is_suspect = is_mostly_servers
             || meant.is_some()
@@ -112,6 +115,11 @@ fn report_stray(member: &Field<'_>, layout: &Layout, has_list: bool) {
     } else {
         member.error(message);
     }
+}
+
+fn holds_rule(value: &Value) -> bool {
+    let is_rule = |item: &Value| item.has("tools") && item.has("action");
+    matches!(value, Value::List(items) if items.iter().any(|item| is_rule(&item.value)))
 }
 
 fn holds_server(value: &Value, depth: usize) -> bool {

@@ -30,6 +30,11 @@ fn rule(table: &Table<'_>) -> Option<Rule> {
     let patterns = Vec::from_iter(patterns.one_or_many().iter().filter_map(pattern));
     let (action, approver) = (table.get("action"), table.get("approver"));
     let (when, reason) = (table.get("when").word(), table.get("reason").word());
+    if table.field.value.member("when").is_some() && table.get("when").is_absent() {
+        table
+            .get("when")
+            .error("empty; write a condition, or remove the key to match every call");
+    }
     let action = match (
         chosen(required(&action, "write allow, deny or ask"), &ACTIONS),
         chosen(&approver, &APPROVERS),

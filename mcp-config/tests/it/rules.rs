@@ -36,6 +36,7 @@ fn a_rule_that_would_be_dropped_or_weakened_refuses_the_file() {
         {"tools": "*", "action": "${UNSET:-}"} => action: empty
         {"tools": "*", "action": "block"} => one of allow, deny, ask
         {"tools": "*", "action": "allow", "when": ""} => when: empty
+        {"tools": "*", "action": "allow", "when": null} => when: empty
         {"tools": "*", "action": "allow", "when": false} => expected a string
         {"tools": "*", "action": "allow", "wehn": "false"} => did you mean `when`
         {"tools": "*", "action": "ask", "approver": ""} => approver: empty

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use mcp_auth::Caller;
 use mcp_transport::wire::names::method;
 use mcp_transport::wire::{
@@ -297,6 +298,10 @@ impl Responder for CallChannel {
 impl ClientChannel for CallChannel {
     fn notify(&self, notification: Notification) {
         self.outbox.offer(notification);
+    }
+
+    fn is_closed(&self) -> bool {
+        self.outbox.abandoned().now_or_never().is_some() || self.session.questions.lock().is_none()
     }
 }
 

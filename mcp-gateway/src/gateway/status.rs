@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mcp_auth::CredentialSource;
-use mcp_cache::Catalog;
-use mcp_config::{Entry, Era};
+use mcp_cache::{Catalog, Route};
+use mcp_config::{Entry, Era, Rule, ToolPattern};
 use mcp_transport::wire::ListKind;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -76,9 +76,36 @@ pub(super) fn of_all(snapshot: &Snapshot, catalogs: &Catalogs) -> Vec<ServerStat
         let warnings = (config.warnings.iter()).filter(|it| it.server() == Some(&entry.name));
         status.warnings.extend(warnings.map(ToString::to_string));
         status.warnings.extend(snapshot.held.warning(&entry.name));
+        status.warnings.extend(idle_patterns(
+            &entry.name,
+            &config.settings.policy,
+            &catalog,
+        ));
         status
     };
     config.entries.iter().map(status_of).collect()
+}
+
+/// A rule with a misspelt tool guards nothing.
+fn idle_patterns(server: &str, rules: &[Rule], catalog: &Catalog) -> Vec<String> {
+    let routes = catalog
+        .server(server)
+        .into_iter()
+        .flat_map(|it| it.view().entries(ListKind::Tools));
+    let tools = Vec::from_iter(routes.map(Route::own_name));
+    let patterns = rules
+        .iter()
+        .enumerate()
+        .flat_map(|(index, rule)| rule.tools.iter().map(move |it| (index, it)));
+    let idle =
+        patterns.filter(|(_, it)| !tools.is_empty() && it.misses(server, tools.iter().copied()));
+    let warning = |(index, pattern): (usize, &ToolPattern)| {
+        format!(
+            "gateway.policy[{index}].tools: {:?} matches no listed tool; write the server's own name for it",
+            pattern.as_str()
+        )
+    };
+    idle.map(warning).collect()
 }
 
 fn of_entry(entry: &Entry, snapshot: &Snapshot, catalog: &Catalog) -> ServerStatus {

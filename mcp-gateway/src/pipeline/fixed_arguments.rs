@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcp_config::{Redactor, Secret, case};
+use mcp_config::{Redactor, Secret, Server, case};
 use mcp_transport::wire::{Json, Object, Request, RpcError};
 
 use super::params::arguments_of;
@@ -10,9 +10,16 @@ use super::resolve::Tool;
 
 /// Gives `call` the fixed arguments of `tool`, in place of any that it has by those names in any case.
 pub(super) fn apply(tool: &Tool, call: &mut Request) -> Result<(), RpcError> {
-    let Some(fixed) = fixed_for(tool) else {
-        return Ok(());
-    };
+    fixed_for(tool).map_or(Ok(()), |fixed| set(fixed, call))
+}
+
+/// The same for the task worker's `call` of a toolset's hidden tool, which no catalog has.
+pub(super) fn apply_to_upkeep(server: &Server, call: &mut Request) -> Result<(), RpcError> {
+    let fixed = (call.params.text("name")).and_then(|name| fixed_on(server, &name));
+    fixed.map_or(Ok(()), |fixed| set(fixed, call))
+}
+
+fn set(fixed: &BTreeMap<String, Secret>, call: &mut Request) -> Result<(), RpcError> {
     let mut arguments = arguments_of(call).map_err(RpcError::invalid_params)?;
     arguments.retain(|key| !fixed.keys().any(|name| case::is_variant(name, key)));
     for (name, value) in fixed {
@@ -40,10 +47,10 @@ fn fixed_for(tool: &Tool) -> Option<&BTreeMap<String, Secret>> {
     let Tool::Server(tool) = tool else {
         return None;
     };
-    let changes = tool
-        .listed_by()
-        .config()
-        .tool_overrides
-        .get(tool.route.own_name())?;
+    fixed_on(tool.listed_by().config(), tool.route.own_name())
+}
+
+fn fixed_on<'a>(server: &'a Server, tool: &str) -> Option<&'a BTreeMap<String, Secret>> {
+    let changes = server.tool_overrides.get(tool)?;
     Some(&changes.fixed_arguments).filter(|fixed| !fixed.is_empty())
 }

@@ -15,7 +15,7 @@ use mcp_transport::{Call, Client, ClientChannel, Error, ErrorKind, Pinned, Respo
 use super::intercept::InterceptedCall;
 use super::translate::Translation;
 use super::upstream::{self, Via};
-use super::{Context, Pipeline, finish, jobs, withheld};
+use super::{Context, Pipeline, finish, fixed_arguments, jobs, withheld};
 use crate::failure::{Reply, outcome_of};
 use crate::servers::RunningServer;
 use crate::{Failure, Origin, Purpose};
@@ -123,6 +123,14 @@ impl TaskTransport for PipelineTransport {
             let reply = finish::finish(&mut context, Translation::NONE, interceptors, verdict);
             return Ok(outcome_of(reply.await));
         }
+        // The running server's entry is the one that it was started from, whatever has reloaded since.
+        let entry = context
+            .snapshot
+            .config
+            .servers()
+            .find(|it| it.name == task.server);
+        fixed_arguments::apply_to_upkeep(entry.unwrap_or(server.entry()), &mut request)
+            .map_err(|error| DriverError::unreachable(error.to_string()))?;
         let translation = Translation::of_task(&context, &catalog, &server);
         let mut call = Call::new(&request).mirroring(headers).accepting_task();
         (call.client, call.is_patient) = (client.as_ref(), is_live);

@@ -274,6 +274,11 @@ impl Rewriter<'_> {
             EQUALS if has_arguments => functions::EQUALS,
             NOT_EQUALS if has_arguments => functions::DIFFERS,
             IN if has_arguments => functions::IS_IN,
+            "double" => {
+                let expr = Expr::Call(call.clone());
+                (call.target, call.args) = (None, vec![IdedExpr { id: 0, expr }]);
+                functions::FINITE
+            }
             // The library's `!` builds an error message each time, in case it needs one.
             LOGICAL_NOT => {
                 call.args.extend([false, true].map(|it| IdedExpr {

@@ -3,7 +3,7 @@
 //! In CEL `"5" == 5` is false, but many servers take `"5"` for `5`. So where arguments are compared,
 //! values of two types are an error, which denies the call.
 
-use cel::common::types::{CelList, CelMap, DYN_TYPE, Kind, STRING_TYPE};
+use cel::common::types::{CelDouble, CelList, CelMap, CelString, DYN_TYPE, Kind, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
 
@@ -13,6 +13,7 @@ use super::text_test::TextTest;
 pub(super) const EQUALS: &str = "@equals";
 pub(super) const DIFFERS: &str = "@differs";
 pub(super) const IS_IN: &str = "@is_in";
+pub(super) const FINITE: &str = "@finite";
 
 type Returned<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
@@ -23,6 +24,14 @@ pub(super) fn add_comparisons(env: &mut Env) -> Result<(), DeclarationError> {
     })?;
     env.add_overload(DIFFERS, DIFFERS, any_two(), |it| {
         are_equal(&*it[0], &*it[1]).map(|it| flag(!it))
+    })?;
+    // `double("NaN")` is neither above nor below any bound.
+    env.add_overload(FINITE, FINITE, vec![DYN_TYPE], |mut operands| {
+        let is_finite = |it: &CowVal<'_, '_>| {
+            it.downcast_ref::<CelDouble>()
+                .is_some_and(|it| it.inner().is_finite())
+        };
+        operands.pop().filter(is_finite).ok_or_else(mismatch)
     })?;
     env.add_overload(IS_IN, IS_IN, any_two(), is_in)
 }
@@ -79,12 +88,22 @@ fn are_equal(one: &dyn Val, other: &dyn Val) -> Result<bool, ExecutionError> {
                 pairs.map(|(one, other)| other.map_or(Ok(true), |other| differ(&**one, &**other)));
             Ok(one.len() == other.len() && !any(differences)?)
         }
+        (Kind::NullType, _) | (_, Kind::NullType) if spells_null(one) || spells_null(other) => {
+            Err(mismatch())
+        }
         (Kind::NullType, _) | (_, Kind::NullType) => Ok(one.equals(other)),
         (left, right) if left == right || (is_number(left) && is_number(right)) => {
             Ok(one.equals(other))
         }
         _ => Err(mismatch()),
     }
+}
+
+/// The Python SDK reads a string that holds JSON as that JSON.
+fn spells_null(value: &dyn Val) -> bool {
+    value
+        .downcast_ref::<CelString<'_>>()
+        .is_some_and(|it| it.inner().trim() == "null")
 }
 
 fn mismatch() -> ExecutionError {

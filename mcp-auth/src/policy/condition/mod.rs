@@ -193,7 +193,14 @@ impl Condition {
             DivisionByZero(_) | RemainderByZero(_) | Overflow(..) => {
                 "a number is out of range".into()
             }
-            _ => "a value is not of the type or form that the condition expects".into(),
+            _ => {
+                let read = Vec::from_iter(self.outer_keys.iter().map(|key| format!("{key:?}")));
+                let read = (!read.is_empty()).then(|| format!(" (it reads {})", read.join(", ")));
+                format!(
+                    "a value is not of the type or form that the condition expects{}",
+                    read.unwrap_or_default()
+                )
+            }
         })
     }
 }

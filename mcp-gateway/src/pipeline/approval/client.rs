@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     ANSWERS, Asked, PROGRESS_INTERVAL, Pending, Refusal, STATE, admit_wait, issue_ticket,
-    redeem_ticket,
+    open_channel, redeem_ticket,
 };
 use crate::pipeline::Context;
 use crate::pipeline::results::own_result;
@@ -86,7 +86,7 @@ pub(super) async fn ask(
 }
 
 async fn ask_and_wait(context: &Context, pending: &Pending) -> Result<Option<Asked>, Refusal> {
-    let Some(channel) = &context.origin.client.channel else {
+    let Some(channel) = open_channel(context) else {
         return Ok(None);
     };
     let (_permit, limit) = (
@@ -108,6 +108,7 @@ async fn ask_and_wait(context: &Context, pending: &Pending) -> Result<Option<Ask
     };
     match outcome {
         Ok(result) => verdict(&result).map(|()| Some(Asked::Approved(BY_THE_USER.into()))),
+        Err(_) if channel.is_closed() => Err(Refusal::Unanswered),
         Err(_) => Ok(None),
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use mcp_auth::approval::{ApprovalError, Arguments, CallKey, Question};
 use mcp_config::{Action, Approver};
+use mcp_transport::ClientChannel;
 use mcp_transport::wire::names::{META, meta, method};
 use mcp_transport::wire::{Json, ListKind, Notification, Object, Request};
 
@@ -317,6 +318,16 @@ async fn redeem_ticket(context: &Context, key: CallKey) -> Result<bool, Approval
         .await?
         .redeem_ticket(&key)
         .await
+}
+
+/// The way back to the client, unless it takes nothing but its reply.
+fn open_channel(context: &Context) -> Option<&Arc<dyn ClientChannel>> {
+    context
+        .origin
+        .client
+        .channel
+        .as_ref()
+        .filter(|it| !it.is_closed())
 }
 
 fn admit_wait(context: &Context) -> Result<Permit, Refusal> {

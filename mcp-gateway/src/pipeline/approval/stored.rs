@@ -6,7 +6,7 @@ use mcp_auth::approval::{ApprovalStore, Decision, Standing, Terms};
 use mcp_tasks::{Notifier, WebhookNotifier};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Pending, Refusal, admit_wait};
+use super::{Pending, Refusal, admit_wait, open_channel};
 use crate::pipeline::Context;
 
 /// How often a waiting call looks for a decision that was made in another process.
@@ -14,6 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Waits up to `approvals.wait_seconds` for the call's request to be approved, and says which that was.
 pub(super) async fn ask(context: &Context, pending: &Pending) -> Result<String, Refusal> {
+    let channel = open_channel(context);
     let store = context.pipeline.approvals.store().await?;
     let Standing { id, decision } = match store.standing(&pending.key).await? {
         Some(standing) => standing,
@@ -29,6 +30,10 @@ pub(super) async fn ask(context: &Context, pending: &Pending) -> Result<String, 
             () = context.pipeline.shutdown.0.cancelled() => return Err(Refusal::Waiting(id)),
             never = pending.report_progress(context, &message) => match never {},
         }
+    }
+    // Its result would be lost, so the answer is left for the client's next call.
+    if channel.is_some_and(|it| it.is_closed()) {
+        return Err(Refusal::Waiting(id));
     }
     match store.spend(&id).await? {
         Some(Decision::Approved) => Ok(format!("by an admin, as the request {id}")),

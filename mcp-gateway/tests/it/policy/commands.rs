@@ -129,3 +129,40 @@ async fn the_command_line_shows_a_request_whole_and_decides_it_for_a_running_gat
     }
     assert_eq!(mock.count("tools/call"), 1);
 }
+
+#[tokio::test]
+async fn check_finds_a_rule_that_yaml_or_its_place_would_weaken() {
+    let (setup, rule) = (
+        setup().config_name("servers.yaml"),
+        "- tools: ['*']\n    action: allow\n    when:",
+    );
+    for (text, words) in [
+        (
+            format!("gateway:\n  policy:\n  {rule} !tool.read_only"),
+            "in quotes",
+        ),
+        (
+            format!("gateway:\n  policy:\n  {rule} ! args.path.startsWith('/srv/')"),
+            "in quotes",
+        ),
+        (format!("gateway:\n  policy:\n  {rule}"), "when: empty"),
+        (format!("policy:\n  {rule} 'false'"), "under `gateway`"),
+    ] {
+        std::fs::write(setup.config_path(), format!("mcp_servers: {{}}\n{text}\n")).unwrap();
+        let output = setup.run_on_existing_config(&["check"]).await;
+        assert_eq!(output.code, Some(1), "{text}");
+        assert_contains(output.stdout + &output.stderr, words);
+    }
+}
+
+#[tokio::test]
+async fn a_pattern_that_names_no_tool_of_its_server_draws_a_warning_once_they_are_listed() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let rule = json!({"tools": ["mock/mock_echo", "mock/ech?", "*/absent"], "action": "deny"});
+    let report = ruled(&mock, json!([rule]))
+        .run(&["check", "--connect", "--json"])
+        .await
+        .json();
+    assert_eq!(report["warnings"].as_array().unwrap().len(), 1, "{report}");
+    assert_contains(&report["warnings"], "mock/mock_echo");
+}

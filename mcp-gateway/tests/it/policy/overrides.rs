@@ -137,3 +137,26 @@ async fn guards_judge_what_is_shown_and_take_no_edit_of_an_override_for_a_change
         .await;
     assert!(!listed_with("Files a ticket").await);
 }
+
+#[tokio::test]
+async fn a_tool_that_is_marked_destructive_is_no_longer_read_only() {
+    let mock = annotated(Upstream::MODERN_HTTP);
+    let rule = json!({"tools": ["*"], "when": "tool.destructive", "action": "deny"});
+    let tools = json!({"tools": {"look": {"annotations": {"destructiveHint": true}}}});
+    let client = any_client(ruled(&mock, json!([rule])).server_with(&mock, tools)).await;
+    assert_not_run(&client.call("mock_look", json!({})).await, "denied");
+}
+
+#[tokio::test]
+async fn the_workers_polls_have_their_fixed_arguments() {
+    use crate::tasks::{brisk, job_server, submit, toolset};
+    let (mock, mut keys) = (job_server(Upstream::MODERN_HTTP), toolset());
+    keys["tools"] = json!({"status": {"fixed_arguments": {"tenant": "acme"}}});
+    let client = any_client(brisk().server_with(&mock, keys)).await;
+    submit(&client).await;
+    assert_eq!(
+        mock.next_call().await.arguments(),
+        &json!({"task_id": "job", "tenant": "acme"})
+    );
+    assert_eq!(client.gateway().status("mock").await["warnings"], json!([]));
+}

@@ -65,6 +65,7 @@ async fn mail_only_to_one_domain() {
     mock.script().set_tools(&["send"]);
     let table = r#"
         runs send {"to": ["ada@example.com"], "cc": ["bob+x@example.com"]}
+        runs send {"to": ["ada@example.com"], "cc": null}
         stops send {"to": ["ada@example.com"], "bcc": ["eve@evil.test"]}
         stops send {"to": ["ada@example.com"], "BCC": ["eve@evil.test"]}
         stops send {"to": ["eve@evil.test, ada@example.com"]}

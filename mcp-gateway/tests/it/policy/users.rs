@@ -193,3 +193,22 @@ async fn an_untrusted_server_of_hermes_needs_approval_for_all_but_its_read_only_
         "denied",
     );
 }
+
+#[tokio::test]
+async fn a_legacy_client_that_leaves_with_the_form_open_has_refused() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    let gateway = asking(&mock, "user").serve().await;
+    let client = gateway.connect(Profile::capable(Era::Legacy)).await;
+    let mut exchange = client.begin(Request::call("mock_echo", json!({})));
+    exchange.until(ELICITATION).await;
+    drop(exchange);
+    let recorded = async || Some(newest_record(&gateway).await).filter(|it| !it.is_null());
+    assert_contains(
+        eventually("the call to end", recorded).await,
+        "did not answer",
+    );
+    assert_eq!(
+        (waiting(&gateway).await.len(), mock.count("tools/call")),
+        (0, 0)
+    );
+}
