@@ -34,8 +34,10 @@ mod unhonoured;
 use std::path::Path;
 
 pub(crate) use self::endpoint::URL_KEYS;
+#[cfg(feature = "edit")]
 pub(crate) use self::entry::unusable_name;
 use self::field::{Part, Scope};
+#[cfg(feature = "edit")]
 pub(crate) use self::oauth::is_clients_sign_in;
 use self::policy::Policy;
 pub use self::schema::json_schema;

@@ -133,6 +133,7 @@ fn asks_for_sign_in(auth: &Field<'_>) -> bool {
 }
 
 /// Whether a block that `has` these keys describes a sign-in, whatever file it is in.
+#[cfg(feature = "edit")]
 pub(crate) fn is_clients_sign_in(has: impl Fn(&str) -> bool) -> bool {
     CLIENT_KEYS.into_iter().any(&has) && !MACHINE_KEYS.into_iter().any(&has)
 }

@@ -5,6 +5,7 @@ mod names;
 mod shapes;
 mod sieve;
 pub(crate) mod suspects;
+#[cfg(feature = "edit")]
 pub(crate) mod written;
 
 use std::borrow::Cow;

@@ -137,6 +137,7 @@ pub(super) fn forms_of(secret: &str) -> Vec<Secret> {
 }
 
 /// What may be a secret in one argument, given the one before it.
+#[cfg(feature = "edit")]
 pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
     let mut suspects = Suspects::default();
     suspects.argument_after(previous, argument);
@@ -148,6 +149,7 @@ pub(super) fn in_argument(previous: &str, argument: &str) -> Vec<Secret> {
 }
 
 /// What may be a secret in `text`, if that is a URL.
+#[cfg(feature = "edit")]
 pub(super) fn in_url(text: &str) -> Vec<Secret> {
     let mut suspects = Suspects::default();
     suspects.url(text.trim());
@@ -325,6 +327,7 @@ impl Suspects {
     }
 
     /// The path and query of a URL that starts with a variable, as in `${BASE}/mcp?sig=X`.
+    #[cfg(feature = "edit")]
     fn after_base(&mut self, text: &str) {
         let has_base = ["$", "{env:"].iter().any(|start| text.starts_with(start));
         if let Some(start) = text
