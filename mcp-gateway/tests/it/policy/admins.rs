@@ -56,6 +56,8 @@ async fn an_approval_is_for_one_user_and_call_works_once_and_survives_sigkill() 
         gateway.signal(Signal::KILL);
         gateway.exited().await;
         assert_lacks(gateway.log(), "a-private-matter");
+        let stored = crate::tasks::stored_text(&setup);
+        assert!(stored.contains("CREATE TABLE") && !stored.contains("a-private-matter"));
         setup.serve().await
     };
     let (gateway, same) = (setup.serve().await, &arguments.to_string());
@@ -65,10 +67,6 @@ async fn an_approval_is_for_one_user_and_call_works_once_and_survives_sigkill() 
     assert_eq!(waiting(&gateway).await.len(), 1);
     decide(&gateway, "approve").await;
     let gateway = restart(gateway).await;
-    for file in ["gateway.db", "gateway.db-wal"] {
-        let bytes = std::fs::read(setup.data_dir().join(file)).unwrap();
-        assert_lacks(String::from_utf8_lossy(&bytes), "a-private-matter");
-    }
 
     assert_not_run(&call(&gateway, "bob", "mock_echo", same).await, LATER);
     assert_not_run(&call(&gateway, "ada", "mock_wipe", same).await, LATER);

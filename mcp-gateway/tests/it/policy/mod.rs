@@ -85,5 +85,5 @@ pub(crate) async fn decide(gateway: &Gateway, verb: &str) {
 }
 
 async fn newest_record(gateway: &Gateway) -> Value {
-    admin_json(gateway, "/api/mcp/audit?limit=1").await["records"][0].take()
+    admin_json(gateway, "/api/mcp/audit?limit=1").await["records"][0].clone()
 }
