@@ -16,7 +16,7 @@ use sqlx::any::AnyRow;
 
 use crate::commit::Write;
 use crate::database::Handle;
-use crate::statement::Statement;
+use crate::statement::{Statement, number};
 
 const TABLE: &str = "approvals";
 const COLUMNS: &str = "id, created_ms, expires_ms, sealed";
@@ -324,8 +324,4 @@ fn is_id(text: &str) -> bool {
 
 fn milliseconds(duration: Duration) -> i64 {
     number(duration.as_millis())
-}
-
-fn number(value: impl TryInto<i64>) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
 }

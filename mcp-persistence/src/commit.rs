@@ -145,14 +145,12 @@ impl Shared {
         let room = room.ok().and_then(Result::ok);
         let _room = room.ok_or_else(|| failed("too many writes are waiting"))?;
         let (reply, outcome) = oneshot::channel();
-        let (database, job) = (
-            self.clone(),
-            Job {
-                write,
-                reply,
-                _room,
-            },
-        );
+        let database = self.clone();
+        let job = Job {
+            write,
+            reply,
+            _room,
+        };
         // On PostgreSQL a write that may lock anything could deadlock with a group, and has no need
         // of one: the server itself shares a flush among concurrent commits.
         if self.engine == Engine::Postgres && job.write.task.is_none() {

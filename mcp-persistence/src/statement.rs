@@ -110,3 +110,8 @@ impl From<Option<String>> for Value {
         Self::Text(text)
     }
 }
+
+/// `value` as a column holds it, or the most that one can.
+pub(crate) fn number(value: impl TryInto<i64>) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}

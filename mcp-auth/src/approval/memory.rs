@@ -75,14 +75,12 @@ impl ApprovalStore for MemoryApprovalStore {
         question: &Question,
         terms: Terms<'_>,
     ) -> Result<(), ApprovalError> {
-        let (
-            mut records,
-            Terms {
-                lifetime,
-                limit,
-                audience,
-            },
-        ) = (self.live(), terms);
+        let Terms {
+            lifetime,
+            limit,
+            audience,
+        } = terms;
+        let mut records = self.live();
         let of_user = records
             .waiting()
             .filter(|it| it.request.question.user == question.user);

@@ -102,10 +102,11 @@ pub(super) fn enforce(
     context
         .record
         .explain(&format!("{}: {reason}", judgement.ground));
-    Err(Failure::tool_error(
-        FailureKind::Denied(Denial::Policy),
-        &denial_text(reason),
-    ))
+    Err(denied(reason))
+}
+
+fn denied(reason: &str) -> Failure {
+    Failure::tool_error(FailureKind::Denied(Denial::Policy), &denial_text(reason))
 }
 
 /// What the first rule that matches says, or else what holds without one.
@@ -145,9 +146,7 @@ fn ruling<'a>(
     if policy.is_empty() {
         return Ok(None);
     }
-    let ambiguous =
-        |it: String| Failure::tool_error(FailureKind::Denied(Denial::Policy), &denial_text(&it));
-    let arguments = arguments_text_of(call).map_err(ambiguous)?;
+    let arguments = arguments_text_of(call).map_err(|problem| denied(&problem))?;
     let mut tool = policy::Tool::new(subject.tool);
     tool.is_read_only = subject.hints.is_read_only;
     tool.is_destructive = subject.hints.is_destructive;

@@ -11,6 +11,7 @@ use sqlx::{Any, Decode, Row, Type};
 
 use super::failed;
 use crate::engine::Engine;
+use crate::statement::number;
 
 pub(super) const MAX_KEY_BYTES: usize = 512;
 const HASHED: &str = "sha256:";
@@ -98,10 +99,6 @@ pub(super) fn key(text: &str) -> String {
 pub(super) fn keys(texts: &[String]) -> String {
     let keys: BTreeSet<_> = texts.iter().map(|text| key(text)).collect();
     serde_json::json!(keys).to_string()
-}
-
-pub(super) fn number(value: impl TryInto<i64>) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
 }
 
 pub(super) fn millis(wait: Duration) -> i64 {

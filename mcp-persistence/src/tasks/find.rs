@@ -3,9 +3,9 @@
 use mcp_tasks::{Filter, Position};
 
 use super::Scope;
-use super::columns::{self, epoch_millis, key, keys, number};
+use super::columns::{self, epoch_millis, key, keys};
 use crate::engine::Engine;
-use crate::statement::{Statement, Value};
+use crate::statement::{Statement, Value, number};
 
 pub(super) fn newest(engine: Engine, scope: &Scope, filter: &Filter, limit: usize) -> Statement {
     let mut search = Search::new(engine, scope, filter);

@@ -5,11 +5,11 @@ use mcp_transport::wire::Json;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::columns::{key, number};
+use super::columns::key;
 use super::failed;
 use super::results::PART_BYTES;
 use crate::cipher::Cipher;
-use crate::statement::Statement;
+use crate::statement::{Statement, number};
 
 const TABLE: &str = "task_payloads";
 

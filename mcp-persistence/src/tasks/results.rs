@@ -3,8 +3,8 @@
 
 use mcp_transport::wire::Json;
 
-use super::columns::{key, number};
-use crate::statement::{Statement, Value};
+use super::columns::key;
+use crate::statement::{Statement, Value, number};
 
 /// A stored format: [`parts`] counts on it.
 pub(super) const PART_BYTES: usize = 256 * 1024;

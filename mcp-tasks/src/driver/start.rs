@@ -119,16 +119,13 @@ pub enum NoJob<E> {
 impl<E: Display> NoJob<E> {
     /// Whether the call ran to its end as an ordinary one. An error or a question may come before a job.
     pub fn has_run(&self) -> bool {
-        matches!(self, Self::Answered(result) if !result.get("isError").is_some_and(Json::is_true)
-            && result.text("resultType").as_deref() != Some("input_required"))
+        matches!(self, Self::Answered(result) if !stops_short(result))
     }
 
     /// What went wrong, in the server's words if it gave an error result.
     pub fn reason(&self) -> String {
         match self {
-            Self::Answered(result) if result.get("isError").is_some_and(Json::is_true) => {
-                first_text(result)
-            }
+            Self::Answered(result) if is_error(result) => first_text(result),
             _ => self.to_string(),
         }
     }
@@ -164,4 +161,13 @@ pub(super) fn accept<C: JobConnection>(
     let submission = read(spec).map_err(NoJob::Invalid)?;
     pinned_id.inspect(|id| connection.pin(id));
     Ok(submission)
+}
+
+/// Whether `result` is an error, or a question that comes before the job.
+pub(super) fn stops_short(result: &Object) -> bool {
+    is_error(result) || result.text("resultType").as_deref() == Some("input_required")
+}
+
+pub(super) fn is_error(result: &Object) -> bool {
+    result.get("isError").is_some_and(Json::is_true)
 }

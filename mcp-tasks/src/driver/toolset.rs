@@ -33,10 +33,7 @@ impl ToolsetDriver {
         is_repeat: bool,
     ) -> Result<Submission, NoJob<C::Error>> {
         let result = start::submit(&mut connection, &call, false).await?;
-        // An error, or a question that comes before the job.
-        if result.get("isError").is_some_and(Json::is_true)
-            || result.text("resultType").as_deref() == Some("input_required")
-        {
+        if start::stops_short(&result) {
             return Err(NoJob::Answered(result));
         }
         start::accept(&mut connection, spec, |spec| {
@@ -101,7 +98,7 @@ impl ToolsetDriver {
 
     async fn unless_error(&self, task: &TaskSpec, outcome: Outcome) -> Result<Object, DriverError> {
         let problem = match outcome {
-            Ok(result) if result.get("isError").is_some_and(Json::is_true) => first_text(&result),
+            Ok(result) if start::is_error(&result) => first_text(&result),
             Ok(result) => return Ok(result),
             Err(error) => error.to_string(),
         };
@@ -188,8 +185,7 @@ fn accepted(
 }
 
 fn is_final(task: &TaskSpec, result: &Object) -> bool {
-    !result.get("isError").is_some_and(Json::is_true)
-        && snapshot(task, result).is_ok_and(|job| job.status().is_terminal())
+    !start::is_error(result) && snapshot(task, result).is_ok_and(|job| job.status().is_terminal())
 }
 
 fn snapshot(task: &TaskSpec, result: &Object) -> Result<Snapshot, InvalidSnapshot> {

@@ -68,12 +68,7 @@ async fn the_extension_is_declared_upstream_only_for_a_caller_who_declares_it() 
 async fn a_servers_task_gets_our_id_and_its_requests_are_answered_one_by_one() {
     each(Upstream::of(Era::Modern), async |upstream| {
         let mock = native_server(upstream);
-        let client = brisk()
-            .server(&mock)
-            .serve()
-            .await
-            .connect(declaring())
-            .await;
+        let client = declaring_client(&mock).await;
         let id = start(&client, "mock_job", json!({})).await;
         assert!(id.starts_with("mcp-task-"));
         assert_eq!(get(&client, &id).await["status"], "working");
@@ -129,12 +124,7 @@ async fn a_servers_task_gets_our_id_and_its_requests_are_answered_one_by_one() {
 #[tokio::test]
 async fn a_cancel_goes_up_once_and_polls_then_tell_what_came_of_it() {
     let mock = native_server(Upstream::MODERN_HTTP);
-    let client = brisk()
-        .server(&mock)
-        .serve()
-        .await
-        .connect(declaring())
-        .await;
+    let client = declaring_client(&mock).await;
     let id = start(&client, "mock_job", json!({})).await;
     let _hung = mock.next_call().await;
     for _ in 0..2 {

@@ -80,12 +80,7 @@ async fn its_question_reaches_the_task_even_while_another_call_is_in_flight() {
 async fn its_result_is_fetched_once_it_has_completed_and_a_forgotten_job_fails() {
     let mock = legacy_server(Upstream::LEGACY_HTTP, "required");
     mock.script().on("tasks/get", Call::hold);
-    let client = brisk()
-        .server(&mock)
-        .serve()
-        .await
-        .connect(declaring())
-        .await;
+    let client = declaring_client(&mock).await;
     let id = start(&client, "mock_job", json!({})).await;
     mock.next_call()
         .await

@@ -56,6 +56,16 @@ pub(crate) fn short_leases(setup: Setup) -> Setup {
     setup.settings(json!({"tasks": {"lease_seconds": 5}}))
 }
 
+/// A client that takes tasks, of a gateway that serves `mock`.
+pub(crate) async fn declaring_client(mock: &Mock) -> Client {
+    brisk()
+        .server(mock)
+        .serve()
+        .await
+        .connect(declaring())
+        .await
+}
+
 pub(crate) fn declaring() -> Profile {
     let capabilities = json!({"extensions": {EXTENSION: {}}, "elicitation": {"form": {}}});
     Profile::from(Era::Modern).capabilities(capabilities)

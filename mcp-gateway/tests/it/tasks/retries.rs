@@ -186,12 +186,7 @@ async fn a_submit_that_is_refused_leaves_no_task_and_frees_its_key() {
 #[tokio::test]
 async fn a_tool_that_answers_plainly_where_it_could_make_a_task_is_stored_only_once() {
     let mock = native_server(Upstream::MODERN_HTTP);
-    let client = brisk()
-        .server(&mock)
-        .serve()
-        .await
-        .connect(declaring())
-        .await;
+    let client = declaring_client(&mock).await;
     for stored in [1, 0] {
         let (exchange, call) = begin_held(&client, &mock, hold()).await;
         assert_eq!(all_tasks(client.gateway()).await.len(), stored);
@@ -207,12 +202,7 @@ async fn a_repeat_of_a_call_that_then_made_no_task_learns_whether_it_ran_and_not
         [(false, "has run"), (true, "was not started")],
         async |(is_error, words)| {
             let mock = native_server(Upstream::MODERN_HTTP);
-            let client = brisk()
-                .server(&mock)
-                .serve()
-                .await
-                .connect(declaring())
-                .await;
+            let client = declaring_client(&mock).await;
             let request = hold().header("idempotency-key", "key");
             let (exchange, call) = begin_held(&client, &mock, request.clone()).await;
             let id = client.send(request).await.result()["taskId"]
