@@ -58,18 +58,21 @@ pub(super) fn measure(
             let [confined, free] = [&sandbox, &json!(false)].map(|it| gateway(rig, &entry, it));
             let (confined, free, mut pairs) = (confined?, free?, Vec::new());
             for thread in 0..=options.repeats * PAIRS {
-                pairs.push((
-                    first_call(&free, &tool, thread)?,
-                    first_call(&confined, &tool, thread)?,
-                ));
+                // Each goes first in turn.
+                let (mut times, first) = ([0.0; 2], usize::from(thread % 2 == 1));
+                for side in [first, 1 - first] {
+                    times[side] = first_call([&free, &confined][side], &tool, thread)?;
+                }
+                pairs.push((times[0], times[1]));
             }
             // The first pair also waits for the gateways' own starts.
             let pairs = &pairs[1..];
+            let added = Vec::from_iter(pairs.iter().map(|(free, confined)| confined - free));
+            let (value, (least, most)) = (median(added.clone()), interval_of_median(added));
             let detail = format!(
-                "{:.1} ms with no sandbox",
+                "95% interval {least:.1} to {most:.1}; {:.1} ms with no sandbox",
                 median(pairs.iter().map(|it| it.0))
             );
-            let value = median(pairs.iter().map(|(free, confined)| confined - free));
             table.add(
                 &name,
                 &Figure {
@@ -82,6 +85,14 @@ pub(super) fn measure(
         }
     }
     Ok(())
+}
+
+/// The two of `values` between which their population's median lies, 95 times in 100.
+fn interval_of_median(mut values: Vec<f64>) -> (f64, f64) {
+    values.sort_by(f64::total_cmp);
+    let count = values.len() as f64;
+    let outside = (count / 2.0 - 0.98 * count.sqrt() - 0.5) as usize;
+    (values[outside], values[values.len() - 1 - outside])
 }
 
 fn gateway(rig: &Rig, entry: &Value, sandbox: &Value) -> anyhow::Result<Server> {

@@ -141,3 +141,28 @@ async fn starting_confined_children_confines_no_thread_that_starts_others() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_supervisor_ends_with_its_child() {
+    let Some(user) = users().pop() else { return };
+    let gateway = serve_as(user, &probing(json!({"sandbox": true}), "")).await;
+    let supervisors =
+        || {
+            let threads = fs::read_dir(format!("/proc/{}/task", gateway.pid())).unwrap();
+            let threads = threads.map(|it| it.unwrap().path());
+            Vec::from_iter(threads.filter(|it| {
+                fs::read_to_string(it.join("comm")).is_ok_and(|name| name == "sandbox\n")
+            }))
+        };
+    let client = gateway.client(Era::Modern);
+    run(&client, "0").await;
+    let first = supervisors();
+    assert_eq!(first.len(), 1);
+    client
+        .call("probe_run", json!({"code": "os._exit(0)"}))
+        .await;
+    eventually("the supervisor's end", async || {
+        (!first[0].exists()).then_some(())
+    })
+    .await;
+}

@@ -15,6 +15,8 @@ use super::kernel::read_memory;
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// A page is this long or a multiple of it. A read that ends at its edge cannot fail in the next.
 const PAGE: usize = 4096;
+/// How much of a string is read at once. Few paths are longer.
+const PIECE: usize = 256;
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
 
@@ -31,17 +33,22 @@ pub(super) struct Found {
 impl Caller {
     pub(super) fn bytes(self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
         let mut bytes = vec![0; length];
-        let read = read_memory(self.0, address, &mut bytes)?;
-        (read == length).then_some(bytes).ok_or(Errno::FAULT)
+        self.fill(address, &mut bytes).map(|()| bytes)
+    }
+
+    fn fill(self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
+        let read = read_memory(self.0, address, buffer)?;
+        (read == buffer.len()).then_some(()).ok_or(Errno::FAULT)
     }
 
     /// The string at `address`, which is at most as long as a path.
     pub(super) fn string(self, address: u64) -> Result<OsString, Errno> {
-        let mut text = Vec::new();
+        let (mut text, mut buffer) = (Vec::new(), [0; PIECE]);
         while text.len() < PATH_MAX {
             let next = address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?;
-            let piece = self.bytes(next, PAGE - next as usize % PAGE)?;
-            let end = memchr::memchr(0, &piece);
+            let piece = &mut buffer[..PIECE.min(PAGE - next as usize % PAGE)];
+            self.fill(next, piece)?;
+            let end = memchr::memchr(0, piece);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
             if end.is_some() {
                 return Ok(OsString::from_vec(text));

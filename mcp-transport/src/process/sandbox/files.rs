@@ -17,7 +17,7 @@ use rustix::process::Pid;
 use super::caller::{Caller, link_to, path_of};
 use super::calls::{AttributeChange, EntryChange, Name};
 use super::kernel::Answer;
-use super::paths::Level;
+use super::paths::{Level, is_within};
 use super::ruleset::maps_its_own_ids;
 use super::supervisor::Supervisor;
 
@@ -119,8 +119,9 @@ impl Supervisor {
     fn kernel_reads(&self, path: &Path) -> bool {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let open = || fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        !path.starts_with("/proc")
-            && path.iter().all(|step| step != "..")
+        let mut pairs = path.as_os_str().as_encoded_bytes().windows(2);
+        pairs.all(|pair| pair != b"..")
+            && !is_within(path, "/proc".as_ref())
             && self.covered.allows(path, Level::Read)
             && matches!(open(), Ok(_) | Err(Errno::NOENT))
     }

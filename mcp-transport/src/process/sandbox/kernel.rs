@@ -37,12 +37,21 @@ fn checked(result: impl Into<i64>) -> Result<i64, Errno> {
     }
 }
 
-/// Why this kernel cannot confine a child, if it cannot. Only a full sandbox `takes_sockets`.
-pub(super) fn check(takes_sockets: bool) -> Result<(), String> {
+fn landlock_abi() -> Result<i64, Errno> {
     let (nothing, version) = (std::ptr::null::<u8>(), LANDLOCK_CREATE_RULESET_VERSION);
     // SAFETY: with this flag the call reads no memory, and only returns a number.
-    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, nothing, 0usize, version) };
-    match checked(abi) {
+    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, nothing, 0usize, version) })
+}
+
+/// Whether [`Listener::next`] returns when the last confined process ends. Before Linux 6.11 it waits
+/// for ever, and Landlock's sixth version came with 6.12.
+pub(super) fn ends_a_wait_for_nobody() -> bool {
+    landlock_abi().is_ok_and(|abi| abi >= 6)
+}
+
+/// Why this kernel cannot confine a child, if it cannot. Only a full sandbox `takes_sockets`.
+pub(super) fn check(takes_sockets: bool) -> Result<(), String> {
+    match landlock_abi() {
         Ok(abi) if abi >= NEEDED_ABI as i64 => {}
         Ok(_) => return Err("this kernel's Landlock is too old; it needs Linux 5.19".into()),
         Err(Errno::OPNOTSUPP) => {
@@ -206,7 +215,7 @@ impl Listener {
         Some(Self(listener))
     }
 
-    /// `None` if the thread that was waiting has been interrupted or killed.
+    /// Waits for a request. `None` if the thread that made it has been interrupted or killed.
     pub(super) fn next(&self) -> Option<Request> {
         // SAFETY: the structure is all integers, and is the one that this request fills in.
         let notice = unsafe {

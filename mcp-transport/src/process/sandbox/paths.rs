@@ -58,7 +58,7 @@ fn is_companion(name: &OsStr, file: &OsStr) -> bool {
 }
 
 /// [`Path::starts_with`] for real paths, which is several times as fast.
-fn is_within(path: &Path, folder: &Path) -> bool {
+pub(super) fn is_within(path: &Path, folder: &Path) -> bool {
     let folder = folder.as_os_str().as_bytes();
     let rest = path.as_os_str().as_bytes().strip_prefix(folder);
     rest.is_some_and(|rest| folder == b"/" || matches!(rest, [] | [b'/', ..]))

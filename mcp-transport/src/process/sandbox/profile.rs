@@ -1,14 +1,13 @@
 //! From an entry to what its child may reach, and to the variables that lead it to folders of its
 //! own. It blocks on the file system.
 
-use std::ffi::OsStr;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use mcp_config::{SandboxRules, Stdio, private_file};
 
 use super::paths::{Level, PathRules, Written, real};
-use super::runtime::{Runtime, pythons_of_uv};
+use super::runtime::{Runtime, data_of_uv, named_folder, pythons_of_uv};
 use crate::Target;
 use crate::process::plan::Plan;
 
@@ -41,12 +40,10 @@ pub(super) fn all_but_the_gateways(plan: &Plan<'_>, target: &Target) -> PathRule
 
 /// No program can be run from a folder that is made later beside one of the gateway's.
 fn make_launchers_folders(plan: &Plan<'_>, rules: &PathRules) {
-    let under =
-        |name: &str, rest: &str| Some(Path::new(plan.variables.get(OsStr::new(name))?).join(rest));
     let folders = [
         plan.registries().npm_cache(),
-        under("XDG_CACHE_HOME", "").or(under("HOME", ".cache")),
-        under("XDG_DATA_HOME", "uv").or(under("HOME", ".local/share/uv")),
+        named_folder(&plan.variables, "XDG_CACHE_HOME", ".cache"),
+        data_of_uv(&plan.variables),
     ];
     let is_beside_ours = |folder: &PathBuf| {
         let nearest = folder.ancestors().find(|it| it.exists()).map(real);
@@ -120,20 +117,13 @@ impl Profile {
             secrets.extend(SYSTEM_SECRETS.split(' ').map(PathBuf::from));
         }
         secrets.retain(|path| rules.level(path) == Level::None);
-        for path in SYSTEM
-            .split_whitespace()
-            .map(Path::new)
-            .filter(|it| it.exists())
-        {
+        let system = SYSTEM.split_whitespace().map(Path::new);
+        let system = Vec::from_iter(system.filter_map(|it| it.canonicalize().ok()));
+        for path in &system {
             rules.grant(path, Level::Read);
         }
         // A home that is one of the system's folders, as `daemon` has, holds nothing personal.
-        let is_system = |path: &Path| {
-            SYSTEM
-                .split_whitespace()
-                .any(|it| real(it.as_ref()) == path)
-        };
-        secrets.retain(|path| rules.level(path) > Level::None && !is_system(path));
+        secrets.retain(|path| rules.level(path) > Level::None && !system.contains(path));
         for path in &secrets {
             rules.limit(path, Level::None);
         }

@@ -4,17 +4,18 @@
 //! a limit beneath it gets no rule, and each of its entries gets one instead. What is added to such
 //! a folder later is covered by no rule, and the supervisor opens it for the child.
 
-use std::collections::HashMap;
-use std::fs::Metadata;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
+use rustix::fs::{FileType, Stat, fstat, stat};
 
 use super::files::open_exactly;
 use super::paths::{Level, PathRules};
@@ -26,23 +27,27 @@ const USED_ABI: ABI = ABI::V3;
 /// The most entries of one folder that get rules of their own.
 const MAX_ENTRIES: usize = 2000;
 
-/// What the kernel itself allows: the files and folders that have a rule.
+/// What the kernel itself allows: the files and folders that have a rule. The root never has one,
+/// since `/proc` is beneath it.
 #[derive(Default)]
-pub(super) struct Covered(HashMap<PathBuf, (Level, Identity)>);
+pub(super) struct Covered(BTreeMap<OsString, (Level, Identity)>);
 
 /// A rule sticks to its file, and not to the name.
 type Identity = (u64, u64);
 
-fn identity(metadata: &Metadata) -> Identity {
-    (metadata.dev(), metadata.ino())
+fn identity(status: &Stat) -> Identity {
+    (status.st_dev, status.st_ino)
 }
 
 impl Covered {
     /// Whether the kernel will let the child use the real `path` at `level`.
     pub(super) fn allows(&self, path: &Path, level: Level) -> bool {
-        path.ancestors().any(|step| {
+        let path = path.as_os_str().as_bytes();
+        let ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
+        let mut steps = ends.map(|end| OsStr::from_bytes(&path[..end]));
+        steps.any(|step| {
             let rule = self.0.get(step).filter(|rule| rule.0 >= level);
-            rule.is_some_and(|rule| step.metadata().is_ok_and(|it| identity(&it) == rule.1))
+            rule.is_some_and(|rule| stat(step).is_ok_and(|it| identity(&it) == rule.1))
         })
     }
 }
@@ -111,12 +116,13 @@ impl Builder<'_> {
         if level == Level::None || self.covered.allows(path, level) {
             return Ok(());
         }
-        let Ok(file) = open_exactly(path).map(std::fs::File::from) else {
+        let Ok(file) = open_exactly(path) else {
             return Ok(());
         };
-        let metadata = file.metadata()?;
-        let is_plain = metadata.is_file() && metadata.mode() & 0o111 == 0;
-        if metadata.is_symlink() || (is_plain && !takes_plain_files) {
+        let status = fstat(&file)?;
+        let kind = FileType::from_raw_mode(status.st_mode);
+        let is_plain = kind.is_file() && status.st_mode & 0o111 == 0;
+        if kind.is_symlink() || (is_plain && !takes_plain_files) {
             return Ok(());
         }
         if throughout > Level::None {
@@ -124,13 +130,13 @@ impl Builder<'_> {
                 Level::Write => AccessFs::from_all(USED_ABI),
                 _ => AccessFs::from_read(USED_ABI),
             };
-            if !metadata.is_dir() {
+            if !kind.is_dir() {
                 access &= AccessFs::from_file(USED_ABI);
             }
             let added = (&mut self.ruleset).add_rule(PathBeneath::new(file, access));
             added.map_err(io::Error::other)?;
-            let rule = (throughout, identity(&metadata));
-            self.covered.0.insert(path.to_owned(), rule);
+            let rule = (throughout, identity(&status));
+            self.covered.0.insert(path.into(), rule);
         }
         if throughout < level {
             // A file that had a rule would keep it after being renamed to a private one.

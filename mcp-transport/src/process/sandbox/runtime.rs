@@ -204,13 +204,21 @@ pub(super) fn script_in(args: &[String], directory: &Path) -> Option<PathBuf> {
     paths.find(|path| path.extension().is_some_and(is_code) && path.is_file())
 }
 
+/// The folder that the variable `name` names, or else `in_home`.
+pub(super) fn named_folder(variables: &Variables, name: &str, in_home: &str) -> Option<PathBuf> {
+    let path = |name: &str| variables.get(OsStr::new(name)).map(PathBuf::from);
+    path(name).or_else(|| Some(path("HOME")?.join(in_home)))
+}
+
+/// Where uv keeps the user's Pythons and tools.
+pub(super) fn data_of_uv(variables: &Variables) -> Option<PathBuf> {
+    Some(named_folder(variables, "XDG_DATA_HOME", ".local/share")?.join("uv"))
+}
+
 /// The `bin` of each Python that uv has installed for the user, the newest name first.
 pub(super) fn pythons_of_uv(variables: &Variables) -> Vec<PathBuf> {
-    let under =
-        |name: &str, rest: &str| Some(Path::new(variables.get(OsStr::new(name))?).join(rest));
-    let folder = (under("UV_PYTHON_INSTALL_DIR", "")
-        .or_else(|| under("XDG_DATA_HOME", "uv/python")))
-    .or_else(|| under("HOME", ".local/share/uv/python"));
+    let named = variables.get(OsStr::new("UV_PYTHON_INSTALL_DIR"));
+    let folder = (named.map(PathBuf::from)).or_else(|| Some(data_of_uv(variables)?.join("python")));
     let entries = folder
         .and_then(|it| it.read_dir().ok())
         .into_iter()

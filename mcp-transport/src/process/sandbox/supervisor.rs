@@ -11,7 +11,7 @@ use rustix::process::{Pid, getpid, test_kill_process, test_kill_process_group};
 use super::caller::Caller;
 use super::calls::{self, Call};
 use super::groups::Groups;
-use super::kernel::{Answer, Listener, Request, group_of};
+use super::kernel::{Answer, Listener, Request, ends_a_wait_for_nobody, group_of};
 use super::paths::{Level, PathRules};
 use super::refusals::{Recorder, Refusal};
 use super::ruleset::Covered;
@@ -40,9 +40,17 @@ impl Supervisor {
             return;
         };
         drop(channel);
-        let mut swept = std::time::Instant::now();
+        let (mut swept, may_wait) = (std::time::Instant::now(), ends_a_wait_for_nobody());
         loop {
             let has_more_groups = self.groups.count() > 1;
+            // Polling first costs a tenth of a request, and a runtime makes hundreds as it starts.
+            if may_wait
+                && !has_more_groups
+                && let Some(request) = listener.next()
+            {
+                self.serve(&request, &listener);
+                continue;
+            }
             if has_more_groups && swept.elapsed().as_nanos() >= SWEEP.tv_nsec as u128 {
                 self.groups.forget_the_ended();
                 swept = std::time::Instant::now();
