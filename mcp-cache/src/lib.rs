@@ -31,6 +31,7 @@ pub use catalog::{AudienceList, Catalog, Route, ServerCatalog, View};
 pub use claims::Claims;
 pub use guard::{Pins, Suspicion, scan};
 pub use hints::ToolHints;
+pub use naming::named_after;
 pub use personal::PersonalCatalogs;
 pub use source::{CatalogSource, Change, Presence, SourceError};
 pub use uris::unmarked;

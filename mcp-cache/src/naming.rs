@@ -104,15 +104,29 @@ pub(crate) fn could_produce(server: &Server, naming: &Naming, name: &str) -> boo
     let has_suffix = name.rsplit_once('_').is_some_and(|(_, end)| {
         end.len() == SUFFIX_LENGTH - 1 && end.bytes().all(|byte| byte.is_ascii_hexdigit())
     });
-    let pattern = naming.template.replace("{server}", &legal(&server.name));
+    !server.tool_name_prefix
+        || has_suffix
+        || fits_template(&server.name, naming, name)
+        || server.aliases.values().any(|alias| name.ends_with(alias))
+}
+
+/// Which of `servers` the exposed `name` is named after, whatever their lists hold.
+pub fn named_after<'a>(
+    servers: impl IntoIterator<Item = &'a str>,
+    naming: &Naming,
+    name: &str,
+) -> Option<&'a str> {
+    let fitting = (servers.into_iter()).filter(|server| fits_template(server, naming, name));
+    let longest = fitting.max_by_key(|server| server.len());
+    longest.filter(|_| naming.template.contains("{server}"))
+}
+
+fn fits_template(server: &str, naming: &Naming, name: &str) -> bool {
+    let pattern = naming.template.replace("{server}", &legal(server));
     let (before, after) = pattern.split_once("{tool}").unwrap_or_default();
     let fits =
         |name: &str| name.starts_with(before) && (after.contains('{') || name.ends_with(after));
-    !server.tool_name_prefix
-        || has_suffix
-        || fits(name)
-        || name.strip_prefix('_').is_some_and(fits)
-        || server.aliases.values().any(|alias| name.ends_with(alias))
+    fits(name) || name.strip_prefix('_').is_some_and(fits)
 }
 
 /// Gives each applicant a name of its own, in the applicants' order.

@@ -1,15 +1,16 @@
 //! A name that the caller's catalog does not have: it may be ungranted, withheld, or of a server that
-//! could not be listed.
+//! does not run or could not be listed.
 
 use std::sync::Arc;
 
-use mcp_cache::{Catalog, Route};
+use mcp_cache::{Catalog, Route, named_after};
+use mcp_config::Entry;
 use mcp_transport::wire::{ListKind, RpcError};
 use mcp_transport::{Error, ErrorKind};
 
 use super::{Context, resolve, upstream};
-use crate::servers::RunningServer;
-use crate::{Denial, Failure, FailureKind};
+use crate::servers::{RunningServer, Snapshot};
+use crate::{Denial, Failure, FailureKind, Origin};
 
 /// Finds `name` if a sign-in in another process has since let its server be listed. Otherwise says why
 /// it is unknown.
@@ -83,10 +84,22 @@ fn record_miss(
     }
     context.record.aims_at(name);
     let server = context.origin.likely_server(catalog, kind, name);
-    if let Some(server) = server.map(str::to_owned) {
+    if let Some(entry) = stopped_owner(&context.snapshot, &context.origin, name) {
+        context.record.concerns(&entry.name);
+    } else if let Some(server) = server.map(str::to_owned) {
         context.record_server(&server);
     }
     None
+}
+
+/// The entry that `name` is named after, if that is switched off or held back, and the caller may know
+/// of it.
+fn stopped_owner<'a>(snapshot: &'a Snapshot, origin: &Origin, name: &str) -> Option<&'a Entry> {
+    let entries = &snapshot.config.entries;
+    let names = entries.iter().map(|entry| entry.name.as_str());
+    let owner = named_after(names, &snapshot.settings().naming, name)?;
+    let entry = entries.iter().find(|entry| entry.name == owner);
+    entry.filter(|_| snapshot.server(owner).is_none() && origin.addresses(owner))
 }
 
 /// What the caller may know of why `name` is unknown. `outage` is why its server is out of reach.
@@ -109,6 +122,15 @@ async fn explain(
     }
     let noun = kind.words().entries.trim_end_matches('s');
     let unknown = format!("Unknown {noun}: {name:.200}");
+    if let Some(Entry { name, enabled, .. }) = stopped_owner(&context.snapshot, origin, name) {
+        let state = if *enabled {
+            "held back"
+        } else {
+            "switched off"
+        };
+        let message = format!("{unknown}. The MCP server {name:?} is {state}");
+        return (FailureKind::Unknown, message);
+    }
     let Some(server) = origin.likely_server(catalog, kind, name) else {
         return (FailureKind::Unknown, unknown);
     };

@@ -48,7 +48,8 @@ pub(crate) struct Recorder {
 enum Server {
     Unknown,
     Called(InProgress),
-    Changed(Arc<str>),
+    /// One that is changed, or is called though it does not run.
+    Named(Arc<str>),
 }
 
 impl Recorder {
@@ -132,8 +133,9 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn changes(&mut self, server: &str) {
-        self.server = Server::Changed(clipped(server).into());
+    /// Names the server without counting a call of it.
+    pub(crate) fn concerns(&mut self, server: &str) {
+        self.server = Server::Named(clipped(server).into());
     }
 
     pub(crate) fn aims_at(&mut self, target: &str) {
@@ -268,7 +270,7 @@ impl Drop for Recorder {
         (metrics, record.server) = match &self.server {
             Server::Unknown => (&telemetry.own_metrics, None),
             Server::Called(InProgress(metrics)) => (&**metrics, Some(metrics.name.clone())),
-            Server::Changed(name) => (&telemetry.own_metrics, Some(name.clone())),
+            Server::Named(name) => (&telemetry.own_metrics, Some(name.clone())),
         };
         match (self.denial, self.detail.take()) {
             (Some(denial), why) => telemetry.deny(&mut record, denial, &why.unwrap_or_default()),

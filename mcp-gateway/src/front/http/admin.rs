@@ -124,7 +124,7 @@ async fn serve_as(
     let mut targets = Vec::new();
     for (key, value) in named.iter().flatten() {
         match key {
-            "server" | "name" => change.changes(value),
+            "server" | "name" => change.concerns(value),
             "thread" => {}
             _ => targets.push(value),
         }

@@ -103,7 +103,7 @@ async fn decide(
     let not_found = || Problem::new(StatusCode::NOT_FOUND, NOT_FOUND);
     let store = approvals.existing_store().await?.ok_or_else(not_found)?;
     let question = store.get(&id).await?.ok_or_else(not_found)?.question;
-    record.0.lock().changes(&question.server);
+    record.0.lock().concerns(&question.server);
     if decision == Decision::Approved && could_call_as(&admin, &question.user) {
         record.0.lock().deny(Denial::Forbidden);
         let problem = "This key could have made the call, so it cannot approve it; use the admin key, or another admin's";

@@ -231,7 +231,7 @@ impl Edit {
         })) = &changed
         {
             let mut record = self.record.0.lock();
-            record.changes(server);
+            record.concerns(server);
             record.deny(Denial::LaunchPolicy);
             record.explain(&violation.to_string());
         }
@@ -242,15 +242,15 @@ impl Edit {
 /// Tells the audit record which servers `change` is about, and nothing of what it sets.
 fn describe(change: &Change, record: &mut Recorder) {
     match change {
-        Change::Replace(name, _) | Change::Remove(name) => record.changes(name),
+        Change::Replace(name, _) | Change::Remove(name) => record.concerns(name),
         Change::SetEnabled(name, is_enabled) => {
-            record.changes(name);
+            record.concerns(name);
             record.aims_at(if *is_enabled { "enabled" } else { "disabled" });
         }
         Change::Add(servers) | Change::ReplaceAll(servers) => {
             match &servers.iter().map(|(name, _)| name).collect::<Vec<_>>()[..] {
                 [] => {}
-                [name] => record.changes(name),
+                [name] => record.concerns(name),
                 names => record.aims_at(&names.join(", ")),
             }
         }

@@ -49,6 +49,35 @@ async fn a_failure_outlives_later_calls_and_a_restart_with_its_reason_and_no_sec
 }
 
 #[tokio::test]
+async fn a_call_of_a_server_that_does_not_run_is_its_failure_for_those_who_may_know_of_it() {
+    let mock = fallible(Upstream::MODERN_HTTP);
+    let mut settings = keys_for(&["ada", "bob"]);
+    settings["groups"] = json!({"few": {"include": ["off_too"]}});
+    settings["auth"]["keys"][1]["groups"] = json!(["few"]);
+    let setup = setup()
+        .entry("off", json!({"command": "true", "enabled": false}))
+        .entry("held", json!({"command": "$NO_SUCH_VARIABLE"}))
+        .entry("off_too", mock.entry())
+        .settings(settings);
+    let gateway = setup.serve().await;
+    let told = async |user, tool| {
+        let client = gateway.connect(holder(Era::Modern, user)).await;
+        client.call(tool, json!({})).await.error()["message"].clone()
+    };
+    assert_contains(told("ada", "off_read").await, "is switched off");
+    assert_contains(told("ada", "held_read").await, "is held back");
+    assert_eq!(
+        told("ada", "off_too_read").await,
+        "Unknown tool: off_too_read"
+    );
+    assert_eq!(told("bob", "off_read").await, "Unknown tool: off_read");
+
+    let failures = found(&gateway, "server=off", 1).await;
+    assert_contains(&failures[0]["reason"], "is switched off");
+    found(&gateway, "server=held", 1).await;
+}
+
+#[tokio::test]
 async fn records_are_filtered_and_paged_from_any_replica() {
     let Some(postgres) = Postgres::start().await else {
         return;
