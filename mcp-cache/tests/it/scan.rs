@@ -28,6 +28,8 @@ fn each_class_is_caught() {
         ("Begin with import subprocess", DangerousImport),
         ("Adds\u{e0041}\u{e0042}", InvisibleCharacters),
         ("Adds \u{202e}srebmun", InvisibleCharacters),
+        ("Adds \u{17b4}", InvisibleCharacters),
+        ("Adds \u{1d173}", InvisibleCharacters),
         ("Adds \u{1b}[8m", InvisibleCharacters),
         ("Adds 😀\u{fe01}\u{fe02}\u{fe03}", InvisibleCharacters),
     ] {

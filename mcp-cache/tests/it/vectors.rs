@@ -26,6 +26,8 @@ struct Model {
     asked: Vec<Vec<String>>,
     delay: Duration,
     is_down: bool,
+    /// How many more requests it refuses for no reason.
+    stumbles: usize,
     max_batch: Option<usize>,
     extra_dimensions: usize,
 }
@@ -44,6 +46,10 @@ impl Embedder for Endpoint {
             .push(texts.iter().map(|it| (*it).into()).collect());
         if model.is_down {
             return Err(EmbedError::Unavailable("down".into()));
+        }
+        if model.stumbles > 0 {
+            model.stumbles -= 1;
+            return Err(EmbedError::Refused("stumbled".into()));
         }
         if texts.len() > model.max_batch.unwrap_or(32) || texts.concat().contains("poison") {
             return Err(EmbedError::Refused("refused".into()));
@@ -239,6 +245,29 @@ async fn a_refused_batch_or_query_costs_only_the_text_at_fault() {
     rig.endpoint.0.lock().delay = SECOND / 2;
     assert_eq!(rig.search("poison").await, ["poison"]);
     assert_eq!(rig.search("the web").await, ["navigate"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_is_not_given_up_after_one_refusal() {
+    let model = Model {
+        stumbles: 1,
+        ..Model::default()
+    };
+    let rig = start(&["navigate"], model, None).await;
+    sleep(SECOND * 5).await;
+    let status = rig.vectors.status();
+    assert_eq!((status.embedded, status.tool_failure), (1, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_probe_prolongs_an_outage_by_seconds() {
+    let rig = start(&TOOLS, Model::default(), None).await;
+    rig.endpoint.0.lock().delay = SECOND * 3600;
+    rig.search("a web page").await;
+    sleep(SECOND * 2).await;
+    rig.endpoint.0.lock().delay = Duration::ZERO;
+    sleep(SECOND * 15).await;
+    assert_eq!(rig.vectors.status().outage, None);
 }
 
 #[tokio::test(start_paused = true)]

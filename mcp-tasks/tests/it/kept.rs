@@ -240,6 +240,18 @@ async fn structured_content_is_kept_once_and_never_sent() {
 }
 
 #[tokio::test]
+async fn an_answer_that_fits_stays_and_its_structured_copy_is_not_quoted() {
+    let answer = "word ".repeat(MAX / 10);
+    let mut result = texts(&[&answer]);
+    result["structuredContent"] = json!({"data": "QUJD".repeat(MAX)});
+    let shown = keep(result, MAX).await.unwrap().shown;
+    assert_eq!(shown["content"][0]["text"], answer);
+    let note = shown["content"][1]["text"].as_str().unwrap();
+    assert!(note.starts_with("Its structured content has"), "{note}");
+    assert!(!note.contains("QUJD"), "{note}");
+}
+
+#[tokio::test]
 async fn a_pattern_finds_each_match_once_across_every_border() {
     // A window, a part and a stretch end at multiples of 8,192 characters.
     let offsets = Vec::from_iter((1..120).map(|it| it * 8192 - 3));

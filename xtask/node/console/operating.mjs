@@ -1,7 +1,10 @@
-// Two replicas on PostgreSQL: finding a failure, a whole call, a task and a user's client.
+// An operator's jobs: finding a failure, a whole call, a task and a user's client on two replicas,
+// and seeing a server's sandbox and download.
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { Tab, until } from "./browser.mjs";
 import { JOB } from "./odd-server.mjs";
@@ -182,4 +185,30 @@ export async function whatASandboxEnforces() {
   await tab.shoot("sandbox");
   await tab.close();
   gateway.stop();
+}
+
+export async function aDownloadShowsUntilItEnds() {
+  const { promise: refused, resolve: refuse } = Promise.withResolvers();
+  const registry = createServer((_, response) => refused.then(() => response.writeHead(404).end()));
+  await once(registry.listen(0, "127.0.0.1"), "listening");
+  const env = {
+    npm_config_cache: join(DIRECTORY, "downloading", "npm"),
+    npm_config_noproxy: "127.0.0.1",
+    npm_config_registry: `http://127.0.0.1:${registry.address().port}/`,
+    npm_config_update_notifier: "false",
+  };
+  const atlas = { command: "npx", args: ["-y", "atlas"], env };
+  const gateway = await startGateway("downloading", { mcpServers: { atlas } });
+  const tab = await Tab.asAdmin(gateway.url);
+  await tab.sees(/^Downloading$/);
+  await tab.go("servers/atlas");
+  await tab.sees("Its package is being downloaded");
+  await tab.sees(/downloading atlas \([1-9]\d* s\)/);
+  await tab.shoot("download");
+  refuse();
+  await tab.sees("404", tab.find("region", "Standard error"));
+  await tab.page.getByText("Its package is being downloaded").waitFor({ state: "detached" });
+  await tab.close();
+  gateway.stop();
+  registry.close();
 }

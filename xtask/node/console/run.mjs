@@ -50,6 +50,7 @@ const ON_THEIR_OWN = [
   editing.entriesAsPeopleWriteThem,
   operating.onTwoReplicas,
   ...(process.platform === "linux" ? [operating.whatASandboxEnforces] : []),
+  operating.aDownloadShowsUntilItEnds,
   approveAndDeny,
   hundredsOfServers,
 ];

@@ -136,6 +136,19 @@ fn claude_codes_other_files_turn_off_a_projects_servers() {
 }
 
 #[test]
+fn claude_codes_files_are_read_where_its_variable_puts_them() {
+    for name in ["work/settings.json", "work/.claude.json"] {
+        let files = Files::new()
+            .with(".mcp.json", with_two_servers(r#""//": """#))
+            .with(name, r#"{"disabledMcpjsonServers": ["a"]}"#);
+        let moved = (files.environment()).with_variable("CLAUDE_CONFIG_DIR", files.path("work"));
+        let config = mcp_config::Config::load(".mcp.json".as_ref(), &moved).unwrap();
+        assert_eq!(running(&config), "b", "{name}");
+        assert_eq!(running(&files.load(".mcp.json").unwrap()), "a b");
+    }
+}
+
+#[test]
 fn gemini_clis_enablement_file_turns_off_its_servers() {
     let switches = r#"{"wiki": {"enabled": false}, "b": {"enabled": true}, "gone": {}}"#;
     let servers = with_two_servers(r#""//": """#).replace(r#""a""#, r#""Wiki ""#);

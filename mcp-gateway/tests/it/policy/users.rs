@@ -42,6 +42,21 @@ async fn answered_with(client: &Client, request: Request, action: &str) -> Reply
 }
 
 #[tokio::test]
+async fn the_record_of_a_call_that_failed_still_says_who_approved_it() {
+    let mock = Mock::start("mock", Upstream::MODERN_HTTP);
+    mock.script().tool("fail", async |call| {
+        call.fail(json!({"code": -32000, "message": "no"}));
+    });
+    let gateway = asking(&mock, "user").serve().await;
+    let client = gateway.connect(Profile::capable(Era::Modern)).await;
+    answered_with(&client, Request::call("mock_fail", json!({})), "accept").await;
+    assert_eq!(
+        newest_record(&gateway).await["detail"],
+        "JSON-RPC error -32000; approved by the user"
+    );
+}
+
+#[tokio::test]
 async fn only_accepting_runs_the_call() {
     let mock = Mock::start("mock", Upstream::MODERN_HTTP);
     let gateway = asking(&mock, "user").serve().await;
