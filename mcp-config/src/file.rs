@@ -17,9 +17,13 @@ pub(crate) const HAS_NUL: &str =
 
 /// Reads the file at `path` and [decodes](decode) it.
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
-    let (bytes, _) = read(path)
-        .map_err(|error| Diagnostic::new(path, format!("cannot read the file: {error}")))?;
+    let (bytes, _) = read(path).map_err(unreadable(path))?;
     decode(&bytes, path)
+}
+
+/// Says why the file at `path` could not be read.
+pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Diagnostic + Copy {
+    move |error| Diagnostic::new(path, format!("cannot read the file: {error}"))
 }
 
 /// The text of the file at `path`: UTF-8, or what its byte order mark says. The mark is dropped.

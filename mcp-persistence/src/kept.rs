@@ -34,7 +34,7 @@ impl ResultStore for SqlResultStore {
         while numbered.peek().is_some() {
             let batch = numbered.by_ref().take(PARTS_PER_WRITE);
             let inserts = batch.map(|(part, text)| self.insert_part(new.id, part, &text));
-            self.write(Write::unguarded(inserts.collect::<Result<Vec<_>, _>>()?))
+            self.write_sealed(inserts.collect::<Result<_, _>>()?)
                 .await?;
         }
         let now = self.0.engine.now_ms();
@@ -44,7 +44,7 @@ impl ResultStore for SqlResultStore {
             self.columns()
         ));
         let complete = complete.bind(new.id.to_owned()).bind(millis(new.lifetime));
-        let rows = self.write(Write::new(complete)).await?;
+        let rows = (self.0.commit(Write::new(complete)).await).map_err(KeptError::store)?;
         let lapsed = || KeptError::store("the result took too long to write");
         self.stored_in(rows.first().ok_or_else(lapsed)?)
     }
@@ -97,10 +97,9 @@ impl SqlResultStore {
         let now = engine.now_ms();
         let insert = Statement::new(format!(
             "INSERT INTO {RESULTS} (id, user_key, name_key, bytes, expires_ms, sealed)
-             SELECT $1, $2, $3, $4, {now} + {RESERVATION_MS}, {}
+             SELECT $1, $2, $3, $4, {now} + {RESERVATION_MS}, $6
              WHERE $4 + (SELECT COALESCE(SUM(bytes), 0) FROM {RESULTS}
-                         WHERE user_key = $2 AND expires_ms > {now}) <= $5",
-            self.if_key_is_current("$6")
+                         WHERE user_key = $2 AND expires_ms > {now}) <= $5"
         ));
         let insert = (insert.bind(new.id.to_owned()).bind(user.clone()))
             .bind(new.name.map(|name| self.name_key(new.owner, name)))
@@ -108,7 +107,7 @@ impl SqlResultStore {
             .bind(number(new.quota_bytes))
             .bind(self.seal(RESULTS, new.id, new.record)?);
         let turn = engine.take_turn().map(|sql| Statement::new(sql).bind(user));
-        self.write(Write::unguarded(turn.into_iter().chain([insert])))
+        self.write_sealed(turn.into_iter().chain([insert]).collect())
             .await?;
         let select = Statement::new(format!("SELECT id FROM {RESULTS} WHERE id = $1"));
         let rows = self.read(select.bind(new.id.to_owned())).await?;
@@ -117,18 +116,12 @@ impl SqlResultStore {
 
     fn insert_part(&self, id: &str, part: usize, text: &str) -> Result<Statement, KeptError> {
         let insert = Statement::new(format!(
-            "INSERT INTO {PARTS} (result_id, part, id, sealed) VALUES ($1, $2, $3, {})",
-            self.if_key_is_current("$4")
+            "INSERT INTO {PARTS} (result_id, part, id, sealed) VALUES ($1, $2, $3, $4)"
         ));
         let name = part_name(id, part);
         let sealed = self.seal(PARTS, &name, text)?;
         let insert = insert.bind(id.to_owned()).bind(number(part));
         Ok(insert.bind(name).bind(sealed))
-    }
-
-    /// Under a key that is no longer the database's this is null, which fails the write.
-    fn if_key_is_current(&self, sealed: &str) -> String {
-        format!("CASE WHEN {} THEN {sealed} END", self.0.cipher.is_current())
     }
 
     /// What [`SqlResultStore::stored_in`] reads.
@@ -173,8 +166,8 @@ impl SqlResultStore {
         self.0.read(&select).await.map_err(KeptError::store)
     }
 
-    async fn write(&self, write: Write) -> Result<Vec<AnyRow>, KeptError> {
-        self.0.commit(write).await.map_err(KeptError::store)
+    async fn write_sealed(&self, inserts: Vec<Statement>) -> Result<(), KeptError> {
+        (self.0.commit_sealed(inserts).await).map_err(KeptError::store)
     }
 }
 

@@ -12,7 +12,6 @@ use url::Url;
 
 use super::parameters::Parameters;
 use super::{ErrorCode, Refusal};
-use crate::oauth::address::is_local;
 use crate::sign_in::new_id;
 
 pub(super) const GRANTS: [&str; 2] = ["authorization_code", "refresh_token"];
@@ -139,7 +138,7 @@ fn redirect_url(uri: &str) -> Option<Url> {
     let is_plain = uri.len() <= MAX_URI_BYTES && uri.bytes().all(|it| it.is_ascii_graphic());
     let url = Url::parse(uri).ok().filter(|_| is_plain)?;
     let is_safe = match url.scheme() {
-        "http" => is_local(&url),
+        "http" => mcp_config::is_loopback(&url),
         scheme => !BROWSER_SCHEMES.contains(&scheme),
     };
     let is_bare = url.fragment().is_none() && url.username().is_empty() && url.password().is_none();

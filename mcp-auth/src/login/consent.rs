@@ -17,7 +17,6 @@ use super::parameters::Parameters;
 use super::sessions::Proof;
 use super::{AuthorizationServer, CALLBACK_PATH, ErrorCode, Refusal, settings};
 use crate::Caller;
-use crate::oauth::address::is_local;
 use crate::oauth::provider::{Provider, Visit};
 use crate::sign_in::state_in;
 use crate::sign_in::store::Row;
@@ -253,7 +252,7 @@ impl AuthorizationServer {
             destination: host_of(&request.redirect_uri)
                 .filter(|_| is_web)
                 .unwrap_or_else(|| format!("{scheme}:")),
-            is_on_device: !is_web || url.as_ref().is_some_and(is_local),
+            is_on_device: !is_web || url.as_ref().is_some_and(mcp_config::is_loopback),
             provider: provider.and_then(|it| host_of(&it.config.issuer)),
             request: self
                 .sealer

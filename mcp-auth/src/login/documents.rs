@@ -14,7 +14,6 @@ use url::Url;
 use super::clients::{Client, MAX_ID_BYTES};
 use super::{ErrorCode, Refusal};
 use crate::RateLimiter;
-use crate::oauth::address::is_local;
 use crate::oauth::http::{Http, Reply};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,7 +43,7 @@ impl Documents {
         if let Some((_, client)) = cached.filter(|it| it.0 > Instant::now()) {
             return Ok(client);
         }
-        let is_nearby = |url: &Url| url.scheme() == "http" && is_local(url);
+        let is_nearby = |url: &Url| url.scheme() == "http" && mcp_config::is_loopback(url);
         let is_usable = |url: &Url| {
             (url.scheme() == "https" || is_nearby(url))
                 && url.path() != "/"

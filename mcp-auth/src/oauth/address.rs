@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
+use mcp_config::is_loopback;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
@@ -16,7 +17,7 @@ pub(super) fn objection(server: &Url, url: &Url) -> Option<&'static str> {
     if url.scheme() != "https" && (url.scheme(), server.scheme()) != ("http", "http") {
         return Some("it is not https");
     }
-    let is_allowed = address_of(url).is_none_or(|address| allows(address, is_local(server)));
+    let is_allowed = address_of(url).is_none_or(|address| allows(address, is_loopback(server)));
     (!is_allowed).then_some("it is a loopback or link-local address")
 }
 
@@ -26,7 +27,7 @@ pub(super) struct Resolver(pub(super) Url);
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
         let is_server = self.0.host_str() == Some(name.as_str());
-        let loopback = is_local(&self.0) || is_proxy(name.as_str());
+        let loopback = is_loopback(&self.0) || is_proxy(name.as_str());
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let found: Vec<SocketAddr> = found
@@ -66,10 +67,6 @@ fn allows(address: IpAddr, loopback: bool) -> bool {
         IpAddr::V4(address) => !address.is_link_local(),
         IpAddr::V6(address) => !address.is_unicast_link_local() && address != METADATA_V6,
     }
-}
-
-pub(crate) fn is_local(url: &Url) -> bool {
-    address_of(url).is_some_and(|address| address.is_loopback())
 }
 
 fn address_of(url: &Url) -> Option<IpAddr> {

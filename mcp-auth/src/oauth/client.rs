@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::discovery::Issuer;
-use super::{OAuthSource, address, device, reply, scope};
+use super::{OAuthSource, device, reply, scope};
 use crate::{CredentialError, TokenRecord};
 
 /// How long a registration is offered to other accounts. Issuers purge them without notice.
@@ -171,7 +171,7 @@ impl OAuthSource {
         let method = methods.find(|method| issuer.lists(METHODS, method) != Some(false));
         let is_web = redirect_uri
             .and_then(|it| Url::parse(it).ok())
-            .is_some_and(|url| url.scheme().starts_with("http") && !address::is_local(&url));
+            .is_some_and(|url| url.scheme().starts_with("http") && !mcp_config::is_loopback(&url));
         let mut description = json!({
             "client_name": self.settings.client_name,
             "application_type": if is_web { "web" } else { "native" },

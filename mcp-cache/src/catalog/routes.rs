@@ -60,12 +60,8 @@ impl Route {
 
     /// Whether a legacy server says that the tool runs only as a task.
     pub fn must_be_task(&self) -> bool {
-        self.task_support().as_deref() == Some("required")
-    }
-
-    fn task_support(&self) -> Option<String> {
-        let execution = self.item.definition.object("execution")?;
-        Some(execution.text("taskSupport")?.into())
+        let execution = self.item.definition.object("execution");
+        execution.is_some_and(|it| it.text("taskSupport").as_deref() == Some("required"))
     }
 
     /// The tool's part in an MCP App.

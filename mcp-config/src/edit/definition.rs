@@ -37,10 +37,7 @@ impl Servers {
     /// needs none, since a mask that is sent back keeps whichever secret is stored by then.
     pub fn version(&self) -> String {
         let digest = Sha256::digest(serde_json::to_vec(self).unwrap_or_default());
-        format!(
-            "{:032x}",
-            u128::from_be_bytes(std::array::from_fn(|at| digest[at]))
-        )
+        hex::encode(&digest[..16])
     }
 }
 

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::EditError;
 use super::error::NO_PERMISSION;
-use crate::{Diagnostic, Signature, file};
+use crate::{Signature, file};
 
 const UTF8_MARK: &[u8] = "\u{FEFF}".as_bytes();
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ impl Locked {
         path: &Path,
         lock: impl FnOnce(&Path) -> Result<Option<File>, EditError>,
     ) -> Result<(Self, String), EditError> {
-        let unreadable = |error| Diagnostic::new(path, format!("cannot read the file: {error}"));
+        let unreadable = file::unreadable(path);
         let path = path.canonicalize().map_err(unreadable)?;
         let lock = lock(&path)?;
         let (bytes, _) = file::read(&path).map_err(unreadable)?;

@@ -12,14 +12,15 @@ pub fn proxy_for(url: &Url) -> Option<Intercept> {
 }
 
 fn choose(variables: &Matcher, url: &Url) -> Option<Intercept> {
-    if is_loopback(url) {
+    if reaches_this_machine(url) {
         return None;
     }
     let origin = url.origin().ascii_serialization().parse().ok()?;
     variables.intercept(&origin)
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Wider than [`crate::is_loopback`], which lists only the hosts that are sure to.
+fn reaches_this_machine(url: &Url) -> bool {
     // Connecting to the unspecified address reaches this machine too.
     let is_local = |address: IpAddr| address.is_loopback() || address.is_unspecified();
     match url.host() {
@@ -71,7 +72,7 @@ mod tests {
 
     #[test]
     fn loopback_is_known_in_each_spelling() {
-        let verdict = |host| is_loopback(&format!("http://{host}:1/").parse().unwrap());
+        let verdict = |host| reaches_this_machine(&format!("http://{host}:1/").parse().unwrap());
         let addresses = ["127.8.0.1", "0.0.0.0", "[::1]", "[::ffff:127.0.0.1]"];
         let names = ["LOCALHOST", "localhost.", "app.localhost"];
         for host in addresses.into_iter().chain(names) {

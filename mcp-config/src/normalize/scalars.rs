@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf, is_separator};
 use std::time::Duration;
 
-use url::{Host, Url};
+use url::Url;
 
 use super::field::Field;
 use super::schema::Asked;
@@ -142,13 +142,7 @@ impl Field<'_> {
     /// [`http_url`](Self::http_url) whose answers nobody on the network can forge.
     pub(super) fn secure_url(&self) -> Option<(String, Url)> {
         let (text, url) = self.http_url()?;
-        let is_loopback = match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
-        if url.scheme() == "https" || is_loopback {
+        if url.scheme() == "https" || crate::is_loopback(&url) {
             return Some((text, url));
         }
         self.reject("plain http is safe only on loopback; write an https URL")

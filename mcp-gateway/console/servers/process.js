@@ -1,7 +1,7 @@
 // What is particular to a server that is a process: its sandbox and its log.
 
 import { api, queryString } from "../api.js";
-import { Feed } from "../feeds.js";
+import { Feed, overview } from "../feeds.js";
 import { codeBlock } from "../ui/code.js";
 import { h } from "../ui/dom.js";
 import { badge, notice, section } from "../ui/parts.js";
@@ -17,7 +17,12 @@ const MAX_LOG_CHARS = 100_000;
  * @returns {Feed<{text: string}>}
  */
 export function logFeed(server) {
-  return new Feed(1.5, () => api("GET", `console/log${queryString({ server })}`));
+  return new Feed(1.5, async () => {
+    const transport = overview.value?.servers.get(server)?.transport ?? "stdio";
+    return transport === "stdio"
+      ? api("GET", `console/log${queryString({ server })}`)
+      : { text: "" };
+  });
 }
 
 /**

@@ -147,7 +147,7 @@ async fn listen(oauth: &OAuthSource) -> anyhow::Result<(Option<TcpListener>, Str
             Some(Host::Domain("localhost")) => Some(Ipv4Addr::LOCALHOST.into()),
             _ => None,
         };
-        let is_here = url.scheme() == "http" && address.as_ref().is_some_and(IpAddr::is_loopback);
+        let is_here = url.scheme() == "http" && mcp_config::is_loopback(&url);
         // Otherwise a tunnel may lead to `redirect_port`.
         let port = url.port_or_known_default().filter(|_| is_here);
         let listener = match port.unwrap_or(settings.redirect_port) {

@@ -40,8 +40,10 @@ impl LogFile {
 
     /// The last `count` lines of the two files, as far as they can be read. This blocks.
     pub fn last_lines(&self, count: usize) -> String {
-        let files = [&self.earlier(), &self.0].map(|it| std::fs::read(it).unwrap_or_default());
-        let whole = files.concat();
+        let mut whole = std::fs::read(&self.0).unwrap_or_default();
+        if whole.rsplit(|byte| *byte == b'\n').nth(count).is_none() {
+            whole.splice(..0, std::fs::read(self.earlier()).unwrap_or_default());
+        }
         let text = String::from_utf8_lossy(&whole);
         let start = text.rmatch_indices('\n').nth(count);
         text[start.map_or(0, |(end, _)| end + 1)..].into()

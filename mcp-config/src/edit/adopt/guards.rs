@@ -192,9 +192,7 @@ impl Guards {
             .flatten()
             .map(|it| it.path());
         for path in inside.chain([path.into()]).filter(|it| it.is_file()) {
-            let (bytes, _) = file::read(&path).map_err(|error| {
-                Diagnostic::new(&*path, format!("cannot read the file: {error}"))
-            })?;
+            let (bytes, _) = file::read(&path).map_err(file::unreadable(&path))?;
             self.opaque
                 .push((path, encoding_rs::UTF_8.decode(&bytes).0.into()));
         }

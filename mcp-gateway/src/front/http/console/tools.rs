@@ -7,7 +7,6 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use http::StatusCode;
-use mcp_auth::Grant;
 use mcp_cache::search::SearchError;
 use mcp_cache::{Catalog, Route};
 use mcp_transport::wire::{self, ListKind};
@@ -103,18 +102,16 @@ pub(super) async fn list(
     sent: Result<Query<ListQuery>, QueryRejection>,
 ) -> Result<Json<ConsoleTools>, Problem> {
     let Query(sent) = sent?;
-    let catalog = catalog(&app, &operator.origin).await;
-    let scope = Scope {
-        grant: operator.origin.grant.clone(),
-        server: sent.server,
-    };
+    let mut origin = operator.origin;
+    let catalog = catalog(&app, &origin).await;
+    origin.server = sent.server.map(Arc::from);
     let mut best = Vec::new();
     if !sent.query.trim().is_empty() {
-        let scope = scope.clone();
-        let found = catalog.search(&sent.query, move |all, route| scope.admits(all, route));
+        let origin = origin.clone();
+        let found = catalog.search(&sent.query, move |all, route| shows(&origin, all, route));
         best.extend((found.await?.tools.into_iter()).cloned());
     }
-    let page = spawn_blocking(move || page(&catalog, &scope, &best, &sent.query, sent.offset));
+    let page = spawn_blocking(move || page(&catalog, &origin, &best, &sent.query, sent.offset));
     let interrupted = |_| SearchError::Interrupted;
     Ok(Json(page.await.map_err(interrupted)?))
 }
@@ -124,19 +121,17 @@ pub(super) async fn show(
     operator: Operator,
     sent: Result<Query<ToolQuery>, QueryRejection>,
 ) -> Result<Json<ConsoleTool>, Problem> {
-    let (Query(sent), origin) = (sent?, &operator.origin);
-    let catalog = catalog(&app, origin).await;
-    let scope = Scope {
-        grant: origin.grant.clone(),
-        server: sent.server,
-    };
+    let (Query(sent), mut origin) = (sent?, operator.origin);
+    let catalog = catalog(&app, &origin).await;
+    origin.server = sent.server.map(Arc::from);
     let view = catalog.merged();
-    let is_meant = |route: &&Route| route.own_name() == sent.name && scope.admits(&catalog, route);
-    let route = match scope.server {
-        Some(_) => view.entries(ListKind::Tools).find(is_meant),
-        None => view.route(ListKind::Tools, &sent.name),
+    let is_shown = |route: &&Route| shows(&origin, &catalog, route);
+    let route = match origin.server {
+        Some(_) => {
+            (view.entries(ListKind::Tools).filter(is_shown)).find(|it| it.own_name() == sent.name)
+        }
+        None => view.route(ListKind::Tools, &sent.name).filter(is_shown),
     };
-    let route = route.filter(|route| scope.admits(&catalog, route));
     let route =
         route.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "No server has this tool"))?;
     let definition = view.render(ListKind::Tools, route, origin.client.version);
@@ -152,26 +147,14 @@ async fn catalog(app: &App, origin: &Origin) -> Arc<Catalog> {
     listed.unwrap_or_else(|_| cache.current())
 }
 
-#[derive(Clone)]
-struct Scope {
-    grant: Grant,
-    server: Option<String>,
-}
-
-impl Scope {
-    fn has(&self, server: &str) -> bool {
-        self.server.as_deref().is_none_or(|only| only == server) && self.grant.touches(server)
-    }
-
-    fn admits(&self, catalog: &Catalog, route: &Route) -> bool {
-        let server = catalog.server_of(route).name();
-        self.has(server) && self.grant.admits(server, route.own_name())
-    }
+/// Whether `route`, of the merged view, is granted and of a server that the query asks for.
+fn shows(origin: &Origin, catalog: &Catalog, route: &Route) -> bool {
+    origin.addresses(catalog.server_of(route).name()) && origin.admits(catalog, route)
 }
 
 fn page(
     catalog: &Catalog,
-    scope: &Scope,
+    origin: &Origin,
     best: &[Route],
     query: &str,
     offset: usize,
@@ -185,7 +168,7 @@ fn page(
         }
     };
     let others = (catalog.merged().entries(ListKind::Tools))
-        .filter(|route| scope.admits(catalog, route))
+        .filter(|route| shows(origin, catalog, route))
         .filter(|route| best.iter().all(|it| it.name() != route.name()))
         .filter(has_words);
     let found: Vec<_> = best.iter().chain(others).collect();
@@ -196,7 +179,8 @@ fn page(
         summary: format!("{:.MAX_SUMMARY_CHARS$}", description(route).trim()),
     };
     let servers = catalog.servers().iter();
-    let loading = servers.filter(|it| it.is_pending(ListKind::Tools) && scope.has(it.name()));
+    let loading =
+        servers.filter(|it| it.is_pending(ListKind::Tools) && origin.addresses(it.name()));
     ConsoleTools {
         tools: found.iter().skip(offset).take(PAGE).map(summary).collect(),
         total: found.len(),
