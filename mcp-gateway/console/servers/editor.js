@@ -31,7 +31,7 @@ export async function addServer() {
       return entry ?? { mcpServers: servers };
     }
     // A name that was typed stays, and one that came with an earlier paste does not.
-    name.value = name.value === pastedName ? only[0] : name.value;
+    name.value = ["", pastedName].includes(name.value) ? only[0] : name.value;
     pastedName = only[0];
     return only[1];
   };

@@ -36,9 +36,12 @@ export async function aFirstServerFromPastedText() {
   };
   await tab.find("button", "Add server").first().click();
   await tab.sees("From here: node, npx, uvx.");
-  await paste('// Ours.\n{"servers": {"early": {"command": "npx",}}}');
-  await tab.find("textbox", "Command").waitFor();
-  assert.equal(await tab.find("textbox", "Name").inputValue(), "early");
+  for (const typed of ["mine", ""]) {
+    await tab.fill("Name", typed);
+    await paste('// Ours.\n{"servers": {"early": {"command": "npx",}}}');
+    await tab.find("textbox", "Command").waitFor();
+    assert.equal(await tab.find("textbox", "Name").inputValue(), typed || "early");
+  }
   await paste('{"a": {"command": "npx"}, "b": {"command": "npx"}}');
   await tab.sees("The form shows one server, and this has 2");
   await paste(`"memory": ${JSON.stringify(entry)},`);
