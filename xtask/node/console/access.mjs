@@ -178,6 +178,7 @@ export async function connectFollowsTheGatewayAndCopiesOverPlainHttp() {
   assert.equal(await tab.page.evaluate(() => navigator.clipboard), undefined);
   const choices = () => tab.find("combobox").locator("option").allTextContents();
   await until(async () => (await choices()).join() === "Every server,Only on");
+  await tab.find("combobox").selectOption("Only on");
 
   const client = new Client({ name: "an-editor", version: "2.1" });
   await client.connect(new StdioClientTransport({ ...gateway.attach, cwd: import.meta.dirname }));
@@ -187,14 +188,16 @@ export async function connectFollowsTheGatewayAndCopiesOverPlainHttp() {
   await client.close();
   await tab.find("region", "Attached clients").waitFor({ state: "detached" });
 
+  mcpServers.on.enabled = false;
   config.gateway.auth = { keys: [{ key: TOKEN, user: "agent" }] };
   writeFileSync(gateway.file, JSON.stringify(config));
   await tab.sees("Clients need a token");
+  await until(async () => (await choices()).join() === "Every server");
   await tab.press("Copy the snippet");
   await tab.sees("Copied");
   await tab.go("servers");
   await tab.find("searchbox").press("Control+V");
-  assert.match(await tab.find("searchbox").inputValue(), /^claude mcp add .*Bearer/);
+  assert.match(await tab.find("searchbox").inputValue(), /^claude mcp add .*\/mcp .*Bearer/);
   await tab.close();
   gateway.stop();
 }

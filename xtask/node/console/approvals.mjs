@@ -27,6 +27,7 @@ export async function approveAndDeny() {
   await tab.press("Approve");
   assert.equal((await approved).content[0].text, `Echo: ${message}`);
   await tab.sees("Nothing is waiting");
+  await tab.find("link", "Approvals").waitFor();
 
   const denied = call();
   await tab.press("Deny");

@@ -71,6 +71,10 @@ export class Tab {
       if (!url.startsWith(`${origin}/`) || url.includes(ADMIN_KEY)) {
         complain(`a request for ${url}`);
       }
+      const isWrite = request.method() !== "GET" && url.includes("/api/mcp/config");
+      if (isWrite && !request.headers()["if-match"]) {
+        complain(`${request.method()} ${url} has no If-Match`);
+      }
     });
   }
 

@@ -67,6 +67,12 @@ export async function twoTabsAndAnEditor() {
   const [first, second] = [await Tab.asAdmin(gateway.url), await Tab.asAdmin(gateway.url)];
   await Promise.all([edit(first, "wiki"), edit(second, "wiki")]);
   await first.fill("URL", "http://127.0.0.1:1/new");
+  await first.provoking(400, async () => {
+    await first.fill("Value of header", "***Bearer new");
+    await first.press("Save");
+    await first.sees("holds the mask");
+  });
+  await first.fill("Value of header", "***");
   await first.find("textbox", "Value of header").press("End");
   await first.page.keyboard.type("Bearer new");
   await save(first);
@@ -89,6 +95,13 @@ export async function twoTabsAndAnEditor() {
     await second.fill(/^Description/, "Ours");
     await save(second);
     assert.deepEqual(written(gateway), { wiki: { ...changed, description: "Ours" }, other });
+
+    await second.press("Remove");
+    await second.page.getByRole("dialog").waitFor();
+    writeFileSync(gateway.file, JSON.stringify({ mcpServers: { wiki: other } }));
+    await second.press("Remove");
+    await second.sees("Someone else has changed this server");
+    assert.deepEqual(written(gateway), { wiki: other });
   });
   await Promise.all([first.close(), second.close()]);
   gateway.stop();
@@ -114,14 +127,15 @@ export async function entriesAsPeopleWriteThem() {
 
   await edit(tab, "line");
   await tab.find("textbox", "Arguments").press("Control+End");
-  await tab.page.keyboard.type("\n--verbose");
+  await tab.page.keyboard.type(" --port\n80");
   await save(tab);
   assert.deepEqual(written(gateway).line.args, [
     "-y",
     "a package",
     "--token",
     "hush-hush",
-    "--verbose",
+    "--port",
+    "80",
   ]);
 
   await edit(tab, "windsurf");
@@ -142,6 +156,14 @@ export async function entriesAsPeopleWriteThem() {
   await tab.page.getByRole("dialog").waitFor();
   await tab.press("Remove");
   await tab.sees(".. is removed");
+  await tab.press("Add server");
+  await tab.fill("Name", "..");
+  await tab.fill("Command", "node");
+  await tab.provoking(422, async () => {
+    await tab.press("Add");
+    await tab.sees("a URL cannot hold this name");
+  });
+  await tab.press("Cancel");
 
   chmodSync(gateway.file, 0o444);
   await edit(tab, "own");

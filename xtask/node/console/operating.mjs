@@ -112,7 +112,7 @@ async function findATask(tab, ada, bob) {
     ["status=failed", 1],
     [`q=${id.slice(-12)}`, 1],
     ["delivery=delivered", 0],
-    ["delivery=dead_letter&q=ada", 1],
+    ["delivery=dead_letter&q=abandoned", 1],
   ]) {
     await tab.go("servers");
     await tab.find("heading", "Servers").waitFor();
@@ -124,7 +124,19 @@ async function findATask(tab, ada, bob) {
     await shows(count);
   }
   await tab.sees("ada", tab.find("region", "Details"));
+  await tab.find("region", "Details").getByRole("link", { name: "odd" }).waitFor();
   await tab.shoot("task-filters");
+
+  await tab.find("combobox", "Delivery").selectOption("Delivered");
+  await shows(0);
+  await tab.find("combobox", "Delivery").selectOption("Any delivery");
+  await shows(1);
+  await tab.find("searchbox").fill("");
+  await shows(100);
+  await tab.fill("User", "ada");
+  await shows(1);
+  await tab.find("combobox", "Server").selectOption("everything");
+  await shows(0);
 }
 
 /** @type {(tab: Tab, base: string) => Promise<void>} */

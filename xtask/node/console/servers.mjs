@@ -119,7 +119,7 @@ export async function addEditSwitchAndRemove({ tab, gateway }) {
   const pasted = { url: written().ci.url, enabled: false };
   await tab.press("Add server");
   await tab.find("radio", "JSON").check();
-  await tab.fill("Entry as JSON", JSON.stringify({ mcpServers: { "a/b?": pasted } }));
+  await tab.fill("Entry as JSON", `"a/b?": ${JSON.stringify(pasted)}, // Theirs.`);
   await tab.press("Add");
   await showsState(tab, "a/b?");
   assert.deepEqual(written()["a/b?"], pasted);
@@ -186,28 +186,41 @@ export async function disconnect({ tab }) {
 /** @param {Scene} scene */
 export async function removalSignsOut({ tab, gateway }) {
   const { wiki } = JSON.parse(readFileSync(gateway.file, "utf8")).mcpServers;
-  await signInWithOAuth({ tab });
-  await tab.press("Remove");
-  await tab.press("Remove");
-  await tab.press("Add server");
-  await tab.find("radio", "JSON").check();
-  await tab.fill("Entry as JSON", JSON.stringify({ wiki }));
-  await tab.press("Add");
-  await showsState(tab, "Needs login");
+  for (const isSwitchedOff of [false, true]) {
+    await signInWithOAuth({ tab });
+    if (isSwitchedOff) {
+      await tab.find("switch").click();
+      await showsState(tab, "Disabled");
+    }
+    await tab.press("Remove");
+    await tab.press("Remove");
+    await tab.press("Add server");
+    await tab.find("radio", "JSON").check();
+    await tab.fill("Entry as JSON", JSON.stringify({ wiki }));
+    await tab.press("Add");
+    await showsState(tab, "Needs login");
+  }
 }
 
 export async function readOnlyFileAndOutage() {
   const yaml =
-    "mcpServers:\n  spare:\n    command: npx\n    env: {TOKEN: hush}\n    enabled: false\n";
+    "mcpServers:\n  spare:\n    command: npx\n    args: [--token, hush]\n    env: {TOKEN: hush}\n    enabled: false\n";
   const gateway = await startGateway("read-only", yaml, { onTerminal: true });
   const tab = await Tab.open(gateway.link);
   await tab.provoking(409, async () => {
     await tab.find("switch").click();
     await tab.sees("The config file is read-only");
     await tab.press("OK");
+    await tab.press("Add server");
+    await tab.sees("Nothing can be saved from here");
+    await tab.press("Cancel");
     await tab.find("link", "spare").click();
     await tab.press("Edit");
     await tab.sees("Nothing can be saved from here");
+    await tab.fill("Arguments", "a-package\n--token\n***");
+    await tab.press("Save");
+    await tab.page.getByText("The change, for the file").click();
+    await tab.sees('"args": "(make this change by hand');
     await tab.fill("Arguments", "a-package");
     await tab.press("Save");
     await tab.page.getByText("The change, for the file").click();

@@ -172,6 +172,7 @@ export async function watchAnswerAndCancelTasks({ tab, gateway }) {
 
   // The task ends while the question whether to cancel it is open.
   await start("odd_job_start");
+  await tab.page.getByText("The task has ended").waitFor({ state: "detached" });
   await tab.press("Cancel task");
   const path = `${gateway.url}/api/mcp/tasks/${tab.page.url().match(/mcp-task[\w-]+/)}`;
   const headers = { authorization: `Bearer ${ADMIN_KEY}` };
@@ -202,7 +203,7 @@ export async function awkwardFieldsAndResults({ tab }) {
   await openTool(tab, "odd_exact");
   await tab.press("Run");
   await tab.sees(REPEATED, result(tab));
-  await tab.page.getByText("Structured content").click();
+  await result(tab).getByText("Structured content").click();
   await tab.sees('"beside": true', result(tab));
   const saved = tab.page.waitForEvent("download");
   await tab.find("button", "Download").first().click();
