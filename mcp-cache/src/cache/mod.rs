@@ -6,7 +6,7 @@ mod waiting;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -83,6 +83,7 @@ struct Family {
     /// The turns to build, for the base and for its overlays.
     base_builds: Semaphore,
     overlay_builds: Semaphore,
+    is_silent: AtomicBool,
 }
 
 #[derive(Default)]
@@ -120,6 +121,7 @@ impl CatalogCache {
             pins: PinBoard::new(pins),
             base_builds: Semaphore::new(1),
             overlay_builds: Semaphore::new(OVERLAY_BUILDS),
+            is_silent: AtomicBool::new(false),
         });
         let (mut empty, _) = catalog::build(Vec::new(), Arc::default(), &claims, &family.pins);
         empty.contested = claims.clone();
@@ -256,6 +258,12 @@ impl CatalogCache {
     /// Sees each new catalog. A slow reader skips to the latest.
     pub fn watch(&self) -> watch::Receiver<Arc<Catalog>> {
         self.published.subscribe()
+    }
+
+    /// Logs no more warnings. For a program that is about to stop its servers, which fails the reads
+    /// that are under way.
+    pub fn silence(&self) {
+        self.family.is_silent.store(true, Ordering::SeqCst);
     }
 
     /// Has every list read again, and discards the reads that are under way. In an overlay, only the

@@ -67,7 +67,7 @@ impl CatalogCache {
         let before = self.current();
         catalog.inherit_index(&before);
         catalog.contested.keep(&before.contested, &held);
-        log_new_warnings(&[&before], &catalog);
+        self.log_new_warnings(&[&before], &catalog);
         self.keep_names(&catalog, held, claims);
         self.store(Arc::new(catalog));
     }
@@ -87,7 +87,7 @@ impl CatalogCache {
             return self.store(shared.clone());
         }
         let (catalog, held) = catalog::layer(shared, personal, claims, &self.family.pins);
-        log_new_warnings(&[shared, &self.current()], &catalog);
+        self.log_new_warnings(&[shared, &self.current()], &catalog);
         self.keep_names(&catalog, held, claims);
         self.store(Arc::new(catalog));
     }
@@ -97,6 +97,20 @@ impl CatalogCache {
         let is_complete = catalog.pending.is_empty() && !catalog.servers().is_empty();
         if self.names_are_fixed.fetch_or(is_complete, SeqCst) || is_complete {
             *claims = held;
+        }
+    }
+
+    fn log_new_warnings(&self, known: &[&Catalog], after: &Catalog) {
+        if self.family.is_silent.load(SeqCst) {
+            return;
+        }
+        let servers = after.servers().iter();
+        for server in servers.filter(|server| !server.warnings().is_empty()) {
+            let known = known.iter().filter_map(|it| it.server(server.name()));
+            let known: HashSet<_> = known.flat_map(ServerCatalog::warnings).collect();
+            for warning in server.warnings().iter().filter(|it| !known.contains(it)) {
+                tracing::warn!(server = server.name(), "{warning}");
+            }
         }
     }
 
@@ -120,16 +134,5 @@ pub(super) async fn keep_current(
         }
         let Some(cache) = cache.upgrade() else { return };
         cache.publish_news().await;
-    }
-}
-
-fn log_new_warnings(known: &[&Catalog], after: &Catalog) {
-    let servers = after.servers().iter();
-    for server in servers.filter(|server| !server.warnings().is_empty()) {
-        let known = known.iter().filter_map(|it| it.server(server.name()));
-        let known: HashSet<_> = known.flat_map(ServerCatalog::warnings).collect();
-        for warning in server.warnings().iter().filter(|it| !known.contains(it)) {
-            tracing::warn!(server = server.name(), "{warning}");
-        }
     }
 }

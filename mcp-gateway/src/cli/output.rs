@@ -120,6 +120,7 @@ impl From<&ServerStatus> for StatusRow {
     fn from(server: &ServerStatus) -> Self {
         let detail = match (&server.error, server.protocol_version) {
             (Some(error), _) if server.is_down() => error.clone(),
+            (_, Some(version)) if server.state == "starting" => format!("protocol {version}"),
             (_, Some(version)) => format!("{}, protocol {version}", count(server.tools, "tool")),
             _ => server.download.clone().unwrap_or_default(),
         };

@@ -144,6 +144,7 @@ impl Gateway {
         let pipeline = &self.pipeline;
         pipeline.shutdown.0.cancel();
         pipeline.catalogs.embeddings.stop();
+        pipeline.catalogs.shared.silence();
         pipeline.tasks.stop().await;
         pipeline.servers.stop().await;
         let _logged = pipeline.catalogs.save_pins().await;

@@ -110,6 +110,16 @@ async fn tools_fails_when_it_finds_nothing_and_a_server_is_down() {
 }
 
 #[tokio::test]
+async fn tools_does_not_warn_of_the_lists_that_its_own_exit_cuts_off() {
+    let mock = Mock::start("mock", Upstream::LEGACY_STDIO);
+    mock.script()
+        .on("prompts/list", async |_| std::future::pending().await);
+    let output = setup().server(&mock).run(&["tools"]).await;
+    assert_contains(&output.stdout, "mock_echo");
+    assert_lacks(&output.stderr, "WARN");
+}
+
+#[tokio::test]
 async fn call_prints_a_result_that_only_looks_like_a_task() {
     let mock = crate::tasks::job_server(Upstream::MODERN_HTTP);
     mock.script().tool("relay", async |call| {

@@ -117,13 +117,14 @@ impl Supervisor {
     /// Whether `path`, as it is written, stays beneath a rule of Landlock's. A runtime reads hundreds of
     /// such files as it starts, and their real paths need not be looked up.
     fn kernel_reads(&self, path: &Path) -> bool {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        // Asking for a folder walks the path of a file too, and leaves nothing to close.
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let open = || fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         let mut pairs = path.as_os_str().as_encoded_bytes().windows(2);
         pairs.all(|pair| pair != b"..")
             && !is_within(path, "/proc".as_ref())
             && self.covered.allows(path, Level::Read)
-            && matches!(open(), Ok(_) | Err(Errno::NOENT))
+            && matches!(open(), Ok(_) | Err(Errno::NOENT | Errno::NOTDIR))
     }
 
     pub(super) fn change_entry(
