@@ -20,6 +20,7 @@ async fn a_kernel_that_lacks_a_part_holds_back_only_the_confined_servers() {
     let cases = [
         ("444", json!({"sandbox": true}), "offers no Landlock"),
         ("444", keys_for(&["ada"]), "offers no Landlock"),
+        ("437", keys_for(&["ada"]), "openat2 is forbidden"),
         ("438", json!({"sandbox": true}), "pidfd_getfd is forbidden"),
     ];
     each(cases, async |(call, settings, reason)| {

@@ -18,6 +18,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 use seccompiler::BpfProgram;
 use tokio::process::Command;
 
+use super::files::open_exactly;
 use super::ruleset::NEEDED_ABI;
 
 /// What a child of root keeps: its way with files that it may open anyway, and low ports.
@@ -82,6 +83,9 @@ pub(super) fn check(takes_sockets: bool) -> Result<(), String> {
     }
     read_memory(getpid(), (&raw const notify).addr() as u64, &mut [0])
         .or(Err("the system call process_vm_readv is forbidden here"))?;
+    open_exactly("/".as_ref()).or(Err(
+        "the system call openat2 is forbidden here, as systemd's RestrictSUIDSGID does",
+    ))?;
     if takes_sockets {
         let own = pidfd_open(getpid(), PidfdFlags::empty());
         own.and_then(|it| pidfd_getfd(&it, it.as_raw_fd(), PidfdGetfdFlags::empty())).or(Err(
