@@ -161,6 +161,10 @@ impl Gateway {
         })
     }
 
+    pub(crate) fn has_database(&self) -> bool {
+        self.directory.join("data/gateway.db").exists()
+    }
+
     pub(crate) fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.arg(subcommand).env("MCP_GATEWAY_OSV", "off");

@@ -12,6 +12,7 @@ use crate::process::{self, Process, Server};
 
 const FIRST_LIST: &str = "First list after start";
 const IDLE: &str = "Memory, idle with 10 tools";
+const IDLE_WITH_DATABASE: &str = "Memory, idle with 10 tools and a database";
 const SESSIONS: &str = "Memory for each of 10,000 idle legacy sessions";
 
 const LIST: [&str; 2] = ["--list", "10"];
@@ -42,7 +43,10 @@ pub(super) fn measure(rig: &Rig, options: &Options, table: &mut Table) -> anyhow
     }
     let mut settling = Vec::new();
     if options.only.wants(IDLE) {
-        settling.push(idle(rig, &remote)?);
+        settling.push(idle(IDLE, used_once(rig, &remote)?));
+    }
+    if options.only.wants(IDLE_WITH_DATABASE) {
+        settling.push(idle(IDLE_WITH_DATABASE, with_database(rig, &remote)?));
     }
     if options.only.wants(SESSIONS) {
         settling.push(sessions(rig, &remote)?);
@@ -154,15 +158,32 @@ fn used_once(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
     Ok(gateway)
 }
 
-fn idle(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
-    Ok(Settling {
-        name: IDLE.into(),
-        gateway: used_once(rig, entry)?,
+/// A gateway that has stored the record of a call, in a database that was there when it started.
+fn with_database(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
+    let mut config = config(entry);
+    config["gateway"] = json!({ "audit": { "keep_calls": true } });
+    let gateway = rig.gateway(&config)?;
+    process::run(
+        gateway
+            .command("call")
+            .args(["bench_echo", r#"{"text": "a"}"#]),
+    )?;
+    anyhow::ensure!(gateway.has_database(), "the call left no database");
+    let gateway = gateway.serve()?;
+    rig.request(&gateway.url, &LIST)?;
+    rig.request(&gateway.url, &[])?;
+    Ok(gateway)
+}
+
+fn idle(name: &str, gateway: Server) -> Settling {
+    Settling {
+        name: name.into(),
+        gateway,
         before: 0.0,
         bytes_per_unit: MIB,
         unit: "MiB",
         at_most: 10.0,
-    })
+    }
 }
 
 fn sessions(rig: &Rig, entry: &Value) -> anyhow::Result<Settling> {
