@@ -146,3 +146,21 @@ pub(super) fn status_rows(rows: &[StatusRow]) {
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_whose_list_is_not_in_yet_is_not_said_to_have_no_tools() {
+        let mut server = ServerStatus::default();
+        server.protocol_version = Some("2025-11-25");
+        for (state, detail) in [
+            ("starting", "protocol 2025-11-25"),
+            ("ready", "0 tools, protocol 2025-11-25"),
+        ] {
+            server.state = state;
+            assert_eq!(StatusRow::from(&server).cells[2], detail);
+        }
+    }
+}
