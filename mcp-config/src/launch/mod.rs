@@ -27,6 +27,7 @@ pub use download::Download;
 pub use package::{Ecosystem, Package, packages};
 pub(crate) use paths::ends_in_dot;
 pub use paths::{anchor_arguments, anchor_variable, has_workspace_dot};
+#[cfg(feature = "edit")]
 pub(crate) use policy::exec_variable;
 pub use policy::{Policy, Violation};
 
