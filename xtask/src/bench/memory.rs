@@ -1,6 +1,6 @@
 //! The rows on memory and start-up. These gateways are not pinned, so they have all their threads.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
 use serde_json::{Value, json};
@@ -163,16 +163,18 @@ fn with_database(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
     let mut config = config(entry);
     config["gateway"] = json!({ "audit": { "keep_calls": true } });
     let gateway = rig.gateway(&config)?;
-    process::run(
-        gateway
-            .command("call")
-            .args(["bench_echo", r#"{"text": "a"}"#]),
-    )?;
-    anyhow::ensure!(gateway.has_database(), "the call left no database");
-    let gateway = gateway.serve()?;
-    rig.request(&gateway.url, &LIST)?;
-    rig.request(&gateway.url, &[])?;
-    Ok(gateway)
+    let serve_a_call = || {
+        let server = gateway.serve()?;
+        rig.request(&server.url, &LIST)?;
+        rig.request(&server.url, &[]).map(|_| server)
+    };
+    let (first, started) = (serve_a_call()?, Instant::now());
+    while !gateway.has_database() {
+        anyhow::ensure!(started.elapsed() < PATIENCE, "the call left no database");
+        thread::sleep(Duration::from_millis(50));
+    }
+    drop(first);
+    serve_a_call()
 }
 
 fn idle(name: &str, gateway: Server) -> Settling {
