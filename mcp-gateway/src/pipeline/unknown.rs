@@ -35,8 +35,10 @@ pub(super) async fn look_again(
     if let Some(route) = context.origin.route(&catalog, kind, name).cloned() {
         return Ok((route, catalog));
     }
-    let denial = record_miss(context, &catalog, kind, name);
-    let (cause, message) = explain(context, &catalog, kind, name, outage).await;
+    let snapshot = context.snapshot.clone();
+    let stopped = stopped_owner(&snapshot, &context.origin, name);
+    let denial = record_miss(context, &catalog, kind, name, stopped);
+    let (cause, message) = explain(context, &catalog, kind, name, stopped, outage).await;
     let cause = denial.map_or(cause, FailureKind::Denied);
     Err(Failure::new(cause, RpcError::invalid_params(message)))
 }
@@ -68,6 +70,7 @@ fn record_miss(
     catalog: &Catalog,
     kind: ListKind,
     name: &str,
+    stopped: Option<&Entry>,
 ) -> Option<Denial> {
     let view = match &context.origin.server {
         Some(server) => catalog.server(server).map(|server| server.view()),
@@ -84,7 +87,7 @@ fn record_miss(
     }
     context.record.aims_at(name);
     let server = context.origin.likely_server(catalog, kind, name);
-    if let Some(entry) = stopped_owner(&context.snapshot, &context.origin, name) {
+    if let Some(entry) = stopped {
         context.record.concerns(&entry.name);
     } else if let Some(server) = server.map(str::to_owned) {
         context.record_server(&server);
@@ -108,6 +111,7 @@ async fn explain(
     catalog: &Catalog,
     kind: ListKind,
     name: &str,
+    stopped: Option<&Entry>,
     outage: Option<Error>,
 ) -> (FailureKind, String) {
     let origin = &context.origin;
@@ -122,7 +126,7 @@ async fn explain(
     }
     let noun = kind.words().entries.trim_end_matches('s');
     let unknown = format!("Unknown {noun}: {name:.200}");
-    if let Some(Entry { name, enabled, .. }) = stopped_owner(&context.snapshot, origin, name) {
+    if let Some(Entry { name, enabled, .. }) = stopped {
         let state = if *enabled {
             "held back"
         } else {

@@ -9,6 +9,7 @@ use super::comparison::Options;
 use super::rig::{PATIENCE, Rig, figure, proc_bytes};
 use super::table::{Figure, Table, median};
 use crate::process::{self, Process, Server};
+use crate::workspace::Gateway;
 
 const FIRST_LIST: &str = "First list after start";
 const IDLE: &str = "Memory, idle with 10 tools";
@@ -152,10 +153,14 @@ fn first_list(
 
 /// A gateway that has answered one list and one call.
 fn used_once(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
-    let gateway = rig.gateway(&config(entry))?.serve()?;
-    rig.request(&gateway.url, &LIST)?;
-    rig.request(&gateway.url, &[])?;
-    Ok(gateway)
+    serve_a_call(rig, &rig.gateway(&config(entry))?)
+}
+
+fn serve_a_call(rig: &Rig, gateway: &Gateway) -> anyhow::Result<Server> {
+    let server = gateway.serve()?;
+    rig.request(&server.url, &LIST)?;
+    rig.request(&server.url, &[])?;
+    Ok(server)
 }
 
 /// A gateway that has stored the record of a call, in a database that was there when it started.
@@ -163,18 +168,13 @@ fn with_database(rig: &Rig, entry: &Value) -> anyhow::Result<Server> {
     let mut config = config(entry);
     config["gateway"] = json!({ "audit": { "keep_calls": true } });
     let gateway = rig.gateway(&config)?;
-    let serve_a_call = || {
-        let server = gateway.serve()?;
-        rig.request(&server.url, &LIST)?;
-        rig.request(&server.url, &[]).map(|_| server)
-    };
-    let (first, started) = (serve_a_call()?, Instant::now());
+    let (first, started) = (serve_a_call(rig, &gateway)?, Instant::now());
     while !gateway.has_database() {
         anyhow::ensure!(started.elapsed() < PATIENCE, "the call left no database");
         thread::sleep(Duration::from_millis(50));
     }
     drop(first);
-    serve_a_call()
+    serve_a_call(rig, &gateway)
 }
 
 fn idle(name: &str, gateway: Server) -> Settling {
