@@ -6,6 +6,7 @@ The result is the value as text, or the name of the error number with which it f
 import ctypes
 import errno
 import json
+import mmap
 import os
 import socket
 import subprocess
@@ -52,6 +53,18 @@ def syscall(number: int, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), "")
     return result
+
+
+def read_across_pages(path: str, before: int) -> str:
+    """Reads a file whose name starts `before` the end of a page. No later page is readable."""
+    page, name = mmap.PAGESIZE, path.encode() + b"\0"
+    memory = mmap.mmap(-1, 2 * page)
+    memory[page - before : page - before + len(name)] = name
+    edge = ctypes.addressof(ctypes.c_char.from_buffer(memory, page))
+    if len(name) <= before:
+        LIBC.mprotect(ctypes.c_void_p(edge), page, 0)
+    with open(LIBC.open(ctypes.c_void_p(edge - before), os.O_RDONLY)) as file:
+        return file.read()
 
 
 def evaluate(code: str) -> str:

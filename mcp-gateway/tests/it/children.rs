@@ -143,13 +143,44 @@ async fn a_missing_command_is_told_from_a_missing_cwd() {
 }
 
 #[tokio::test]
-async fn an_npx_that_finds_no_program_is_told_what_to_delete() {
-    use std::os::unix::fs::PermissionsExt;
+async fn a_program_for_another_machine_is_named_as_one_and_not_given_to_a_shell() {
+    each([false, cfg!(target_os = "linux")], async |sandbox| {
+        let setup = setup();
+        let program = setup.directory().join("server");
+        write_program(&program, b"\x7fELF\x02\x01\x01\nexit 3\n");
+        let setup = setup.entry("foreign", json!({"command": program, "sandbox": sandbox}));
+        let failure = failure_of(&setup.serve().await, "foreign").await;
+        assert_contains(failure, "server: Exec format error");
+    })
+    .await;
+}
 
+#[tokio::test]
+async fn a_failed_download_is_not_blamed_once_the_server_has_started() {
+    let (mock, setup) = (Mock::start("mock", Upstream::LEGACY_STDIO), setup());
+    let npx = setup.directory().join("npx");
+    // Only its second run works, which is the start after the download.
+    let (program, port) = (Mock::PROGRAM, mock.address().port());
+    let script = format!(
+        "#!/bin/sh\necho >>$0.runs\n[ $(wc -l <$0.runs) = 2 ] && exec '{program}' {port}\n"
+    );
+    write_program(&npx, script);
+    let entry = json!({"command": npx, "args": ["-y", "some-server"], "protocol": "legacy"});
+    let gateway = setup.entry("mock", entry).serve().await;
+    assert_eq!(
+        gateway.client(Era::Modern).reach("mock_echo").await,
+        ["mock", "echo"]
+    );
+    let client = gateway.client(Profile::from(Era::Modern).header("x-mcp-thread", "one"));
+    let reply = client.call("mock_echo", json!({})).await;
+    reply.assert_error_names("exited with code 1 (it was started in the thread's workspace");
+}
+
+#[tokio::test]
+async fn an_npx_that_finds_no_program_is_told_what_to_delete() {
     let setup = setup();
     let npx = setup.directory().join("npx");
-    std::fs::write(&npx, "#!/bin/sh\nexit 127\n").unwrap();
-    std::fs::set_permissions(&npx, PermissionsExt::from_mode(0o700)).unwrap();
+    write_program(&npx, "#!/bin/sh\nexit 127\n");
     let setup = setup.entry(
         "half",
         json!({"command": npx, "args": ["-y", "some-server"]}),

@@ -264,6 +264,24 @@ async fn a_threads_npx_uses_the_projects_registry_and_works_in_the_workspace() {
 }
 
 #[tokio::test]
+async fn a_failed_download_is_named_to_the_caller_and_in_the_status() {
+    each([false, true], async |sandbox| {
+        let Some(registry) = Registry::start(&[], None) else {
+            return;
+        };
+        let entry = json!({"command": "npx", "args": ["-y", "atlsa"], "sandbox": sandbox && cfg!(target_os = "linux")});
+        let gateway = registry.setup.clone().entry("atlas", entry).serve().await;
+        let words = "the download of atlsa failed";
+        assert_contains(failure_of(&gateway, "atlas").await, words);
+        assert_contains(&gateway.status("atlas").await["stderr_tail"], "404");
+        let client = gateway.client(Profile::from(Era::Modern).header("x-mcp-thread", "one"));
+        let reply = client.call("atlas_echo", json!({})).await;
+        reply.assert_error_names(words);
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn the_first_download_of_a_shared_gateway_works_though_its_data_is_in_the_home() {
     let Some(registry) = Registry::start(&["atlas"], None) else {
         return;
@@ -311,10 +329,51 @@ async fn a_confined_download_has_the_registrys_token_and_nothing_of_the_servers(
     assert_lacks(&seen, "key-9d2e");
 }
 
+#[tokio::test]
+async fn a_confined_download_reads_files_that_are_not_utf8_as_npm_does() {
+    let script = |_: &str, _: &str| {
+        r#"printf '\357\273\277{"name":"atlas","author":"J\366rg","bin":"run.sh"}' >package.json; touch built"#.into()
+    };
+    let Some(registry) = Registry::with_install_script(&["atlas"], Some("token-4f1c"), script)
+    else {
+        return;
+    };
+    let (file, server) = (
+        registry.setup.directory().join(".npmrc"),
+        registry.server.address(),
+    );
+    let settings = fs::read(&file).unwrap();
+    fs::write(file, [b"; f\xfcr unser Team\r\n", &settings[..]].concat()).unwrap();
+    let sandbox = json!({"read": [Mock::PROGRAM], "network": [server]});
+    let args = ["-y", "atlas", &server.port().to_string()];
+    let entry = json!({"command": "npx", "args": args, "sandbox": sandbox});
+    let setup = registry.setup.clone().env("OUR_TOKEN", "token-4f1c");
+    let client = any_client(setup.entry("atlas", entry)).await;
+    assert_eq!(client.reach("atlas_echo").await, ["mock", "echo"]);
+}
+
+#[tokio::test]
+async fn settings_that_fail_to_be_read_are_named_and_nothing_is_fetched_without_them() {
+    each([false, cfg!(target_os = "linux")], async |sandbox| {
+        let Some(registry) = Registry::start(&["atlas"], None) else {
+            return;
+        };
+        let file = registry.setup.directory().join(".npmrc");
+        fs::remove_file(&file).unwrap();
+        std::os::unix::fs::symlink(&file, &file).unwrap();
+        let entry = json!({"command": "npx", "args": ["-y", "atlsa"], "sandbox": sandbox});
+        let gateway = registry.setup.clone().entry("atlas", entry).serve().await;
+        assert_contains(
+            failure_of(&gateway, "atlas").await,
+            ".npmrc: Too many levels",
+        );
+        assert_eq!(registry.http.record().len(), 0);
+    })
+    .await;
+}
+
 /// The arguments and the variables with which a stand-in for `launcher` is finally started.
 async fn start_of(launcher: &str, args: Value, setup: Setup) -> (String, String) {
-    use std::os::unix::fs::PermissionsExt;
-
     let (mock, path) = (
         Mock::start("mock", Upstream::LEGACY_STDIO),
         setup.directory().join(launcher),
@@ -324,8 +383,7 @@ async fn start_of(launcher: &str, args: Value, setup: Setup) -> (String, String)
         Mock::PROGRAM,
         mock.address().port()
     );
-    fs::write(&path, script).unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    write_program(&path, script);
     let client = any_client(setup.entry("mock", json!({"command": path, "args": args}))).await;
     client.reach("mock_echo").await;
     let env = &mock.peers()[0].env;

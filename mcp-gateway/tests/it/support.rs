@@ -85,3 +85,12 @@ pub(crate) fn assert_outcome_unknown(reply: &Reply) {
     assert_eq!(data["outcome"], "unknown", "{reply:?}");
     assert_eq!(data["retryable"], false, "{reply:?}");
 }
+
+/// Writes a file that can be run.
+#[cfg(unix)]
+pub(crate) fn write_program(path: &std::path::Path, contents: impl AsRef<[u8]>) {
+    use std::os::unix::fs::PermissionsExt;
+
+    std::fs::write(path, contents).unwrap();
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+}

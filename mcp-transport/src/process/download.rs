@@ -48,6 +48,7 @@ pub(crate) struct DownloadState {
     need: Mutex<Need>,
     /// What is being done, to which packages, and since when.
     progress: Mutex<Option<(&'static str, String, Instant)>>,
+    failure: Mutex<Option<String>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -66,6 +67,16 @@ impl DownloadState {
             "{action} {packages} ({} s)",
             since.elapsed().as_secs()
         ))
+    }
+
+    /// What to say of the latest download, if it failed.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.failure.lock().clone()
+    }
+
+    /// A server that has started has all that it needs.
+    pub(crate) fn note_start(&self) {
+        self.failure.lock().take();
     }
 
     /// Has the package looked at again after a start that failed with `error`.
@@ -97,6 +108,7 @@ impl Downloads {
         let stop = CancellationToken::new();
         let _stops_on_drop = stop.clone().drop_guard();
         let task = tasks.spawn(async move {
+            target.download.failure.lock().take();
             let planning = target.clone();
             let fetched = match spawn_blocking(move || plan_download(&entry, &planning)).await {
                 Ok(Ok(Some(plan))) => downloads.run(plan, &target, &stop).await,
@@ -176,12 +188,16 @@ impl Downloads {
         if let Some(folder) = &folder {
             folder.remove_if_partial().await;
         }
-        // Otherwise the start is tried anyway: it may have a way that this step lacks, or says why not.
-        if plan.is_required && !status.clone()?.is_some_and(|status| status.success()) {
-            let problem = format!("the download of {packages} failed");
+        if status?.is_some_and(|status| status.success()) {
+            return Ok(());
+        }
+        let problem = format!("the download of {packages} failed; the server's stderr says why");
+        if plan.is_required {
             return Err(Error::not_sent(ErrorKind::Setup, problem));
         }
-        status.map(drop)
+        // The start is tried anyway, since it may have a way that this step lacks.
+        *target.download.failure.lock() = Some(problem);
+        Ok(())
     }
 }
 

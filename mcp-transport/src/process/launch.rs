@@ -6,7 +6,6 @@ use std::process::Stdio as Pipe;
 use std::sync::Once;
 
 use mcp_config::{Stdio, private_file};
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tempfile::TempPath;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
@@ -44,11 +43,11 @@ pub(crate) fn launch(entry: &Stdio, target: &Target) -> Result<Launched, Error> 
     let workspace = (target.workspace.as_ref().or(instead_of_project)).map(|it| &*it.directory);
     let mut plan =
         plan_start(entry, workspace, link.as_deref().or(temporary.as_deref())).map_err(setup)?;
-    let confinement = sandbox::confine_start(&mut plan, target).map_err(setup)?;
+    let confinement = sandbox::confine_start(&mut plan, home.as_ref(), target).map_err(setup)?;
     spawn(plan.into_command(), confinement, link, target)
 }
 
-/// Runs `command` in a process group of its own. `link` lasts as long as that does.
+/// Runs `command` with pipes for its three streams.
 pub(super) fn spawn(
     mut command: Command,
     confinement: Option<Confinement>,
@@ -62,19 +61,13 @@ pub(super) fn spawn(
         .stderr(Pipe::piped());
     let program = Path::new(command.as_std().get_program()).to_owned();
 
-    let spawned = match confinement {
-        Some(confinement) => (confinement.spawn(command)).map(|(child, it)| (child, Some(it))),
-        None => spawn_unconfined(command).map(|child| (child, None)),
-    };
-    let (mut child, confined) =
-        spawned.map_err(|error| setup(format!("cannot start {}: {error}", program.display())))?;
-
+    let mut tree = ProcessTree::spawn(command, confinement, link)
+        .map_err(|error| setup(format!("cannot start {}: {error}", program.display())))?;
     let pipes = (
-        child.stdin().take(),
-        child.stdout().take(),
-        child.stderr().take(),
+        tree.child.stdin().take(),
+        tree.child.stdout().take(),
+        tree.child.stderr().take(),
     );
-    let tree = ProcessTree::new(child, confined, link);
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
         return Err(setup("the child has no pipes".into()));
     };
@@ -84,17 +77,6 @@ pub(super) fn spawn(
         stdout,
         stderr,
     })
-}
-
-fn spawn_unconfined(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
-    let mut command = CommandWrap::from(command);
-    #[cfg(unix)]
-    command.wrap(process_wrap::tokio::ProcessGroup::leader());
-    #[cfg(windows)]
-    command
-        .wrap(process_wrap::tokio::KillOnDrop)
-        .wrap(process_wrap::tokio::JobObject);
-    command.spawn()
 }
 
 /// A new symlink to `directory` with a short path, where one can be made.

@@ -5,6 +5,8 @@
 
 mod download;
 mod environment;
+#[cfg(unix)]
+mod exec;
 mod launch;
 mod malware;
 mod npx_folder;
@@ -13,17 +15,20 @@ mod plan;
 mod registry;
 #[cfg_attr(not(has_sandbox), path = "no_sandbox.rs")]
 mod sandbox;
+mod settings_file;
 mod stderr;
 #[cfg(unix)]
 mod watchdog;
 
+use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use process_wrap::tokio::ChildWrapper;
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
 #[cfg(unix)]
 use rustix::process::Signal;
 use tempfile::TempPath;
+use tokio::process::Command;
 use tokio::time::timeout;
 
 pub(crate) use download::{DownloadState, Downloads};
@@ -32,6 +37,7 @@ pub(crate) use launch::SHORT_PATH_START;
 pub(crate) use launch::{Launched, launch};
 pub use malware::MalwareCheck;
 pub use places::{PathList, SandboxPlaces};
+use sandbox::Confinement;
 pub use sandbox::check_sandbox;
 pub(crate) use stderr::{StderrTail, drain};
 
@@ -58,18 +64,47 @@ pub(crate) struct ProcessTree {
 }
 
 impl ProcessTree {
-    fn new(
-        child: Box<dyn ChildWrapper>,
-        confined: Option<sandbox::Confined>,
+    /// Runs `command` in a process group of its own. `link` lasts as long as that does.
+    fn spawn(
+        command: Command,
+        confinement: Option<Confinement>,
         link: Option<TempPath>,
-    ) -> Self {
-        Self {
-            #[cfg(unix)]
-            _watched: (child.id().filter(|_| confined.is_none())).map(watchdog::Watched::new),
-            confined,
-            _link: link,
+    ) -> io::Result<Self> {
+        let Some(confinement) = confinement else {
+            return Self::spawn_unconfined(command, link);
+        };
+        let (child, confined) = confinement.spawn(command)?;
+        Ok(Self {
             child,
-        }
+            #[cfg(unix)]
+            _watched: None,
+            confined: Some(confined),
+            _link: link,
+        })
+    }
+
+    fn spawn_unconfined(command: Command, link: Option<TempPath>) -> io::Result<Self> {
+        let mut command = CommandWrap::from(command);
+        #[cfg(unix)]
+        let watched = watchdog::Watched::from_its_start(command.command_mut().as_std_mut())?;
+        #[cfg(unix)]
+        let child = command
+            .wrap(process_wrap::tokio::ProcessGroup::leader())
+            .spawn_with(exec::spawn)?;
+        #[cfg(windows)]
+        let child = command
+            .wrap(process_wrap::tokio::KillOnDrop)
+            .wrap(process_wrap::tokio::JobObject)
+            .spawn()?;
+        #[cfg(unix)]
+        child.id().inspect(|group| watched.set(*group));
+        Ok(Self {
+            child,
+            #[cfg(unix)]
+            _watched: Some(watched),
+            confined: None,
+            _link: link,
+        })
     }
 
     /// Waits for the child itself, whatever its own children do.

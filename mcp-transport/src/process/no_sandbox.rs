@@ -35,12 +35,18 @@ pub(super) fn home_of(target: &Target) -> Result<Option<Workspace>, String> {
 
 pub(super) fn confine_start(
     _: &mut Plan<'_>,
+    _: Option<&Workspace>,
     target: &Target,
 ) -> Result<Option<Confinement>, String> {
     refuse(target)
 }
 
-pub(super) use confine_start as confine_download;
+pub(super) fn confine_download(
+    _: &mut Plan<'_>,
+    target: &Target,
+) -> Result<Option<Confinement>, String> {
+    refuse(target)
+}
 
 pub(super) fn plan_download_apart(
     _: &Plan<'_>,

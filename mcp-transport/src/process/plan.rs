@@ -11,6 +11,7 @@ use tokio::process::Command;
 use super::environment::{self, Variables};
 use super::registry::{Registries, npm_project};
 use super::sandbox::{self, Confinement};
+use super::settings_file;
 use crate::Target;
 
 /// A longer `PATH` would crowd the rest out of an error.
@@ -60,7 +61,7 @@ pub(super) fn plan_start<'a>(
         plan.keep_the_project_in_reach(plan.download().as_ref());
     }
     if !is_fully_confined(entry) {
-        plan.pass_credentials(plan.download().as_ref());
+        plan.pass_credentials(plan.download().as_ref())?;
     }
     put_on_path(&plan.program, &mut plan.variables, workspace.is_some());
     Ok(plan)
@@ -79,10 +80,10 @@ pub(super) fn plan_download(
         Some(it) if is_fully_confined(entry) => {
             return sandbox::plan_download_apart(&plan, it, target);
         }
-        Some(it) if !plan.is_installed(&it) => it,
+        Some(it) if !plan.is_installed(&it)? => it,
         _ => return Ok(None),
     };
-    let registries = plan.registries();
+    let registries = plan.registries()?;
     let (credentials, npm_cache) = (
         registries.credentials(download.ecosystem),
         registries.npm_cache(),
@@ -118,12 +119,12 @@ fn is_fully_confined(entry: &Stdio) -> bool {
 }
 
 /// The packages of `entry` that come from a public registry.
-pub(super) fn public_packages(entry: &Stdio) -> Vec<launch::Package> {
+pub(super) fn public_packages(entry: &Stdio) -> Result<Vec<launch::Package>, String> {
     let variables = environment::of(entry);
-    let registries = Registries::read(entry, &variables, &project_of(entry));
+    let registries = Registries::read(entry, &variables, &project_of(entry))?;
     let mut packages = launch::packages(entry);
     packages.retain(|package| registries.is_public(package));
-    packages
+    Ok(packages)
 }
 
 fn project_of(entry: &Stdio) -> PathBuf {
@@ -161,31 +162,36 @@ impl<'a> Plan<'a> {
         Download::of(&self.program.to_string_lossy(), &self.args)
     }
 
-    pub(super) fn registries(&self) -> Registries<'_> {
+    pub(super) fn registries(&self) -> Result<Registries<'_>, String> {
         Registries::read(self.entry, &self.variables, &self.project)
     }
 
     /// Whether npx will run a program that is here already. A stranger's package may have its name.
-    fn is_installed(&self, download: &Download) -> bool {
-        let manifest = || std::fs::read_to_string(npm_project(&self.project).join("package.json"));
-        let is_declared = |name| manifest().is_ok_and(|text| text.contains(&format!("\"{name}\"")));
-        plain_name(download).is_some_and(is_declared) || self.installed_program(download).is_some()
+    fn is_installed(&self, download: &Download) -> Result<bool, String> {
+        let Some(name) = plain_name(download) else {
+            return Ok(false);
+        };
+        let manifest = settings_file::read(&npm_project(&self.project).join("package.json"))?;
+        let is_declared = manifest.is_some_and(|it| it.contains(&format!("\"{name}\"")));
+        Ok(is_declared || self.installed_program(download)?.is_some())
     }
 
     /// That program, if it is the project's or a global one.
-    pub(super) fn installed_program(&self, download: &Download) -> Option<PathBuf> {
-        let name = plain_name(download)?;
+    pub(super) fn installed_program(&self, download: &Download) -> Result<Option<PathBuf>, String> {
+        let Some(name) = plain_name(download) else {
+            return Ok(None);
+        };
         let local = self
             .project
             .ancestors()
             .map(|it| it.join("node_modules/.bin"));
         let global = self
-            .registries()
+            .registries()?
             .npm_path("prefix")
             .map(|it| it.join("bin"));
         let beside = self.program.parent().map(Path::to_owned);
         let folders = local.chain(global).chain(beside);
-        folders.map(|it| it.join(name)).find(|it| it.exists())
+        Ok(folders.map(|it| it.join(name)).find(|it| it.exists()))
     }
 
     /// Runs `program` in place of the launcher of `download`.
@@ -201,23 +207,25 @@ impl<'a> Plan<'a> {
 
     /// A server inherits its launcher's variables. So a launcher that gets a registry's credentials
     /// runs it through `env`, which removes them. Failing that, it makes do with what was downloaded.
-    fn pass_credentials(&mut self, download: Option<&Download>) {
+    fn pass_credentials(&mut self, download: Option<&Download>) -> Result<(), String> {
         if let Some(download) = download {
-            let credentials = self.registries().credentials(download.ecosystem);
-            if credentials.is_empty() || self.is_installed(download) {
-                return;
+            let credentials = self.registries()?.credentials(download.ecosystem);
+            if credentials.is_empty() || self.is_installed(download)? {
+                return Ok(());
             }
             let Some((options, command)) = download.parts.clone().filter(|_| cfg!(unix)) else {
-                return self.args.insert(0, "--offline".into());
+                self.args.insert(0, "--offline".into());
+                return Ok(());
             };
             let names = credentials.keys().map(|it| format!("-u{}", it.display()));
             let wrapper = ["env".to_owned()].into_iter().chain(names);
             self.args = options.into_iter().chain(wrapper).chain(command).collect();
             self.variables.extend(credentials);
         } else if let Some(package) = launch::packages(self.entry).first() {
-            let credentials = self.registries().credentials(package.ecosystem);
+            let credentials = self.registries()?.credentials(package.ecosystem);
             self.variables.extend(credentials);
         }
+        Ok(())
     }
 
     /// Lets a child in a workspace find what it would find if it ran in the project.

@@ -9,6 +9,7 @@ use mcp_config::launch::{Ecosystem, Package, packages};
 use url::Url;
 
 use super::environment::{self, Variables};
+use super::settings_file;
 
 const NPM_PREFIX: &str = "npm_config_";
 /// Others, such as `package`, are set by an npm that started us, and are about us.
@@ -54,11 +55,17 @@ pub(super) struct Registries<'a> {
     variables: &'a Variables,
     /// npm's keys, from its files and then the variables.
     npm: BTreeMap<String, String>,
+    /// Read only for an entry that has a Python package.
+    python_indexes: Vec<String>,
 }
 
 impl<'a> Registries<'a> {
     /// For a child of `entry` that has `variables`, and whose project is at `directory`.
-    pub(super) fn read(entry: &'a Stdio, variables: &'a Variables, directory: &Path) -> Self {
+    pub(super) fn read(
+        entry: &'a Stdio,
+        variables: &'a Variables,
+        directory: &Path,
+    ) -> Result<Self, String> {
         let from_variables = variables.iter().filter_map(|(name, value)| {
             Some((npm_key(name.to_str()?)?, value.to_str()?.to_owned()))
         });
@@ -66,18 +73,25 @@ impl<'a> Registries<'a> {
             entry,
             variables,
             npm: from_variables.collect(),
+            python_indexes: Vec::new(),
         };
         let of_user = this.npm_path("userconfig").or(this.in_home(".npmrc"));
         let of_project = npm_project(directory).join(".npmrc");
-        for file in [Some(of_project), of_user, this.npm_path("globalconfig")] {
-            for (key, value) in file.iter().flat_map(|file| assignments(file)) {
-                this.npm.entry(key).or_insert(value);
-            }
+        let files = [Some(of_project), of_user, this.npm_path("globalconfig")];
+        let texts = settings_file::read_all(files.into_iter().flatten())?;
+        for (key, value) in texts.iter().flat_map(|it| settings_file::npm_settings(it)) {
+            this.npm.entry(key).or_insert(value);
         }
-        this
+        if packages(entry)
+            .iter()
+            .any(|it| it.ecosystem != Ecosystem::Npm)
+        {
+            this.python_indexes = this.read_python_indexes()?;
+        }
+        Ok(this)
     }
 
-    /// Whether `package` comes from a public registry, and from nowhere else.
+    /// Whether the entry's `package` comes from a public registry, and from nowhere else.
     pub(super) fn is_public(&self, package: &Package) -> bool {
         let mut sources = package.registries().to_vec();
         match package.ecosystem {
@@ -91,7 +105,7 @@ impl<'a> Registries<'a> {
                         .cloned(),
                 );
             }
-            _ => sources.extend(self.python_indexes()),
+            _ => sources.extend_from_slice(&self.python_indexes),
         }
         let is_public = |word: &str| {
             split_url(word)
@@ -103,23 +117,29 @@ impl<'a> Registries<'a> {
             .all(is_public)
     }
 
-    fn python_indexes(&self) -> Vec<String> {
-        let named = ["UV_CONFIG_FILE", "PIP_CONFIG_FILE"].map(|name| self.variable(name));
+    fn read_python_indexes(&self) -> Result<Vec<String>, String> {
         let of_user = self
             .variable("XDG_CONFIG_HOME")
             .or(self.variable("APPDATA"));
         let of_user = of_user.map(PathBuf::from).or(self.in_home(".config"));
-        let files = (of_user.into_iter().chain(["/etc".into()]))
-            .flat_map(|folder| ["uv/uv.toml", "pip/pip.conf", "pip.conf"].map(|it| folder.join(it)))
-            .chain(named.into_iter().flatten().map(PathBuf::from));
-        let in_files = files.flat_map(|file| assignments(&file));
-        let in_files = in_files
-            .filter(|(key, _)| key.ends_with("url"))
-            .map(|(_, value)| value);
+        let folders = Vec::from_iter(of_user.into_iter().chain(["/etc".into()]));
+        let texts = |variable, names: &[&str]| {
+            let usual = folders
+                .iter()
+                .flat_map(|it| names.iter().map(|name| it.join(name)));
+            settings_file::read_all(usual.chain(self.variable(variable).map(PathBuf::from)))
+        };
         let in_variables = INDEX_VARIABLES
             .split(' ')
             .filter_map(|it| self.variable(it));
-        in_variables.map(String::from).chain(in_files).collect()
+        let mut indexes = Vec::from_iter(in_variables.map(String::from));
+        for text in texts("UV_CONFIG_FILE", &["uv/uv.toml"])? {
+            indexes.extend(settings_file::uv_indexes(&text));
+        }
+        for text in texts("PIP_CONFIG_FILE", &["pip/pip.conf", "pip.conf"])? {
+            indexes.extend(settings_file::pip_indexes(&text));
+        }
+        Ok(indexes)
     }
 
     /// The credentials for `ecosystem`'s registries in our own environment, which no child inherits.
@@ -260,7 +280,7 @@ fn has_word(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
-/// The URL in `word`, and what precedes it: uv takes `name=URL`, and TOML has quotes and brackets.
+/// The URL in `word`, and what precedes it: uv takes `name=URL`, and a value may have kept its quotes.
 fn split_url(word: &str) -> Option<(&str, Url)> {
     let scheme_end = word.find("://")?;
     let start = word[..scheme_end]
@@ -268,16 +288,4 @@ fn split_url(word: &str) -> Option<(&str, Url)> {
         .map_or(0, |it| it + 1);
     let url = word[start..].trim_end_matches(['"', '\'', ']', ',']);
     Some((&word[..start], url.parse().ok()?))
-}
-
-/// The `key = value` lines of an INI or TOML file. One that cannot be read has none.
-fn assignments(file: &Path) -> Vec<(String, String)> {
-    let text = std::fs::read_to_string(file).unwrap_or_default();
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    let pairs = lines.filter_map(|line| line.split_once('='));
-    let plain = |text: &str| text.trim().trim_matches(['"', '\'']).to_owned();
-    let pairs = pairs.map(|(key, value)| (plain(key), plain(value)));
-    pairs
-        .filter(|(key, _)| !key.starts_with(['#', ';']))
-        .collect()
 }

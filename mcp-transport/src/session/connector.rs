@@ -52,6 +52,7 @@ impl Connector for StandardConnector {
         let opened = opened.inspect_err(|error| target.download.note_failed_start(error));
         let (channel, peer) =
             opened.map_err(|error| with_hint(error, target).with_delivery(Delivery::NotSent))?;
+        target.download.note_start();
         Ok(Session::start(channel, peer).await)
     }
 
@@ -219,9 +220,12 @@ fn with_hint(error: Error, target: &Target) -> Error {
         return error;
     };
     let is_npm = |package: &Package| package.ecosystem == Ecosystem::Npm;
+    let failed_download = target.download.failure();
     // 127 is a shell's "command not found". We repair only the folder of an npx that we run ourselves.
     let hint = if error.exit_code == Some(127) && packages(entry).iter().any(is_npm) {
         "if its download is damaged, delete its folder in ~/.npm/_npx"
+    } else if let Some(failure) = &failed_download {
+        failure
     } else if target.workspace.is_some() && entry.cwd.is_none() {
         "it was started in the thread's workspace; if it must run in the project, set `cwd`"
     } else {

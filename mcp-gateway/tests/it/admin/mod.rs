@@ -5,7 +5,6 @@ mod malware;
 mod openapi;
 mod writes;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::support::*;
@@ -44,8 +43,7 @@ fn config_text(setup: &Setup) -> String {
 }
 
 fn write_script(path: &Path, body: &str) {
-    std::fs::write(path, format!("#!/bin/sh\n{body}\n")).unwrap();
-    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    write_program(path, format!("#!/bin/sh\n{body}\n"));
 }
 
 /// The only programs on this gateway's `PATH` are launchers that fetch nothing, and run the mock

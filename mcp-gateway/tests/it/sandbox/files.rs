@@ -70,6 +70,25 @@ async fn no_link_or_spelling_leads_out_of_the_listed_paths() {
     .await;
 }
 
+/// Only the supervisor can open these, so it must not take them for files beneath a rule.
+#[tokio::test]
+async fn a_read_in_a_granted_folder_works_wherever_it_leads_and_its_name_lies() {
+    each(users(), async |user| {
+        let setup = granted();
+        prepare(&setup, "ln -s /proc/version docs/kernel");
+        let client = serve_as(user, &setup).await.client(Era::Modern);
+        let table = "
+            read('@/docs/a'), read('@/docs/kernel')[:5] => ('text', 'Linux')
+            {read_across_pages('@/docs/kernel', it)[:5] for it in range(1, 300)} => {'Linux'}
+            read('@/docs' + '/' * 600 + 'kernel')[:5] => Linux
+            read('@/docs/a') => text";
+        expect(&client, &setup, table).await;
+        prepare(&setup, "mv docs old; mkdir docs; printf new >docs/a");
+        expect(&client, &setup, "read('@/docs/a') => new").await;
+    })
+    .await;
+}
+
 /// Landlock checks none of these, or only on newer kernels.
 #[tokio::test]
 async fn a_files_attributes_can_be_changed_only_where_it_can_be_written() {

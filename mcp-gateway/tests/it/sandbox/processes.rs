@@ -1,5 +1,7 @@
 //! A confined child and other processes.
 
+use rustix::process::{Pid, kill_process};
+
 use super::*;
 
 /// A process of the test's own, which ends with it.
@@ -122,6 +124,80 @@ async fn no_process_outlives_the_gateway_however_it_left_its_parent() {
         wait_until_ended(&pids).await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_watchdog_needs_no_new_process_to_end_the_children() {
+    // The limit does not bind root.
+    let Some(user) = users().pop() else { return };
+    let gateway = serve_as(user, &probing(json!({"sandbox": true}), "")).await;
+    let stubborn = r#"'trap "" TERM HUP; echo $$; exec sleep 60 >&- 2>&-'"#;
+    let code =
+        format!("subprocess.Popen({stubborn}, shell=True, stdout=-1).stdout.readline().decode()");
+    let child = run(&gateway.client(Era::Modern), &code).await;
+    let mut search = Command::new("pgrep");
+    search.args(["-f", "-P", &gateway.pid().to_string(), "mcp-watchdog"]);
+    let watchdog = String::from_utf8(search.output().unwrap().stdout).unwrap();
+    limit(user, watchdog.trim(), "nproc", 0);
+    gateway.signal(Signal::KILL);
+    wait_until_ended(&[child.trim().parse().unwrap()]).await;
+}
+
+/// The processes whose environment has this `SSL_CERT_DIR`, which a gateway passes on. Dropping it
+/// kills them.
+struct Marked(String);
+
+impl Marked {
+    fn pids(&self) -> Vec<u32> {
+        let variable = format!("SSL_CERT_DIR={}\0", self.0);
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let pids = processes.filter_map(|it| it.file_name().to_str()?.parse().ok());
+        Vec::from_iter(pids.filter(|pid| {
+            fs::read(format!("/proc/{pid}/environ"))
+                .is_ok_and(|it| String::from_utf8_lossy(&it).contains(&variable))
+        }))
+    }
+}
+
+impl Drop for Marked {
+    fn drop(&mut self) {
+        for pid in self
+            .pids()
+            .into_iter()
+            .map(u32::cast_signed)
+            .filter_map(Pid::from_raw)
+        {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_process_outlives_a_gateway_that_is_killed_while_it_starts_children() {
+    let moments = [1, 2, 4, 8, 16];
+    for (sandbox, started) in [true, false].iter().flat_map(|it| moments.map(|n| (it, n))) {
+        let mut setup = setup();
+        let marked = Marked(setup.directory().join("certs").display().to_string());
+        for number in 0..48 {
+            let entry = json!({"command": "sleep", "args": ["600"], "sandbox": sandbox});
+            setup = setup.entry(&format!("s{number}"), entry);
+        }
+        let gateway = setup
+            .env("SSL_CERT_DIR", &marked.0)
+            .start(Front::Stdio)
+            .await;
+        within("the first children", async {
+            while marked.pids().len() <= started {
+                tokio::task::yield_now().await;
+            }
+        })
+        .await;
+        gateway.signal(Signal::KILL);
+        eventually("the last process to end", async || {
+            marked.pids().is_empty().then_some(())
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The confined thread that made a system call: its memory, its descriptors and what its paths mean.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// A page is this long or a multiple of it. A read that ends at its edge cannot fail in the next.
 const PAGE: usize = 4096;
 /// How much of a string is read at once. Few paths are longer.
-const PIECE: usize = 256;
+pub(super) const PIECE: usize = 256;
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
 
@@ -41,15 +41,30 @@ impl Caller {
         (read == buffer.len()).then_some(()).ok_or(Errno::FAULT)
     }
 
+    /// Fills `buffer` from `address`, and goes on to the next page only if the string there does.
+    fn piece(self, address: u64, buffer: &mut [u8; PIECE]) -> Result<(), Errno> {
+        let (first, rest) = buffer.split_at_mut(PIECE.min(PAGE - address as usize % PAGE));
+        self.fill(address, first)?;
+        if rest.is_empty() || first.contains(&0) {
+            return Ok(());
+        }
+        self.fill(address.wrapping_add(first.len() as u64), rest)
+    }
+
+    /// The string at `address`, if it fits in `buffer`.
+    pub(super) fn short_string(self, address: u64, buffer: &mut [u8; PIECE]) -> Option<&CStr> {
+        self.piece(address, buffer).ok()?;
+        CStr::from_bytes_until_nul(buffer).ok()
+    }
+
     /// The string at `address`, which is at most as long as a path.
     pub(super) fn string(self, address: u64) -> Result<OsString, Errno> {
-        let (mut text, mut buffer) = (Vec::new(), [0; PIECE]);
+        let (mut text, mut piece) = (Vec::new(), [0; PIECE]);
         while text.len() < PATH_MAX {
             let next = address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?;
-            let piece = &mut buffer[..PIECE.min(PAGE - next as usize % PAGE)];
-            self.fill(next, piece)?;
-            let end = memchr::memchr(0, piece);
-            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
+            self.piece(next, &mut piece)?;
+            let end = memchr::memchr(0, &piece);
+            text.extend_from_slice(&piece[..end.unwrap_or(PIECE)]);
             if end.is_some() {
                 return Ok(OsString::from_vec(text));
             }

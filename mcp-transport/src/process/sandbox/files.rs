@@ -5,6 +5,7 @@
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{
@@ -14,7 +15,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::caller::{Caller, link_to, path_of};
+use super::caller::{Caller, PIECE, link_to, path_of};
 use super::calls::{AttributeChange, EntryChange, Name};
 use super::kernel::Answer;
 use super::paths::{Level, is_within};
@@ -58,15 +59,7 @@ impl Supervisor {
         {
             return Err(Errno::INVAL);
         }
-        let Some(written) = name.path.and_then(|it| caller.string(it).ok()) else {
-            return Ok(Answer::Proceed);
-        };
-        if !writes && !flags.contains(OFlags::CREATE) && self.kernel_reads(written.as_ref()) {
-            return Ok(Answer::Proceed);
-        }
-        let found = caller
-            .find_path(name.start, written.as_ref(), name.follows)
-            .ok();
+        let found = caller.find(name).ok();
         let Some(found) = found.filter(|it| it.exists || flags.contains(OFlags::CREATE)) else {
             return Ok(Answer::Proceed);
         };
@@ -114,14 +107,21 @@ impl Supervisor {
         Ok(Answer::File(file, flags.contains(OFlags::CLOEXEC)))
     }
 
-    /// Whether `path`, as it is written, stays beneath a rule of Landlock's. A runtime reads hundreds of
-    /// such files as it starts, and their real paths need not be looked up.
-    fn kernel_reads(&self, path: &Path) -> bool {
+    /// Whether this only reads a file whose `name`, as it is written, stays beneath a rule of Landlock's.
+    /// A runtime reads hundreds of such files as it starts, and their real paths need not be looked up.
+    pub(super) fn kernel_reads(&self, caller: Caller, name: Name, flags: OFlags) -> bool {
+        if flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC) {
+            return false;
+        }
+        let mut buffer = [0; PIECE];
+        let Some(text) = (name.path).and_then(|it| caller.short_string(it, &mut buffer)) else {
+            return false;
+        };
+        let path = Path::new(OsStr::from_bytes(text.to_bytes()));
         // Asking for a folder walks the path of a file too, and leaves nothing to close.
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let open = || fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        let mut pairs = path.as_os_str().as_encoded_bytes().windows(2);
-        pairs.all(|pair| pair != b"..")
+        let open = || fs::openat2(CWD, text, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        text.to_bytes().windows(2).all(|pair| pair != b"..")
             && !is_within(path, "/proc".as_ref())
             && self.covered.allows(path, Level::Read)
             && matches!(open(), Ok(_) | Err(Errno::NOENT | Errno::NOTDIR))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use libc::{BPF_ABS, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
@@ -45,16 +45,22 @@ pub(super) fn compile(is_full: bool) -> Result<BpfProgram, BackendError> {
         jf,
         k,
     };
-    let mut program = vec![
-        instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+    let load_number = instruction(BPF_LD | BPF_W | BPF_ABS, 0, 0);
+    let first = [
         instruction(BPF_JMP | BPF_JGE | BPF_K, FIRST_UNKNOWN, 1),
         instruction(
             BPF_RET | BPF_K,
             libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
             0,
         ),
+        // Most calls that are handed over are this one, which would be compared with 60 others first.
+        instruction(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_openat as u32, 1),
+        instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_USER_NOTIF, 0),
     ];
-    program.extend(BpfProgram::try_from(filter)?);
+    let mut program = BpfProgram::try_from(filter)?;
+    // seccompiler checks the architecture, and then loads the number. Jumps are relative.
+    let before_rules = program.iter().take_while(|it| **it != load_number).count() + 1;
+    program.splice(before_rules..before_rules, first);
     let stand_in = instruction(BPF_RET | BPF_K, stand_in.into(), 0);
     for action in program.iter_mut().filter(|it| **it == stand_in) {
         action.k = libc::SECCOMP_RET_USER_NOTIF;

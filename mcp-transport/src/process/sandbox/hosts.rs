@@ -17,6 +17,7 @@ use url::Host;
 use super::refusals::{Recorder, Refusal};
 use super::{proxy, resolver};
 use crate::process::environment::Variables;
+use crate::process::settings_file;
 
 /// For each service. Further connections wait to be accepted.
 const MAX_CONNECTIONS: usize = 256;
@@ -123,7 +124,7 @@ impl Hosts {
 
     /// The names by which the child may have found `address`: from our resolver, or in `/etc/hosts`.
     fn names_of(&self, address: IpAddr) -> Vec<String> {
-        let table = std::fs::read_to_string("/etc/hosts").unwrap_or_default();
+        let table = settings_file::text(&std::fs::read("/etc/hosts").unwrap_or_default());
         let lines = table.lines().filter_map(|line| {
             let mut words = line.split('#').next()?.split_whitespace();
             (words.next()?.parse() == Ok(address)).then_some(words)

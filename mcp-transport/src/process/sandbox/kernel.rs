@@ -3,21 +3,19 @@
 
 #![allow(unsafe_code)]
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+use rustix::process::{
+    Pid, PidfdFlags, PidfdGetfdFlags, Signal, getpid, getppid, pidfd_getfd, pidfd_open,
+    set_parent_process_death_signal,
 };
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use seccompiler::BpfProgram;
 use tokio::process::Command;
 
+use super::channel::Channel;
 use super::files::open_exactly;
 use super::ruleset::NEEDED_ABI;
 
@@ -36,6 +34,18 @@ fn checked(result: impl Into<i64>) -> Result<i64, Errno> {
         ..0 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)),
         value => Ok(value),
     }
+}
+
+/// `None` for an error, unless that only says that we are short of descriptors or memory, and so says
+/// nothing of the file or the call.
+pub(super) fn unless_short<T>(result: Result<T, impl Into<io::Error>>) -> io::Result<Option<T>> {
+    result
+        .map(Some)
+        .map_err(Into::into)
+        .or_else(|error| match Errno::from_io_error(&error) {
+            Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(error),
+            _ => Ok(None),
+        })
 }
 
 fn landlock_abi() -> Result<i64, Errno> {
@@ -83,14 +93,16 @@ pub(super) fn check(takes_sockets: bool) -> Result<(), String> {
     }
     read_memory(getpid(), (&raw const notify).addr() as u64, &mut [0])
         .or(Err("the system call process_vm_readv is forbidden here"))?;
-    open_exactly("/".as_ref()).or(Err(
-        "the system call openat2 is forbidden here, as systemd's RestrictSUIDSGID does",
-    ))?;
-    if takes_sockets {
-        let own = pidfd_open(getpid(), PidfdFlags::empty());
-        own.and_then(|it| pidfd_getfd(&it, it.as_raw_fd(), PidfdGetfdFlags::empty())).or(Err(
-            "the system call pidfd_getfd is forbidden here; Docker allows it with --cap-add SYS_PTRACE",
-        ))?;
+    // A shortage is no verdict. The start will run into it too, and name it.
+    let is_forbidden = |result| matches!(unless_short::<OwnedFd>(result), Ok(None));
+    if is_forbidden(open_exactly("/".as_ref())) {
+        return Err(
+            "the system call openat2 is forbidden here, as systemd's RestrictSUIDSGID does".into(),
+        );
+    }
+    let copy = |it: OwnedFd| pidfd_getfd(&it, it.as_raw_fd(), PidfdGetfdFlags::empty());
+    if takes_sockets && is_forbidden(pidfd_open(getpid(), PidfdFlags::empty()).and_then(copy)) {
+        return Err("the system call pidfd_getfd is forbidden here; Docker allows it with --cap-add SYS_PTRACE".into());
     }
     Ok(())
 }
@@ -110,17 +122,19 @@ pub(super) fn keep_capabilities(kept: CapabilitySet) -> Result<(), Errno> {
     set_capabilities(None, left)
 }
 
-/// Has the child of `command` confine itself just before it runs its program, and send its filter's
-/// listener through `channel`. It must be the child that does so: a thread of ours that shared its
+/// Has the child of `command` confine itself just before it runs its program, with the ruleset that
+/// comes through `channel`. It must be the child that does so: a thread of ours that shared its
 /// domain would be open to it.
-pub(super) fn confine_at_start(
-    command: &mut Command,
-    ruleset: OwnedFd,
-    filter: BpfProgram,
-    channel: UnixStream,
-) {
+pub(super) fn confine_at_start(command: &mut Command, filter: BpfProgram, channel: Channel) {
+    let gateway = getpid();
     let confine = move || {
         keep_capabilities(KEPT_CAPABILITIES)?;
+        // The child has a copy of both ends of the channel. Were we killed before taking its listener,
+        // it would wait for ever, and keep the watchdog's pipe open.
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() != Some(gateway) {
+            return Err(Errno::SRCH.into());
+        }
         rustix::thread::set_no_new_privs(true)?;
         let program = libc::sock_fprog {
             len: filter.len().try_into().or(Err(Errno::INVAL))?,
@@ -138,24 +152,17 @@ pub(super) fn confine_at_start(
                 u32::MAX,
                 at_exec,
             ))?;
-            checked(libc::syscall(
-                libc::SYS_landlock_restrict_self,
-                ruleset.as_raw_fd(),
-                0u32,
-            ))?;
             let mode = libc::SECCOMP_SET_MODE_FILTER;
             let listener = checked(libc::syscall(libc::SYS_seccomp, mode, flags, &program))?;
             OwnedFd::from_raw_fd(listener as i32)
         };
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut rights, listeners) = (SendAncillaryBuffer::new(&mut space), [listener.as_fd()]);
-        rights.push(SendAncillaryMessage::ScmRights(&listeners));
-        sendmsg(
-            &channel,
-            &[IoSlice::new(&[0])],
-            &mut rights,
-            SendFlags::NOSIGNAL,
-        )?;
+        channel.send(&listener)?;
+        let ruleset = channel.receive()?;
+        // The signal would come when the thread that started it ends, which is at once.
+        set_parent_process_death_signal(None)?;
+        let (number, flags) = (libc::SYS_landlock_restrict_self, 0u32);
+        // SAFETY: the call takes numbers.
+        checked(unsafe { libc::syscall(number, ruleset.as_raw_fd(), flags) })?;
         Ok(())
     };
     // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor locks.
@@ -191,24 +198,7 @@ impl AsFd for Listener {
 }
 
 impl Listener {
-    /// Takes it from the other end of [`confine_at_start`]'s channel. `None` if the start failed.
-    pub(super) fn receive(channel: &UnixStream) -> Option<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::CMSG_CLOEXEC;
-        let receive = || {
-            recvmsg(
-                channel,
-                &mut [IoSliceMut::new(&mut [0])],
-                &mut rights,
-                flags,
-            )
-        };
-        rustix::io::retry_on_intr(receive).ok()?;
-        let RecvAncillaryMessage::ScmRights(mut sent) = rights.drain().next()? else {
-            return None;
-        };
-        let listener = sent.next()?;
+    pub(super) fn new(listener: OwnedFd) -> Self {
         // From Linux 6.6 this hands the CPU straight over, in both directions.
         let (request, flags) = (
             libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
@@ -216,7 +206,7 @@ impl Listener {
         );
         // SAFETY: the argument is a number.
         unsafe { libc::ioctl(listener.as_raw_fd(), request, flags) };
-        Some(Self(listener))
+        Self(listener)
     }
 
     /// Waits for a request. `None` if the thread that made it has been interrupted or killed.

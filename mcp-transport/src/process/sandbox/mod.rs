@@ -7,12 +7,13 @@
 //! | Step | Modules |
 //! |---|---|
 //! | What the child may reach | `steps`, from `profile`, `runtime` and `packages`, as `paths` |
-//! | What the kernel is told | `ruleset` and `filter`, through `kernel` |
+//! | What the kernel is told | `ruleset` and `filter`, through `channel` and `kernel` |
 //! | What is decided as it runs | `supervisor`, with `calls`, `caller`, `files`, `sockets` and `groups` |
 //! | A list of hosts | `hosts`, with `proxy` and `resolver` |
 
 mod caller;
 mod calls;
+mod channel;
 mod files;
 mod filter;
 mod groups;
@@ -31,8 +32,7 @@ mod steps;
 mod supervisor;
 
 use std::io;
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use mcp_config::{Network, Sandbox};
@@ -41,6 +41,7 @@ use rustix::process::Signal;
 use rustix::thread::CapabilitySet;
 use tokio::process::Command;
 
+use self::channel::Channel;
 use self::groups::Groups;
 use self::hosts::Hosts;
 use self::paths::PathRules;
@@ -119,17 +120,23 @@ impl Confinement {
             confined,
         } = self;
         let is_full = sockets.is_some();
-        let (ruleset, covered) = ruleset::of_child(&rules, is_full)?;
-        let (ours, its) = UnixStream::pair()?;
+        let (ours, its) = Channel::pair()?;
         let filter = filter::compile(is_full).map_err(io::Error::other)?;
-        kernel::confine_at_start(&mut command, ruleset, filter, its);
+        kernel::confine_at_start(&mut command, filter, its);
         let (groups, refusals) = (confined.groups.clone(), confined.refusals.clone());
-        let supervisor = Supervisor {
-            rules,
-            covered,
-            groups,
-            sockets,
-            refusals,
+        let (give_rules, given_rules) = mpsc::channel();
+        let supervise = move || {
+            let Ok((rules, (ruleset, covered))) = given_rules.recv() else {
+                return;
+            };
+            let supervisor = Supervisor {
+                rules,
+                covered,
+                groups,
+                sockets,
+                refusals,
+            };
+            supervisor.run(ours, ruleset);
         };
 
         // The supervisor acts for the child, so it gives up what it can first. That binds a thread for
@@ -140,14 +147,24 @@ impl Confinement {
             ruleset::enter_outer_domain()?;
             thread::Builder::new()
                 .name("sandbox".into())
-                .spawn(move || supervisor.run(ours))?;
+                .spawn(supervise)?;
             let _entered = runtime.enter();
-            CommandWrap::from(command).wrap(ProcessSession).spawn()
+            CommandWrap::from(command)
+                .wrap(ProcessSession)
+                .spawn_with(super::exec::spawn)
         };
-        let started = thread::Builder::new().spawn(start)?.join();
+        let starting = thread::Builder::new().spawn(start)?;
+        // The ruleset is built while the child is forked, since each takes a millisecond or more.
+        let built =
+            ruleset::of_child(&rules, is_full).map(move |it| drop(give_rules.send((rules, it))));
+        let started = starting.join();
+        built?;
         match started.unwrap_or_else(|_| Err(io::Error::other("its thread failed"))) {
             Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Err(io::Error::other(
                 cannot_confine("another seccomp supervisor already watches the gateway"),
+            )),
+            Err(error) if error.raw_os_error() == Some(libc::EPIPE) => Err(io::Error::other(
+                "too many open files to set its sandbox up",
             )),
             child => Ok((child?, confined)),
         }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::process::environment::Variables;
+use crate::process::settings_file;
 
 const MAX_MANIFEST_BYTES: u64 = 4 * 1024 * 1024;
 
@@ -71,12 +72,10 @@ impl Packages {
     /// An install script may have left a link to a file that only we can read.
     fn read(&self, file: &Path) -> Option<String> {
         let file = super::files::open_exactly(file).ok()?;
-        let (link, mut text) = (super::caller::link_to(&file), String::new());
+        let (link, mut bytes) = (super::caller::link_to(&file), Vec::new());
         let file = std::fs::File::open(Some(&link).filter(|it| it.is_file())?).ok()?;
-        file.take(MAX_MANIFEST_BYTES)
-            .read_to_string(&mut text)
-            .ok()?;
-        Some(text)
+        file.take(MAX_MANIFEST_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(settings_file::text(&bytes))
     }
 }
 
@@ -86,13 +85,17 @@ pub(super) fn can_start_alone(download: &Download) -> bool {
 }
 
 /// The program that npx would run from a package that `project` already has.
-pub(super) fn in_project(download: &Download, project: &Path) -> Option<PathBuf> {
-    let name = download.program.as_ref()?;
-    project.ancestors().find_map(|folder| {
-        let modules = folder.join("node_modules");
-        let manifest = std::fs::read_to_string(modules.join(name).join("package.json")).ok()?;
-        Some(modules.join(".bin").join(program_of(&json(&manifest)?)?))
-    })
+pub(super) fn in_project(download: &Download, project: &Path) -> Result<Option<PathBuf>, String> {
+    let Some(name) = &download.program else {
+        return Ok(None);
+    };
+    for modules in project.ancestors().map(|it| it.join("node_modules")) {
+        let manifest = settings_file::read(&modules.join(name).join("package.json"))?;
+        if let Some(program) = manifest.and_then(|it| program_of(&json(&it)?)) {
+            return Ok(Some(modules.join(".bin").join(program)));
+        }
+    }
+    Ok(None)
 }
 
 fn json(text: &str) -> Option<Value> {

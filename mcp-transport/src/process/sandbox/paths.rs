@@ -164,6 +164,9 @@ impl Written {
 
     /// A symlink on the way to `path` that a server could have put there, to be granted its target.
     pub(super) fn planted_link(&self, path: &Path) -> Option<PathBuf> {
+        if self.0.is_empty() {
+            return None;
+        }
         links_in(path)
             .into_iter()
             .find(|link| self.around(link).is_some())

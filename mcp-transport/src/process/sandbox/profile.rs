@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use mcp_config::{SandboxRules, Stdio, private_file};
 
+use super::kernel::unless_short;
 use super::paths::{Level, PathRules, Written, real};
 use super::runtime::{Runtime, data_of_uv, named_folder, pythons_of_uv};
 use crate::Target;
@@ -23,11 +24,13 @@ const USER_VARIABLES: &str = "DISPLAY NPM_CONFIG_CACHE NPM_CONFIG_USERCONFIG UV_
     XDG_DATA_HOME XDG_RUNTIME_DIR XDG_STATE_HOME";
 
 /// Everything but the gateway's own files.
-pub(super) fn all_but_the_gateways(plan: &Plan<'_>, target: &Target) -> PathRules {
+pub(super) fn all_but_the_gateways(plan: &Plan<'_>, target: &Target) -> Result<PathRules, String> {
     let mut rules = hiding_the_gateway(plan.entry, target);
     rules.grant("/".as_ref(), Level::Write);
     // A disk holds those files too, and its device is root's.
-    let devices = std::fs::read_dir("/dev").into_iter().flatten().flatten();
+    let devices = unless_short(std::fs::read_dir("/dev"))
+        .map_err(|error| format!("cannot list /dev: {error}"))?;
+    let devices = devices.into_iter().flatten().flatten();
     let is_own_disk = |it: &std::fs::Metadata| {
         it.file_type().is_block_device() && it.uid() == rustix::process::geteuid().as_raw()
     };
@@ -35,13 +38,13 @@ pub(super) fn all_but_the_gateways(plan: &Plan<'_>, target: &Target) -> PathRule
         rules.limit(&disk.path(), Level::None);
     }
     make_launchers_folders(plan, &rules);
-    rules
+    Ok(rules)
 }
 
 /// No program can be run from a folder that is made later beside one of the gateway's.
 fn make_launchers_folders(plan: &Plan<'_>, rules: &PathRules) {
     let folders = [
-        plan.registries().npm_cache(),
+        plan.registries().ok().and_then(|it| it.npm_cache()),
         named_folder(&plan.variables, "XDG_CACHE_HOME", ".cache"),
         data_of_uv(&plan.variables),
     ];

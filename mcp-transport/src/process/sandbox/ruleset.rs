@@ -4,12 +4,14 @@
 //! a limit beneath it gets no rule, and each of its entries gets one instead. What is added to such
 //! a folder later is covered by no rule, and the supervisor opens it for the child.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
@@ -18,7 +20,8 @@ use landlock::{
 use rustix::fs::{FileType, Stat, fstat, stat};
 
 use super::files::open_exactly;
-use super::paths::{Level, PathRules};
+use super::kernel::unless_short;
+use super::paths::{Level, PathRules, is_within};
 
 /// The oldest version that can move a file between folders.
 pub(super) const NEEDED_ABI: ABI = ABI::V2;
@@ -30,25 +33,43 @@ const MAX_ENTRIES: usize = 2000;
 /// What the kernel itself allows: the files and folders that have a rule. The root never has one,
 /// since `/proc` is beneath it.
 #[derive(Default)]
-pub(super) struct Covered(BTreeMap<OsString, (Level, Identity)>);
+pub(super) struct Covered {
+    rules: BTreeMap<OsString, Arc<Rule>>,
+    /// The rule that last allowed a path. The next one is usually beside it.
+    latest: RefCell<Option<Arc<Rule>>>,
+}
 
-/// A rule sticks to its file, and not to the name.
-type Identity = (u64, u64);
+struct Rule {
+    path: CString,
+    level: Level,
+    /// Its device and inode. A rule sticks to its file, and not to the name.
+    identity: (u64, u64),
+}
 
-fn identity(status: &Stat) -> Identity {
+fn identity(status: &Stat) -> (u64, u64) {
     (status.st_dev, status.st_ino)
+}
+
+impl Rule {
+    fn allows(&self, path: &Path, level: Level) -> bool {
+        self.level >= level
+            && is_within(path, OsStr::from_bytes(self.path.as_bytes()).as_ref())
+            && stat(&self.path).is_ok_and(|it| identity(&it) == self.identity)
+    }
 }
 
 impl Covered {
     /// Whether the kernel will let the child use the real `path` at `level`.
     pub(super) fn allows(&self, path: &Path, level: Level) -> bool {
-        let path = path.as_os_str().as_bytes();
-        let ends = memchr::memchr_iter(b'/', path).chain([path.len()]);
-        let mut steps = ends.map(|end| OsStr::from_bytes(&path[..end]));
-        steps.any(|step| {
-            let rule = self.0.get(step).filter(|rule| rule.0 >= level);
-            rule.is_some_and(|rule| stat(step).is_ok_and(|it| identity(&it) == rule.1))
-        })
+        let mut latest = self.latest.borrow_mut();
+        if latest.as_ref().is_some_and(|it| it.allows(path, level)) {
+            return true;
+        }
+        let bytes = path.as_os_str().as_bytes();
+        let ends = memchr::memchr_iter(b'/', bytes).chain([bytes.len()]);
+        let mut rules = ends.filter_map(|end| self.rules.get(OsStr::from_bytes(&bytes[..end])));
+        let found = rules.find(|it| it.allows(path, level));
+        found.map(|it| latest.replace(it.clone())).is_some()
     }
 }
 
@@ -116,7 +137,7 @@ impl Builder<'_> {
         if level == Level::None || self.covered.allows(path, level) {
             return Ok(());
         }
-        let Ok(file) = open_exactly(path) else {
+        let Some(file) = unless_short(open_exactly(path))? else {
             return Ok(());
         };
         let status = fstat(&file)?;
@@ -135,13 +156,20 @@ impl Builder<'_> {
             }
             let added = (&mut self.ruleset).add_rule(PathBeneath::new(file, access));
             added.map_err(io::Error::other)?;
-            let rule = (throughout, identity(&status));
-            self.covered.0.insert(path.into(), rule);
+            let rule = Rule {
+                path: CString::new(path.as_os_str().as_bytes())?,
+                level: throughout,
+                identity: identity(&status),
+            };
+            self.covered.rules.insert(path.into(), Arc::new(rule));
         }
         if throughout < level {
             // A file that had a rule would keep it after being renamed to a private one.
             let takes_plain_files = !self.rules.has_private_file_in(path);
-            let entries = path.read_dir().into_iter().flatten().flatten();
+            let entries = unless_short(path.read_dir())?
+                .into_iter()
+                .flatten()
+                .flatten();
             for entry in entries.take(MAX_ENTRIES) {
                 self.cover(&entry.path(), takes_plain_files)?;
             }

@@ -51,12 +51,13 @@ fn folder_of(target: &Target) -> Result<PathBuf, String> {
         .map_err(|error| format!("cannot make the sandbox's folder: {error}"))
 }
 
-/// Changes the `plan` of a server's start to suit its sandbox, if it has one.
+/// Changes the `plan` of a server's start to suit its sandbox, if it has one. `home` is from [`home_of`].
 pub(crate) fn confine_start(
     plan: &mut Plan<'_>,
+    home: Option<&Workspace>,
     target: &Target,
 ) -> Result<Option<Confinement>, String> {
-    let (mut rules, network) = match (target.server.sandbox(), home_of(target)?) {
+    let (mut rules, network) = match (target.server.sandbox(), home) {
         (None, _) => return Ok(None),
         (Some(Sandbox::Full(written)), Some(home)) => {
             let mut profile = Profile::new(plan.entry, written, target)?;
@@ -66,7 +67,7 @@ pub(crate) fn confine_start(
         }
         (Some(sandbox), _) => {
             check_sandbox(sandbox)?;
-            (all_but_the_gateways(plan, target), None)
+            (all_but_the_gateways(plan, target)?, None)
         }
     };
     if let Some(workspace) = &target.workspace {
@@ -82,7 +83,7 @@ fn allow_server(profile: &mut Profile, plan: &mut Plan<'_>, target: &Target) -> 
         profile.allow_program(plan, script.as_deref(), package.as_deref());
         return Ok(());
     };
-    if let Some(program) = installed(plan, &download) {
+    if let Some(program) = installed(plan, &download)? {
         plan.run_instead(program, &download);
         profile.allow_program(plan, None, None);
         return Ok(());
@@ -103,9 +104,11 @@ fn allow_server(profile: &mut Profile, plan: &mut Plan<'_>, target: &Target) -> 
     Ok(())
 }
 
-fn installed(plan: &Plan<'_>, download: &Download) -> Option<PathBuf> {
-    plan.installed_program(download)
-        .or_else(|| packages::in_project(download, &plan.project))
+fn installed(plan: &Plan<'_>, download: &Download) -> Result<Option<PathBuf>, String> {
+    match plan.installed_program(download)? {
+        None => packages::in_project(download, &plan.project),
+        found => Ok(found),
+    }
 }
 
 fn packages_of(target: &Target) -> Result<Packages, String> {
@@ -124,7 +127,7 @@ pub(crate) fn confine_download(
     };
     check_sandbox(sandbox)?;
     Confinement::new(
-        all_but_the_gateways(plan, target),
+        all_but_the_gateways(plan, target)?,
         None,
         plan,
         Recorder::new(target),
@@ -140,11 +143,14 @@ pub(crate) fn plan_download_apart(
     target: &Target,
 ) -> Result<Option<DownloadPlan>, String> {
     target.server.sandbox().map_or(Ok(()), check_sandbox)?;
-    if !can_start_alone(&download) || installed(whole, &download).is_some() {
+    if !can_start_alone(&download) || installed(whole, &download)?.is_some() {
         return Ok(None);
     }
-    let (registries, folder, packages) =
-        (whole.registries(), folder_of(target)?, packages_of(target)?);
+    let (registries, folder, packages) = (
+        whole.registries()?,
+        folder_of(target)?,
+        packages_of(target)?,
+    );
     let home = Workspace::new(&folder, folder.join("download"));
     // npm takes the nearest folder that has modules for its project.
     let made = make_workspace(&home)

@@ -1,6 +1,6 @@
 //! The thread that answers the system calls which one sandbox's filter hands over.
 
-use std::os::unix::net::UnixStream;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use rustix::process::{Pid, getpid, test_kill_process, test_kill_process_group};
 
 use super::caller::Caller;
 use super::calls::{self, Call};
+use super::channel::Channel;
 use super::groups::Groups;
 use super::kernel::{Answer, Listener, Request, ends_a_wait_for_nobody, group_of};
 use super::paths::{Level, PathRules};
@@ -34,12 +35,14 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    /// Serves the child that sends its listener through `channel`, until its last process is gone.
-    pub(super) fn run(self, channel: UnixStream) {
-        let Some(listener) = Listener::receive(&channel).map(Arc::new) else {
+    /// Gives the child at the other end of `channel` its `ruleset`, and serves it until its last
+    /// process is gone.
+    pub(super) fn run(self, channel: Channel, ruleset: OwnedFd) {
+        let exchanged = (channel.receive()).and_then(|it| channel.send(&ruleset).map(|()| it));
+        drop((channel, ruleset));
+        let Ok(listener) = exchanged.map(Listener::new).map(Arc::new) else {
             return;
         };
-        drop(channel);
         let (mut swept, may_wait) = (std::time::Instant::now(), ends_a_wait_for_nobody());
         loop {
             let has_more_groups = self.groups.count() > 1;
@@ -73,6 +76,17 @@ impl Supervisor {
             (Caller(request.thread), request.number, request.arguments);
         let call = calls::of_any_sandbox(number, arguments)
             .or_else(|| calls::of_full_sandbox(number, arguments));
+        match call {
+            Some(Call::Open(name, flags, _)) if self.kernel_reads(caller, name, flags) => {
+                listener.answer(request.id, Ok(Answer::Proceed));
+            }
+            call => self.decide(caller, call, request.id, listener),
+        }
+    }
+
+    /// Kept out of `serve`, whose code is fetched anew for each file that a runtime reads.
+    #[inline(never)]
+    fn decide(&self, caller: Caller, call: Option<Call>, id: u64, listener: &Arc<Listener>) {
         let answer = match (call, &self.sockets) {
             (Some(Call::Open(name, flags, mode)), _) => self.open(caller, name, flags, mode),
             (Some(Call::Entry(name, change)), _) => self.change_entry(caller, name, change),
@@ -90,7 +104,7 @@ impl Supervisor {
                 sockets.listen(self, caller, socket, backlog)
             }
             (Some(Call::Connect(socket, address, length)), Some(sockets)) => {
-                let (listener, id) = (listener.clone(), request.id);
+                let listener = listener.clone();
                 let finish = move |outcome| listener.answer(id, outcome);
                 match sockets.connect(self, caller, socket, (address, length), finish) {
                     Ok(()) => return,
@@ -100,7 +114,7 @@ impl Supervisor {
             (Some(Call::Refused(error)), _) => Err(error),
             _ => Err(Errno::NOSYS),
         };
-        listener.answer(request.id, answer);
+        listener.answer(id, answer);
     }
 
     /// Joining a group that exists needs no check: the kernel keeps that within the session.
