@@ -14,6 +14,8 @@
 mod caller;
 mod calls;
 mod channel;
+#[cfg(test)]
+mod failing;
 mod files;
 mod filter;
 mod groups;

@@ -4,13 +4,17 @@
 //! Only the download step can write them, and it notes where their programs are. The server is then
 //! started from there without its launcher, which would want the network and a cache to write to.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use mcp_config::launch::{Download, Ecosystem};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::caller::link_to;
+use super::files::open_exactly;
+use super::kernel::unless_short;
 use crate::process::environment::Variables;
 use crate::process::settings_file;
 
@@ -45,22 +49,22 @@ impl Packages {
     }
 
     /// The folder of the downloaded programs, and the name of the one that the launcher would run.
-    pub(super) fn program(&self, download: &Download) -> Option<(PathBuf, String)> {
-        let path = self.read(&self.note_of(download))?;
-        let bin = std::env::split_paths(&path).find(|it| it.starts_with(&self.folder))?;
-        let name = match (&download.parts, &download.program) {
-            (Some((_, command)), _) => command.first()?.clone(),
-            (None, None) => download.command.first()?.clone(),
-            (None, Some(_)) => {
-                let modules = bin.parent()?;
-                let installed = json(&self.read(&modules.with_file_name("package.json"))?)?;
-                let package = installed["dependencies"].as_object()?.keys().next()?;
-                program_of(&json(
-                    &self.read(&modules.join(package).join("package.json"))?,
-                )?)?
-            }
+    pub(super) fn program(&self, download: &Download) -> Result<Option<(PathBuf, String)>, String> {
+        let path = read(&self.note_of(download))?;
+        let bin = std::env::split_paths(&path).find(|it| it.starts_with(&self.folder));
+        let Some(above) = bin
+            .as_ref()
+            .and_then(|it| it.parent())
+            .filter(|it| it.is_dir())
+        else {
+            return Ok(None);
         };
-        bin.parent()?.is_dir().then_some((bin, name))
+        let name = match (&download.parts, &download.program) {
+            (Some((_, command)), _) => command.first().cloned(),
+            (None, None) => download.command.first().cloned(),
+            (None, Some(_)) => program_in(above)?,
+        };
+        Ok(bin.zip(name))
     }
 
     fn note_of(&self, download: &Download) -> PathBuf {
@@ -68,15 +72,37 @@ impl Packages {
         self.folder
             .join(format!("path-{}", hex::encode(&digest[..8])))
     }
+}
 
-    /// An install script may have left a link to a file that only we can read.
-    fn read(&self, file: &Path) -> Option<String> {
-        let file = super::files::open_exactly(file).ok()?;
-        let (link, mut bytes) = (super::caller::link_to(&file), Vec::new());
-        let file = std::fs::File::open(Some(&link).filter(|it| it.is_file())?).ok()?;
-        file.take(MAX_MANIFEST_BYTES).read_to_end(&mut bytes).ok()?;
-        Some(settings_file::text(&bytes))
-    }
+/// The program of the one package that npx has put in `modules`.
+fn program_in(modules: &Path) -> Result<Option<String>, String> {
+    let installed = json(&read(&modules.with_file_name("package.json"))?).unwrap_or_default();
+    let Some(package) = installed["dependencies"]
+        .as_object()
+        .and_then(|it| it.keys().next())
+    else {
+        return Ok(None);
+    };
+    let manifest = read(&modules.join(package).join("package.json"))?;
+    Ok(json(&manifest).and_then(|it| program_of(&it)))
+}
+
+/// The text of a regular file, or else nothing. An install script may have left a link to a file that
+/// only we can read.
+fn read(path: &Path) -> Result<String, String> {
+    let read = || {
+        let file = open_exactly(path)?;
+        let (link, mut bytes) = (link_to(&file), Vec::new());
+        if link.is_file() {
+            File::open(link)?
+                .take(MAX_MANIFEST_BYTES)
+                .read_to_end(&mut bytes)?;
+        }
+        io::Result::Ok(settings_file::text(&bytes))
+    };
+    unless_short(read())
+        .map(Option::unwrap_or_default)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
 /// Whether the program of `download` can be told without its launcher.
@@ -112,4 +138,25 @@ fn program_of(manifest: &Value) -> Option<String> {
         _ => own_name,
     };
     Some(name.rsplit('/').next()?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::failing::where_opens_fail;
+    use super::*;
+
+    #[test]
+    fn a_download_is_not_taken_to_be_gone_for_want_of_a_descriptor() {
+        let packages = Packages {
+            folder: "/packages".into(),
+        };
+        let download = Download::of("npx", &["atlas".into()]).unwrap();
+        let program = |number| where_opens_fail(number, || packages.program(&download));
+        assert!(
+            program(libc::EMFILE)
+                .unwrap_err()
+                .contains("many open files")
+        );
+        assert_eq!(program(libc::ENOENT), Ok(None));
+    }
 }

@@ -152,13 +152,19 @@ impl Profile {
         plan: &mut Plan<'_>,
         script: Option<&Path>,
         package: Option<&Path>,
-    ) {
+    ) -> Result<(), String> {
+        let failed = |error| {
+            format!(
+                "cannot find the runtime of {}: {error}",
+                plan.program.display()
+            )
+        };
         let is_uv = plan
             .program
             .file_name()
             .is_some_and(|it| it == "uv" || it == "uvx");
         let pythons = if is_uv {
-            pythons_of_uv(&plan.variables)
+            pythons_of_uv(&plan.variables).map_err(failed)?
         } else {
             Vec::new()
         };
@@ -167,9 +173,12 @@ impl Profile {
             &plan.variables,
             self.user_home.as_deref(),
             &self.written,
-        );
+        )
+        .map_err(failed)?;
         for bin in &pythons {
-            runtime.add_program(&bin.join("python3"), 0);
+            runtime
+                .add_program(&bin.join("python3"), 0)
+                .map_err(failed)?;
         }
         let is_trusted = |path: &&Path| self.written.planted_link(path).is_none();
         script
@@ -196,6 +205,7 @@ impl Profile {
         {
             *path = longer;
         }
+        Ok(())
     }
 
     /// Grants a `path` that the entry does not list, unless it is the gateway's or a server chose it.

@@ -3,10 +3,11 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::kernel::unless_short;
 use super::paths::{Written, links_in, real};
 use crate::process::environment::Variables;
 
@@ -45,7 +46,7 @@ impl<'a> Runtime<'a> {
         variables: &'a Variables,
         home: Option<&'a Path>,
         written: &'a Written,
-    ) -> Self {
+    ) -> io::Result<Self> {
         let mut runtime = Self {
             variables,
             home,
@@ -54,9 +55,9 @@ impl<'a> Runtime<'a> {
             followed: HashSet::new(),
             paths: Vec::new(),
         };
-        runtime.add_program(program, MAX_INTERPRETERS);
+        runtime.add_program(program, MAX_INTERPRETERS)?;
         for name in RUNTIMES {
-            runtime.add_command(name, MAX_INTERPRETERS);
+            runtime.add_command(name, MAX_INTERPRETERS)?;
         }
         let named = PATH_VARIABLES
             .split_whitespace()
@@ -67,7 +68,7 @@ impl<'a> Runtime<'a> {
         {
             runtime.add(&real(path));
         }
-        runtime
+        Ok(runtime)
     }
 
     /// Adds `script` and the package that it is part of.
@@ -95,59 +96,65 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    fn add_command(&mut self, name: &str, interpreters: usize) {
+    fn add_command(&mut self, name: &str, interpreters: usize) -> io::Result<()> {
         let path = self.variables.get(OsStr::new("PATH"));
-        let found = which::which_in(name, path, "/").ok();
-        found.inspect(|program| self.add_program(program, interpreters));
+        let found = which::which_in(name, path, "/");
+        found.map_or(Ok(()), |program| self.add_program(&program, interpreters))
     }
 
-    pub(super) fn add_program(&mut self, program: &Path, interpreters: usize) {
+    pub(super) fn add_program(&mut self, program: &Path, interpreters: usize) -> io::Result<()> {
         let (outer, links, file) = (self.changeable_in, links_in(program), real(program));
         let changeable = links
             .iter()
             .chain([&file])
             .find_map(|it| self.written.around(it));
         self.changeable_in = outer.or(changeable);
-        self.add_file(file, &links, interpreters);
+        self.add_file(file, &links, interpreters)?;
         self.changeable_in = outer;
+        Ok(())
     }
 
     /// The `links` on the way count too, since that is how a virtual environment names its Python.
-    fn add_file(&mut self, file: PathBuf, links: &[PathBuf], interpreters: usize) {
+    fn add_file(
+        &mut self,
+        file: PathBuf,
+        links: &[PathBuf],
+        interpreters: usize,
+    ) -> io::Result<()> {
         if !file
             .metadata()
             .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
         {
-            return;
+            return Ok(());
         }
         self.add(&file);
         for place in links.iter().chain([&file]) {
-            self.add_installation(place);
+            self.add_installation(place)?;
         }
-        let Some((line, left)) = interpreter_line(&file).zip(interpreters.checked_sub(1)) else {
-            return;
+        let Some((line, left)) = interpreter_line(&file)?.zip(interpreters.checked_sub(1)) else {
+            return Ok(());
         };
         self.add_script(&file);
         let mut words = line.split_whitespace();
         match words.next() {
             Some(env) if env.ends_with("/env") => {
                 let name = words.find(|it| !it.starts_with('-') && !it.contains('='));
-                name.inspect(|name| self.add_command(name, left));
+                name.map_or(Ok(()), |name| self.add_command(name, left))
             }
             Some(interpreter) => self.add_program(interpreter.as_ref(), left),
-            None => {}
+            None => Ok(()),
         }
     }
 
     /// Adds the `bin` that `program` is in, and the folder above that if it holds a whole runtime.
-    fn add_installation(&mut self, program: &Path) {
+    fn add_installation(&mut self, program: &Path) -> io::Result<()> {
         let is_bin = |it: &&Path| it.ends_with("bin") || it.ends_with("shims");
         let Some((bin, prefix)) = program
             .parent()
             .filter(is_bin)
             .and_then(|it| Some((it, it.parent()?)))
         else {
-            return;
+            return Ok(());
         };
         self.add(bin);
         // ~/.local has a `lib` too, beside every application's data.
@@ -159,7 +166,7 @@ impl<'a> Runtime<'a> {
             self.add(prefix);
         }
         // A virtual environment that was made with copies has no link to its Python.
-        let settings = head_of(&prefix.join("pyvenv.cfg")).unwrap_or_default();
+        let settings = head_of(&prefix.join("pyvenv.cfg"))?;
         let outer = self.changeable_in;
         let base = settings
             .lines()
@@ -169,9 +176,10 @@ impl<'a> Runtime<'a> {
             .filter(|it| self.followed.insert(real(it)))
         {
             self.changeable_in = outer.or(self.written.around(&prefix.join("pyvenv.cfg")));
-            self.add_program(&python, 0);
+            self.add_program(&python, 0)?;
             self.changeable_in = outer;
         }
+        Ok(())
     }
 
     fn add(&mut self, path: &Path) {
@@ -216,21 +224,18 @@ pub(super) fn data_of_uv(variables: &Variables) -> Option<PathBuf> {
 }
 
 /// The `bin` of each Python that uv has installed for the user, the newest name first.
-pub(super) fn pythons_of_uv(variables: &Variables) -> Vec<PathBuf> {
+pub(super) fn pythons_of_uv(variables: &Variables) -> io::Result<Vec<PathBuf>> {
     let named = variables.get(OsStr::new("UV_PYTHON_INSTALL_DIR"));
     let folder = (named.map(PathBuf::from)).or_else(|| Some(data_of_uv(variables)?.join("python")));
-    let entries = folder
-        .and_then(|it| it.read_dir().ok())
-        .into_iter()
-        .flatten()
-        .flatten();
+    let entries = folder.map_or(Ok(None), |it| unless_short(it.read_dir()))?;
+    let entries = entries.into_iter().flatten().flatten();
     let mut found = Vec::from_iter(
         entries
             .map(|it| it.path().join("bin"))
             .filter(|it| it.is_dir()),
     );
     found.sort_by(|left, right| right.cmp(left));
-    found
+    Ok(found)
 }
 
 fn is_package(folder: &Path) -> bool {
@@ -244,20 +249,43 @@ fn outermost_modules(path: &Path) -> Option<&Path> {
 }
 
 /// What follows the `#!` of a script.
-fn interpreter_line(file: &Path) -> Option<String> {
-    Some(
-        head_of(file)?
-            .lines()
-            .next()?
-            .strip_prefix("#!")?
-            .to_owned(),
-    )
+fn interpreter_line(file: &Path) -> io::Result<Option<String>> {
+    let head = head_of(file)?;
+    let line = head.strip_prefix("#!").and_then(|it| it.lines().next());
+    Ok(line.map(String::from))
 }
 
-/// The first kilobyte of a regular file.
-fn head_of(file: &Path) -> Option<String> {
+/// The first kilobyte of a regular file, or nothing if there is none that may be read.
+fn head_of(file: &Path) -> io::Result<String> {
     let mut head = Vec::new();
-    let file = std::fs::File::open(Some(file).filter(|it| it.is_file())?).ok()?;
-    file.take(1024).read_to_end(&mut head).ok()?;
-    Some(String::from_utf8_lossy(&head).into_owned())
+    if file.is_file() {
+        let opened = std::fs::File::open(file);
+        unless_short(opened.and_then(|it| it.take(1024).read_to_end(&mut head)))?;
+    }
+    Ok(String::from_utf8_lossy(&head).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::super::failing::where_opens_fail;
+    use super::*;
+
+    #[test]
+    fn a_runtime_is_not_left_out_for_want_of_a_descriptor() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = folder.path().join("server");
+        fs::write(&script, "#!/bin/sh\n").unwrap();
+        fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+        let variables = Variables::from([("UV_PYTHON_INSTALL_DIR".into(), folder.path().into())]);
+        let written = Written::default();
+        for (number, expected) in [(libc::EMFILE, Some(libc::EMFILE)), (libc::EACCES, None)] {
+            let errors = where_opens_fail(number, || {
+                let of_script = Runtime::of(&script, &variables, None, &written).err();
+                [of_script, pythons_of_uv(&variables).err()]
+            });
+            assert_eq!(errors.map(|it| it?.raw_os_error()), [expected; 2]);
+        }
+    }
 }

@@ -80,19 +80,17 @@ pub(crate) fn confine_start(
 fn allow_server(profile: &mut Profile, plan: &mut Plan<'_>, target: &Target) -> Result<(), String> {
     let Some(download) = plan.download().filter(can_start_alone) else {
         let (script, package) = (script_in(&plan.args, &plan.project), plan.entry.cwd.clone());
-        profile.allow_program(plan, script.as_deref(), package.as_deref());
-        return Ok(());
+        return profile.allow_program(plan, script.as_deref(), package.as_deref());
     };
     if let Some(program) = installed(plan, &download)? {
         plan.run_instead(program, &download);
-        profile.allow_program(plan, None, None);
-        return Ok(());
+        return profile.allow_program(plan, None, None);
     }
     // What was downloaded has no say in what is granted.
-    profile.allow_program(plan, None, None);
+    profile.allow_program(plan, None, None)?;
     let packages = packages_of(target)?;
     let (bin, name) = packages
-        .program(&download)
+        .program(&download)?
         .ok_or("its download is gone, or has no program to run")?;
     // As in `npx -p PACKAGE node`, the program need not be the package's.
     plan.run_instead(bin.join(&name), &download);
@@ -167,7 +165,7 @@ pub(crate) fn plan_download_apart(
     let mut plan = Plan::new(&bare)?;
     let mut profile = Profile::new(&bare, &SandboxRules::default(), target)?;
     let credentials = registries.credentials(download.ecosystem);
-    let is_required = !credentials.is_empty() || packages.program(&download).is_none();
+    let is_required = !credentials.is_empty() || packages.program(&download)?.is_none();
     if download.ecosystem == Ecosystem::Npm {
         plan.variables.retain(|name, _| {
             !name
@@ -179,7 +177,7 @@ pub(crate) fn plan_download_apart(
     }
     plan.variables.extend(credentials);
     plan.put_program_on_path();
-    profile.allow_program(&mut plan, None, None);
+    profile.allow_program(&mut plan, None, None)?;
     profile.give_home(&mut plan, &home.directory);
     profile.rules.grant(&packages.folder, Level::Write);
     if let Some(file) = registries.uv_settings_file() {
