@@ -94,3 +94,21 @@ pub(crate) fn write_program(path: &std::path::Path, contents: impl AsRef<[u8]>) 
     std::fs::write(path, contents).unwrap();
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
+
+/// Sets a soft limit of a process that the test has started, as its `owner` if that is another user.
+#[cfg(target_os = "linux")]
+pub(crate) fn set_limit(
+    pid: u32,
+    owner: Option<u32>,
+    resource: &str,
+    value: impl std::fmt::Display,
+) {
+    use std::os::unix::process::CommandExt;
+
+    let mut command = std::process::Command::new("prlimit");
+    if let Some(owner) = owner {
+        command.uid(owner).gid(owner);
+    }
+    command.args([format!("--pid={pid}"), format!("--{resource}={value}:")]);
+    assert!(command.status().unwrap().success());
+}

@@ -1,23 +1,12 @@
 //! A full disk, a lost key and a damaged file.
 
 use std::fs;
-use std::process::Command;
 
 use super::*;
 
 /// Lets no file of the gateway's grow past `bytes`, which is how a full disk looks to it.
 fn limit_files(gateway: &Gateway, bytes: &str) {
-    let words = [
-        format!("--pid={}", gateway.pid()),
-        format!("--fsize={bytes}:"),
-    ];
-    assert!(
-        Command::new("prlimit")
-            .args(words)
-            .status()
-            .unwrap()
-            .success()
-    );
+    set_limit(gateway.pid(), None, "fsize", bytes);
 }
 
 async fn start_with_room(mock: &Mock, bytes: &str) -> Option<(Setup, Client)> {

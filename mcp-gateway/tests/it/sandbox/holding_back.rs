@@ -93,11 +93,11 @@ async fn a_start_that_is_short_of_descriptors_says_so_or_has_its_whole_sandbox()
     let code = code.replace("tools", &format!("{}/tools", setup.directory().display()));
     assert_eq!(run(&client, &code).await, "whole");
 
-    let (pid, mut started) = (gateway.pid().to_string(), 0);
+    let (pid, mut started) = (gateway.pid(), 0);
     for spare in 0..24 {
         let is_free = |number: &usize| fs::read_link(format!("/proc/{pid}/fd/{number}")).is_err();
         let first_refused = (0..).filter(is_free).nth(spare).unwrap();
-        limit(User::Current, &pid, "nofile", first_refused);
+        set_limit(pid, None, "nofile", first_refused);
         let context = json!({"user": format!("user-{spare}"), "thread": "one"});
         let request = Request::call("probe_run", json!({"code": code}));
         let reply = client

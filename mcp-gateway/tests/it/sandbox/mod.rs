@@ -9,7 +9,6 @@ mod programs;
 mod shared;
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use crate::support::*;
@@ -69,16 +68,6 @@ fn run_by(user: User, setup: &Setup) -> Setup {
             setup.clone().under(&["sh", "-c", start])
         }
     }
-}
-
-/// Sets a soft limit of a process that the test has started as `user`.
-fn limit(user: User, pid: &str, resource: &str, value: usize) {
-    let mut command = Command::new("prlimit");
-    if let User::Nobody = user {
-        command.uid(65534).gid(65534);
-    }
-    command.args(["--pid", pid, &format!("--{resource}={value}:")]);
-    assert!(command.status().unwrap().success());
 }
 
 async fn serve_as(user: User, setup: &Setup) -> Gateway {

@@ -138,7 +138,8 @@ async fn the_watchdog_needs_no_new_process_to_end_the_children() {
     let mut search = Command::new("pgrep");
     search.args(["-f", "-P", &gateway.pid().to_string(), "mcp-watchdog"]);
     let watchdog = String::from_utf8(search.output().unwrap().stdout).unwrap();
-    limit(user, watchdog.trim(), "nproc", 0);
+    let owner = matches!(user, User::Nobody).then_some(65534);
+    set_limit(watchdog.trim().parse().unwrap(), owner, "nproc", 0);
     gateway.signal(Signal::KILL);
     wait_until_ended(&[child.trim().parse().unwrap()]).await;
 }
